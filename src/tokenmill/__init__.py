@@ -1,0 +1,1 @@
+"""Fine-tuning data to token ids, labels and packed rows."""

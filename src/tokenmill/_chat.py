@@ -1,0 +1,47 @@
+"""What a row means, whatever shape it was saved in. Stages after `_schemas` know only these."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Role = Literal["system", "developer", "user", "assistant", "tool"]
+
+MAX_MESSAGES = 20_000
+
+
+class ToolCall(Struct, gc=False):
+    name: str
+    arguments: dict[str, Any]
+    id: str | None = None
+
+
+class Message(Struct, gc=False):
+    role: Role
+    # A tuple holds two or more text parts. None means that the row gave no content.
+    content: str | tuple[str, ...] | None
+    reasoning: str | None = None
+    tool_calls: tuple[ToolCall, ...] = ()
+    train: bool = True
+    # Other keys, such as `name` and `tool_call_id`, which reach the template as they are.
+    extra: dict[str, Any] | None = None
+
+
+class Chat(Struct, gc=False):
+    messages: list[Message]
+    # Each is {"type": "function", "function": {...}}. None, never empty, if there are no tools.
+    tools: list[dict[str, Any]] | None = None
+    template_args: dict[str, Any] | None = None
+
+
+class Completion(Struct, gc=False):
+    """A user turn and its answer under a template; one text, its end trained, under none."""
+
+    prompt: str
+    completion: str
+
+
+class Text(Struct, gc=False):
+    text: str
+
+
+Record = Chat | Completion | Text
