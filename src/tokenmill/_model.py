@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from tokenmill._concerns import Concern
+
 
 class AddedToken(NamedTuple):
     id: int
@@ -34,6 +36,8 @@ class Model:
     vocabulary_size: int
     # The tokens that `add_token` put into the vocabulary.
     new_tokens: tuple[str, ...] = ()
+    # What had to be assumed in loading. The unit of each is "model".
+    concerns: tuple[Concern, ...] = ()
 
     def token_id(self, content: str | None) -> int | None:
         """The id of an added token. Named and stop tokens are always among them."""
