@@ -38,6 +38,8 @@ class Model:
     new_tokens: tuple[str, ...] = ()
     # What had to be assumed in loading. The unit of each is "model".
     concerns: tuple[Concern, ...] = ()
+    # A JSON object of settings, such as padding_side, that the saved tokenizer passes on.
+    carried_settings: str = field(default="{}", repr=False)
 
     def token_id(self, content: str | None) -> int | None:
         """The id of an added token. Named and stop tokens are always among them."""
