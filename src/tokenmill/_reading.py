@@ -11,10 +11,30 @@ class Reading:
     schema: str | None = option(
         None, "The rows' shape, such as messages, sharegpt or alpaca. Default: detected.", "NAME"
     )
-    column: dict[str, str] = option({}, "Where a field is, such as prompt=Q.", "FIELD=NAME")
+    column: dict[str, str] = option(
+        {}, "Where a field is, such as prompt=Q. With no NAME, a column to ignore.", "FIELD=NAME"
+    )
     role: dict[str, str] = option(
         {}, "What an unknown role means, such as agent=assistant.", "NAME=ROLE"
     )
     text_unit: Literal["line", "paragraph", "file"] = option(
         "line", "What one sample of a text file is."
     )
+    file_type: Literal["auto", "jsonl", "json", "csv", "text"] = option(
+        "auto", "How a file of text is read, where its name and content mislead."
+    )
+    encoding: str | None = option(
+        None, "The files' encoding, such as cp1252. Default: UTF-8, or UTF-16 if seen.", "NAME"
+    )
+    delimiter: str | None = option(
+        None, 'What separates cells in CSV, such as ";" or tab. Default: detected.', "CHAR"
+    )
+    sheet: str | None = option(None, "The sheet to read from a workbook with several.", "NAME")
+    dataset_info: str | None = option(
+        None, "LLaMA-Factory's dataset_info.json. The data are then its names.", "FILE", path=True
+    )
+
+
+def fold(name: str) -> str:
+    """The form in which columns, keys and roles are compared: "System Prompt " is system_prompt."""
+    return "_".join(name.casefold().replace("-", " ").split())

@@ -1,0 +1,58 @@
+"""The unit of parallel work, and the rows that it holds."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+
+BLOCK_BYTES = 2 << 20
+# A 50 MB book is three times that size once JSON has escaped it.
+MAX_ROW_BYTES = 256 << 20
+
+NOT_UTF8 = (
+    "the row is not valid UTF-8. If the file has another encoding, name it, as in --encoding cp1252"
+)
+
+
+@dataclass(slots=True)
+class Rows:
+    """Lines count from 1 within the block. They number records where a file has no lines."""
+
+    values: list[object] = field(default_factory=list)
+    lines: list[int] = field(default_factory=list)
+    invalid: list[tuple[int, str]] = field(default_factory=list)
+    # What to add to the next block's lines. It is not complete where `read` had a limit.
+    line_count: int = 0
+
+    def add(self, line: int, value: object) -> None:
+        self.values.append(value)
+        self.lines.append(line)
+
+
+@dataclass(slots=True)
+class Block(ABC):
+    # This block's part of the file's stored size.
+    stored_bytes: int = field(default=0, kw_only=True)
+
+    @abstractmethod
+    def rows(self, limit: int | None) -> Rows: ...
+
+
+def read(block: Block, limit: int | None = None) -> Rows:
+    """The block's rows, or only the first `limit` that can be parsed."""
+    rows = block.rows(limit)
+    if limit is not None:
+        del rows.values[limit:], rows.lines[limit:]
+    return rows
+
+
+def too_large() -> str:
+    return f"the row is over the limit of {MAX_ROW_BYTES >> 20} MB. Split it into several rows."
+
+
+@dataclass(slots=True)
+class OversizedRow(Block):
+    """Stands for a row that the cutter passed over."""
+
+    line_count: int = 1
+
+    def rows(self, limit: int | None) -> Rows:
+        return Rows(invalid=[(1, too_large())], line_count=self.line_count)

@@ -1,0 +1,22 @@
+"""What the user named, to a list of files in a stable order."""
+
+import os
+
+from tokenmill._errors import TokenmillError
+from tokenmill._readers.files import STDIN, File
+from tokenmill._readers.folders import find_files
+from tokenmill._readers.memory import memory_file
+from tokenmill._reading import Reading
+
+
+def find(data: object, reading: Reading) -> list[File]:
+    if not isinstance(data, str | os.PathLike):
+        return [memory_file(data, reading)]
+    given = os.fsdecode(data)
+    if data == "-":
+        return [File(STDIN, reading)]
+    files = find_files(given, reading)
+    if all(file.size == 0 for file in files):
+        what = "the file is" if len(files) == 1 else "every file is"
+        raise TokenmillError(f"{given}: {what} empty", "Check that it was saved in full.")
+    return files

@@ -1,0 +1,91 @@
+"""Blocks of whole lines, for JSON Lines and plain text."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from tokenmill._errors import TokenmillError
+from tokenmill._readers import blocks
+from tokenmill._readers.blocks import Block, OversizedRow, Rows
+from tokenmill._readers.files import File, opened
+from tokenmill._readers.streams import Stream
+
+Parser = Callable[[bytes, int | None], Rows]
+
+
+@dataclass(slots=True)
+class Lines(Block):
+    parse: Parser
+    data: bytes
+
+    def rows(self, limit: int | None) -> Rows:
+        return self.parse(self.data, limit)
+
+
+@dataclass(slots=True)
+class LineRange(Block):
+    """The lines that begin in a range of a file's bytes. The cutter need not read any."""
+
+    parse: Parser
+    file: File
+    start: int
+    stop: int
+
+    def rows(self, limit: int | None) -> Rows:
+        # The byte before the range tells whether a line begins at its start.
+        start = max(self.start - 1, 0)
+        with opened(self.file) as handle:
+            handle.seek(start)
+            data = handle.read(self.stop - start)
+            if len(data) < self.stop - start:
+                raise TokenmillError(
+                    f"{self.file.name}: the file became shorter while it was being read",
+                    "Build again once nothing is writing to it.",
+                )
+            if self.start:
+                data = data.partition(b"\n")[2]
+            if not data or data.endswith(b"\n"):
+                return self.parse(data, limit)
+            begun = data.rfind(b"\n") + 1
+            rest = _rest_of_line(Stream(handle.read), len(data) - begun)
+        if rest is not None:
+            return self.parse(data + rest, limit)
+        rows = self.parse(data[:begun], limit)
+        rows.line_count += 1
+        rows.invalid.append((rows.line_count, blocks.too_large()))
+        return rows
+
+
+def cut_ranges(file: File, size: int, parse: Parser) -> Iterator[Block]:
+    for start in range(0, size, blocks.BLOCK_BYTES):
+        stop = min(start + blocks.BLOCK_BYTES, size)
+        yield LineRange(parse, file, start, stop, stored_bytes=stop - start)
+
+
+def cut_lines(stream: Stream, parse: Parser) -> Iterator[Block]:
+    while data := stream.read(blocks.BLOCK_BYTES):
+        begun = data.rfind(b"\n") + 1
+        rest = b"" if begun == len(data) else _rest_of_line(stream, len(data) - begun)
+        if rest is not None:
+            yield Lines(parse, data + rest)
+            continue
+        yield Lines(parse, data[:begun])
+        while (data := stream.read(blocks.BLOCK_BYTES)) and b"\n" not in data:
+            pass
+        stream.unread(data.partition(b"\n")[2])
+        yield OversizedRow()
+
+
+def _rest_of_line(stream: Stream, length: int) -> bytes | None:
+    """Reads on to the end of a line of `length` bytes so far. None once it is over the limit."""
+    pieces = []
+    while data := stream.read(1 << 16):
+        piece, newline, after = data.partition(b"\n")
+        length += len(piece)
+        if length > blocks.MAX_ROW_BYTES:
+            stream.unread(newline + after)
+            return None
+        pieces += [piece, newline]
+        if newline:
+            stream.unread(after)
+            break
+    return b"".join(pieces)

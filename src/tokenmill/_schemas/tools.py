@@ -1,0 +1,48 @@
+"""Tool definitions and tool calls, in the one form that templates are given."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tokenmill._chat import ToolCall
+from tokenmill._errors import RowError
+from tokenmill._schemas.values import as_json, as_list, as_object, as_text, is_empty, unpacked
+
+
+def read_tools(value: object) -> list[dict[str, Any]] | None:
+    return [_definition(tool) for tool in _one_or_many(value, '"tools"')] or None
+
+
+def read_calls(value: object, what: str) -> list[ToolCall]:
+    return [_call(as_object(call, what), what) for call in _one_or_many(value, what)]
+
+
+def _one_or_many(value: object, what: str) -> list[Any]:
+    if is_empty(value) or is_empty(value := unpacked(value, what)):
+        return []
+    return [value] if isinstance(value, Mapping) else list(as_list(value, what))
+
+
+def _definition(value: object) -> dict[str, Any]:
+    what = "a tool definition"
+    tool: dict[str, Any] = as_json(as_object(value, what), what)
+    if "function" not in tool:
+        if tool.get("type") == "function":
+            del tool["type"]
+        tool = {"function": tool}
+    if not isinstance(tool["function"], dict) or is_empty(tool["function"].get("name")):
+        raise RowError(f"{what} has no function name", 'Give each a "name" and its "parameters".')
+    return tool if "type" in tool else {"type": "function", **tool}
+
+
+def _call(call: Mapping[Any, Any], what: str) -> ToolCall:
+    function = call if is_empty(call.get("function")) else as_object(call["function"], what)
+    if is_empty(function.get("name")):
+        raise RowError(f"{what} names no function", 'Give it a "name" and its "arguments".')
+    given = (function.get(key) for key in ("arguments", "parameters", "args", "input"))
+    arguments = next((value for value in given if not is_empty(value)), {})
+    where = f'"arguments" in {what}'
+    return ToolCall(
+        as_text(function["name"], what),
+        as_json(as_object(arguments, where), where),
+        None if is_empty(call.get("id")) else as_text(call["id"], what),
+    )
