@@ -46,13 +46,3 @@ def read(block: Block, limit: int | None = None) -> Rows:
 
 def too_large() -> str:
     return f"the row is over the limit of {MAX_ROW_BYTES >> 20} MB. Split it into several rows."
-
-
-@dataclass(slots=True)
-class OversizedRow(Block):
-    """Stands for a row that the cutter passed over."""
-
-    line_count: int = 1
-
-    def rows(self, limit: int | None) -> Rows:
-        return Rows(invalid=[(1, too_large())], line_count=self.line_count)

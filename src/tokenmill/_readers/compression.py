@@ -25,20 +25,22 @@ _Reader = tuple[Callable[[int], bytes], tuple[type[Exception], ...]]
 def _checked(
     more: Callable[[int], bytes], errors: tuple[type[Exception], ...], name: str, kind: str
 ) -> Callable[[int], bytes]:
+    errors = (EOFError, *errors)
+
     def checked(size: int) -> bytes:
         try:
             return more(size)
-        except (EOFError, *errors) as error:
+        except errors as error:
             raise damaged(name, f"{kind} data", error) from None
 
     return checked
 
 
 def _gzip(stored: Stream) -> _Reader:
-    from isal import igzip, isal_zlib
+    from isal import igzip, igzip_lib
 
     file = igzip.IGzipFile(fileobj=stored, mode="rb")  # type: ignore[no-untyped-call]
-    return file.read, (igzip.BadGzipFile, isal_zlib.error)
+    return file.read, (igzip.BadGzipFile, igzip_lib.IsalError)
 
 
 def _zstd(stored: Stream) -> _Reader:

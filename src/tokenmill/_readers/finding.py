@@ -3,6 +3,7 @@
 import os
 
 from tokenmill._errors import TokenmillError
+from tokenmill._readers.dataset_info import look_up
 from tokenmill._readers.files import STDIN, File
 from tokenmill._readers.folders import find_files
 from tokenmill._readers.memory import memory_file
@@ -15,6 +16,8 @@ def find(data: object, reading: Reading) -> list[File]:
     given = os.fsdecode(data)
     if data == "-":
         return [File(STDIN, reading)]
+    if reading.dataset_info is not None:
+        given, reading = look_up(given, reading.dataset_info, reading)
     files = find_files(given, reading)
     if all(file.size == 0 for file in files):
         what = "the file is" if len(files) == 1 else "every file is"

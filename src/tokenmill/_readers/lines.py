@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tokenmill._errors import TokenmillError
 from tokenmill._readers import blocks
-from tokenmill._readers.blocks import Block, OversizedRow, Rows
+from tokenmill._readers.blocks import Block, Rows
 from tokenmill._readers.files import File, opened
 from tokenmill._readers.streams import Stream
 
@@ -55,6 +55,14 @@ class LineRange(Block):
         return rows
 
 
+@dataclass(slots=True)
+class OversizedLine(Block):
+    """Stands for a line that the cutter passed over."""
+
+    def rows(self, limit: int | None) -> Rows:
+        return Rows(invalid=[(1, blocks.too_large())], line_count=1)
+
+
 def cut_ranges(file: File, size: int, parse: Parser) -> Iterator[Block]:
     for start in range(0, size, blocks.BLOCK_BYTES):
         stop = min(start + blocks.BLOCK_BYTES, size)
@@ -72,7 +80,7 @@ def cut_lines(stream: Stream, parse: Parser) -> Iterator[Block]:
         while (data := stream.read(blocks.BLOCK_BYTES)) and b"\n" not in data:
             pass
         stream.unread(data.partition(b"\n")[2])
-        yield OversizedRow()
+        yield OversizedLine()
 
 
 def _rest_of_line(stream: Stream, length: int) -> bytes | None:

@@ -115,9 +115,10 @@ def _plain(value: Any) -> object:
     for method in ("tolist", "model_dump"):
         if hasattr(value, method):
             return getattr(value, method)()
-    for kind, convert in ((Mapping, dict), (str, str.__str__), (int, int), (float, float)):
-        if isinstance(value, kind):
-            return convert(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, str | int | float):
+        return str.__str__(value) if isinstance(value, str) else value.real
     if type(value).__name__ == "NAType":
         return None
     # Harmless in a column that is not read; refused, as no text, in one that is.

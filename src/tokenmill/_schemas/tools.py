@@ -39,7 +39,7 @@ def _call(call: Mapping[Any, Any], what: str) -> ToolCall:
     if is_empty(function.get("name")):
         raise RowError(f"{what} names no function", 'Give it a "name" and its "arguments".')
     given = (function.get(key) for key in ("arguments", "parameters", "args", "input"))
-    arguments = next((value for value in given if not is_empty(value)), {})
+    arguments: object = next((value for value in given if not is_empty(value)), {})
     where = f'"arguments" in {what}'
     return ToolCall(
         as_text(function["name"], what),
