@@ -85,7 +85,8 @@ def _assemble(
             )
         document.pipeline = pipeline
         document.added = {}
-    add_declared(document, declared, kind)
+    with blaming(path):
+        add_declared(document, declared, kind)
 
     frame = kind.frame
     if not frame and (kind.always_reframes or document.post_processor is None):
@@ -101,7 +102,7 @@ def _assemble(
 
 def _extra_ids(kind: TokenizerClass, config: Json) -> list[str]:
     count = config.get("extra_ids", kind.extra_ids) if kind.extra_ids else 0
-    return [f"<extra_id_{number}>" for number in range(count)]
+    return [f"<extra_id_{number}>" for number in range(count or 0)]
 
 
 def _misplaced_tokens(document: Document, declared: Declared) -> list[Concern]:

@@ -53,7 +53,7 @@ def read_declared(folder: Path, config: Json, listed: list[AddedToken]) -> Decla
             declared.by_id = {int(id_): _token(entry, int(id_)) for id_, entry in entries.items()}
             return declared
     with blaming(path := folder / "special_tokens_map.json"):
-        _read_names(declared, read_config(path), are_special=True)
+        _read_names(declared, read_config(path))
     with blaming(path := folder / "added_tokens.json"):
         ids = msgspec.convert(read_config(path), dict[str, int])
     standard = [token for name in STANDARD_NAMES if (token := declared.named.get(name))]
@@ -84,27 +84,27 @@ def add_declared(document: Document, declared: Declared, kind: TokenizerClass) -
         document.add(token._replace(special=True) for token in again)
 
 
-def _read_names(declared: Declared, config: Json, *, are_special: bool = False) -> None:
-    def parse(value: object) -> AddedToken:
-        if are_special and isinstance(value, dict):
-            value = {**value, "special": True}
-        return _token(value)
-
+def _read_names(declared: Declared, config: Json) -> None:
     for name, value in config.items():
         if name in STANDARD_NAMES:
-            declared.named[name] = None if value is None else parse(value)
+            declared.named[name] = None if value is None else _named_token(value)
         elif name.endswith("_token") and isinstance(value, str | dict):
-            declared.named[name] = parse(value)
+            declared.named[name] = _named_token(value)
     extra = config.get("extra_special_tokens")
     if isinstance(extra, dict):
-        declared.named |= {name: parse(value) for name, value in extra.items()}
+        declared.named |= {name: _named_token(value) for name, value in extra.items()}
     elif extra:
-        declared.extra = [
-            *(declared.extra or []),
-            *map(parse, msgspec.convert(extra, list[object])),
-        ]
+        declared.extra = [*(declared.extra or []), *_tokens(extra)]
     if (additional := config.get("additional_special_tokens")) is not None:
-        declared.fallback_extra = [*map(parse, msgspec.convert(additional, list[object]))]
+        declared.fallback_extra = _tokens(additional)
+
+
+def _named_token(value: object) -> AddedToken:
+    return _token({**value, "special": True} if isinstance(value, dict) else value)
+
+
+def _tokens(values: object) -> list[AddedToken]:
+    return [_token(value) for value in msgspec.convert(values, list[object])]
 
 
 def _token(value: object, id_: int = UNASSIGNED) -> AddedToken:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import msgspec
 
@@ -17,11 +17,11 @@ UNASSIGNED = -1
 class _AddedEntry(msgspec.Struct):
     id: int
     content: str
-    special: bool = False
-    lstrip: bool = False
-    rstrip: bool = False
-    normalized: bool = False
-    single_word: bool = False
+    special: bool
+    lstrip: bool
+    rstrip: bool
+    normalized: bool
+    single_word: bool
 
 
 class _File(msgspec.Struct):
@@ -32,6 +32,12 @@ class _File(msgspec.Struct):
     post_processor: Json | None = None
     decoder: Json | None = None
     padding: Json | None = None
+    truncation: Json | None = None
+
+
+class _Original(NamedTuple):
+    head: bytes
+    text: bytes
 
 
 @dataclass
@@ -54,6 +60,7 @@ class Document:
     # As the file lists them.
     listed: list[AddedToken] = field(default_factory=list)
     pad_token: str | None = None
+    original: _Original | None = None
 
     @classmethod
     def build(cls, pipeline: Pipeline, **bulk: Any) -> Self:
@@ -69,6 +76,8 @@ class Document:
             raise ValueError("its model has no vocabulary")
         options = {k: msgspec.json.decode(raw) for k, raw in file.model.items() if k not in _BULK}
         options = {"type": _implied_type(file.model), **options}
+        if options["type"] == "BPE" and "merges" not in bulk:
+            raise ValueError("its BPE model has no merges")
         document = cls(
             Pipeline(options, file.normalizer, file.pre_tokenizer, file.decoder),
             bulk,
@@ -78,6 +87,8 @@ class Document:
             pad_token=(file.padding or {}).get("pad_token"),
         )
         document.add(document.listed)
+        if "type" in file.model and not file.padding and not file.truncation:
+            document.original = _Original(document._head(document.listed), text)
         return document
 
     def id_of(self, content: str) -> int | None:
@@ -104,17 +115,28 @@ class Document:
         return max([self.vocabulary.largest_id, *(token.id for token in self.added.values())]) + 1
 
     def to_json(self) -> bytes:
+        head = self._head(sorted(self.added.values()))
+        if self.original and head == self.original.head:
+            return self.original.text
+        # One join copies the bulk once. An encoder would grow its buffer many times.
+        parts: list[bytes | msgspec.Raw] = [head.removesuffix(b"}}")]
+        for name, raw in self.bulk.items():
+            parts += [f',"{name}":'.encode(), raw]
+        return b"".join([*parts, b"}}"])
+
+    def _head(self, added: list[AddedToken]) -> bytes:
+        """Everything but the bulk."""
         return msgspec.json.encode(
             {
                 "version": "1.0",
                 "truncation": None,
                 "padding": None,
-                "added_tokens": [token._asdict() for token in sorted(self.added.values())],
+                "added_tokens": [token._asdict() for token in added],
                 "normalizer": self.pipeline.normalizer,
                 "pre_tokenizer": self.pipeline.pre_tokenizer,
                 "post_processor": self.post_processor,
                 "decoder": self.pipeline.decoder,
-                "model": self.pipeline.options | self.bulk,
+                "model": self.pipeline.options,
             }
         )
 

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from tokenmill._errors import TokenmillError
 
 Json = dict[str, Any]
@@ -20,7 +22,7 @@ def blaming(path: Path) -> Iterator[None]:
     """Reports a failure to parse as damage to this file."""
     try:
         yield
-    except (ValueError, RecursionError) as error:
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
         raise damaged(path, error) from error
 
 

@@ -13,7 +13,7 @@ from tokenmill._models.classes import AS_WRITTEN, CLASSES
 from tokenmill._models.declared import Declared
 from tokenmill._models.document import special
 from tokenmill._models.draft import Draft, concern
-from tokenmill._models.files import blaming, read_bytes
+from tokenmill._models.files import Json, blaming, read_bytes
 from tokenmill._models.framing import frame_ids, set_frame
 from tokenmill._models.known_ranks import KnownRanks, recognise
 
@@ -44,7 +44,7 @@ def read_tokenizer_file(path: Path) -> Draft:
     raise TokenmillError(f"{path} is not a tokenizer file", _FORMATS)
 
 
-def read_word_list(path: Path, config: dict[str, object], declared: Declared) -> Draft:
+def read_word_list(path: Path, config: Json, declared: Declared) -> Draft:
     name = USUAL_CLASSES[path.name]
     draft = from_vocabulary_file(path, CLASSES[name], config, declared)
     message = (
