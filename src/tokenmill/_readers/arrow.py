@@ -69,9 +69,26 @@ def cut_batches(batches: Iterable[pa.RecordBatch]) -> Iterator[Block]:
 
 
 def _pieces(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    fields = [field.with_type(_self_contained(field.type)) for field in batch.schema]
+    if fields != list(batch.schema):
+        batch = batch.cast(pa.schema(fields))
     fitting = batch.num_rows * blocks.BLOCK_BYTES // max(batch.nbytes, 1)
     step = min(max(fitting, 1), MAX_BLOCK_ROWS)
     return (batch.slice(start, step) for start in range(0, batch.num_rows, step))
+
+
+def _self_contained(kind: pa.DataType) -> pa.DataType:
+    """A slice of a dictionary, or of Polars' string views, would carry every row's text."""
+    if pa.types.is_string_view(kind):
+        return pa.large_string()
+    if pa.types.is_dictionary(kind):
+        return _self_contained(kind.value_type)
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_self_contained(field.type)) for field in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        items = _self_contained(kind.value_type)
+        return kind if items == kind.value_type else pa.large_list(items)
+    return kind
 
 
 def _block(batches: list[pa.RecordBatch]) -> Block:

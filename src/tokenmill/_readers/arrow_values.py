@@ -3,6 +3,7 @@
 from itertools import pairwise
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 from pyarrow import types
 
@@ -22,7 +23,7 @@ def table_rows(table: pa.Table, limit: int | None) -> Rows:
 def _add_batch(rows: Rows, line: int, batch: pa.RecordBatch) -> None:
     try:
         columns = [_values(column) for column in batch.columns]
-    except (ValueError, OverflowError, RecursionError) as error:
+    except (msgspec.DecodeError, ValueError, OverflowError, RecursionError) as error:
         if (half := batch.num_rows // 2) == 0:
             problem = "is not valid UTF-8" if isinstance(error, UnicodeError) else f"fails: {error}"
             rows.invalid.append((line, f"a value in the row {problem}. Correct or remove the row."))

@@ -40,7 +40,8 @@ def _gzip(stored: Stream) -> _Reader:
     from isal import igzip, igzip_lib
 
     file = igzip.IGzipFile(fileobj=stored, mode="rb")  # type: ignore[no-untyped-call]
-    return file.read, (igzip.BadGzipFile, igzip_lib.IsalError)
+    # The stubs call IsalError an instance.
+    return file.read, (igzip.BadGzipFile, igzip_lib.IsalError)  # type: ignore[return-value]
 
 
 def _zstd(stored: Stream) -> _Reader:

@@ -38,7 +38,8 @@ def csv_reader(lines: Iterator[str], delimiter: str, spaced: bool, strict: bool)
 
 def find_layout(head: bytes, suffix: str, reading: Reading) -> Layout | None:
     """None if there is nothing but blank rows."""
-    text = head.decode("utf-8-sig", "surrogateescape").replace("\r", "")
+    text = head.decode("utf-8-sig", "surrogateescape")
+    text = re.sub("\r{1,2}\n", "\n", text).replace("\r", " ")
     if hint := _HINT.match(text):
         text = text[hint.end() - 1 :]
     if reading.delimiter is not None:

@@ -30,7 +30,7 @@ def cut(file: File) -> Iterator[Block]:
             in_place = content is stored and file.is_seekable
             yield from _cut_binary(kind, file, handle if in_place else content)
             return
-        text = as_utf8(content, file.reading.encoding)
+        text = as_utf8(content, file)
         counted = 0
         for block in _cut_text(text, file, in_place=text is stored and file.is_seekable):
             if file.size is not None and not block.stored_bytes:

@@ -2,8 +2,10 @@
 
 import codecs
 import io
+import re
 
 from tokenmill._errors import UsageError
+from tokenmill._readers.files import File, suffixes
 from tokenmill._readers.streams import Stream
 
 # UTF-32's little-endian mark starts with UTF-16's.
@@ -19,15 +21,22 @@ _MARKS = (
 codecs.register_error("tokenmill.spoil", lambda error: ("\udcff", getattr(error, "end", 0)))
 
 
-def as_utf8(stream: Stream, given: str | None) -> Stream:
+def as_utf8(stream: Stream, file: File) -> Stream:
     """The stream itself, if it is UTF-8 with line feeds already."""
-    encoding = _encoding(stream.head, given)
+    encoding = _encoding(stream.head, file.reading.encoding)
     if encoding != "utf-8":
         stream = _recoded(stream, codecs.getincrementaldecoder(encoding)("tokenmill.spoil"))
-    if b"\r" in stream.head[:-1] and b"\n" not in stream.head:
+    if _ends_lines_with_cr(stream.head, file):
         utf8 = codecs.getincrementaldecoder("utf-8")("tokenmill.spoil")
         stream = _recoded(stream, io.IncrementalNewlineDecoder(utf8, translate=True))
     return stream
+
+
+def _ends_lines_with_cr(head: bytes, file: File) -> bool:
+    if not re.match(rb"[^\r\n]*\r+[^\r\n]", head):
+        return False
+    # Excel for Mac ends rows with CR, and still breaks lines inside a cell with LF.
+    return suffixes(file.name)[0] in (".csv", ".tsv") or b"\n" not in head
 
 
 def _encoding(head: bytes, given: str | None) -> str:

@@ -6,6 +6,7 @@ from typing import Literal
 from tokenmill._errors import TokenmillError
 from tokenmill._readers.csv_layout import find_layout
 from tokenmill._readers.files import File, damaged, suffixes
+from tokenmill._readers.json_rows import skip_gap
 from tokenmill._readers.tables import familiar
 
 BinaryType = Literal["parquet", "arrow", "workbook"]
@@ -35,11 +36,12 @@ def text_type(head: bytes, file: File) -> TextType:
         return reading.file_type
     suffix, compression = suffixes(file.name)
     head = head.removeprefix(b"\xef\xbb\xbf").lstrip()
-    if _JSON_ROW.match(head) or (suffix in _JSON_SUFFIXES and head.startswith((b"[", b"{"))):
-        return "jsonl" if _is_line_by_line(head) else "json"
+    start = head[skip_gap(head) :]
+    if _JSON_ROW.match(start) or (suffix in _JSON_SUFFIXES and start.startswith((b"[", b"{"))):
+        return "jsonl" if _is_line_by_line(start) else "json"
     if suffix in (".parquet", ".arrow", ".feather") or (compression and not head):
         raise damaged(file.name, "file", "it does not begin as its name says it should")
-    if b"\0" in head[:1024] or head.startswith(b"%PDF-"):
+    if _is_binary(head[:1024]):
         raise TokenmillError(
             f"{file.name}: the file is damaged, or of a type that cannot be read",
             "Known: JSON Lines, JSON, CSV, TSV, xlsx, Parquet, Arrow and text, compressed or not.",
@@ -59,6 +61,12 @@ def text_type(head: bytes, file: File) -> TextType:
     if suffix in _JSON_SUFFIXES:
         return "jsonl"
     return "csv" if suffix in (".xls", ".xlsx") else "text"
+
+
+def _is_binary(start: bytes) -> bool:
+    # A stray control character is text's own; one byte in ten of compressed data is one.
+    controls = len(re.findall(rb"[\0-\x08\x0e-\x19]", start))
+    return controls > 3 + len(start) // 32 or start.startswith(b"%PDF-")
 
 
 def _is_line_by_line(head: bytes) -> bool:

@@ -51,7 +51,10 @@ def _base_name(entry: Entry) -> str:
 
 def _is_data(entry: Entry) -> bool:
     name = _base_name(entry)
-    return suffixes(name)[0] in DATA_SUFFIXES and not _NOT_DATA.fullmatch(name)
+    kind, compression = suffixes(name)
+    # Shards are often named as part-0.gz or train.0001.zst.
+    is_shard = bool(compression) and not re.search("[a-z]", kind)
+    return is_shard or (kind in DATA_SUFFIXES and not _NOT_DATA.fullmatch(name))
 
 
 def _matches(store: Store, pattern: str) -> list[Entry]:

@@ -26,8 +26,15 @@ class WrittenNumber(float):
 
 decode = msgspec.json.Decoder(float_hook=WrittenNumber).decode
 _LENIENT = json.JSONDecoder(parse_float=WrittenNumber, strict=False)
-# Files joined by `cat` leave byte-order marks, and rows with no line break between them.
-_BETWEEN_ROWS = re.compile(r"[\s,\ufeff\x1a\x1e]*")
+# What may stand between rows: commas, the byte-order marks of files joined by `cat`, comments,
+# and the Markdown fence around a model's answer.
+_GAP = "(?:[\\s,\x1a\x1e]+|\ufeff|//.*|```\\w*)*"
+_TEXT_GAP, _BYTES_GAP = re.compile(_GAP), re.compile(_GAP.encode())
+
+
+def skip_gap(data: bytes | bytearray, start: int = 0, end: int | None = None) -> int:
+    gap = _BYTES_GAP.match(data, start, len(data) if end is None else end)
+    return gap.end() if gap else start
 
 
 def parse_json_lines(data: bytes, limit: int | None) -> Rows:
@@ -48,7 +55,7 @@ def add_json(rows: Rows, line: int, data: memoryview) -> None:
         rows.values.append(decode(data))
         rows.lines.append(line)
         return
-    except (ValueError, RecursionError):
+    except (msgspec.DecodeError, ValueError, RecursionError):
         pass
     try:
         for value in _parse_leniently(str(data, "utf-8")):
@@ -67,7 +74,7 @@ def _parse_leniently(text: str) -> list[object]:
     """Also takes NaN, a raw tab in a string, and several objects on a line."""
     values: list[object] = []
     position = 0
-    while (gap := _BETWEEN_ROWS.match(text, position)) and gap.end() < len(text):
+    while (gap := _TEXT_GAP.match(text, position)) and gap.end() < len(text):
         if values and not (isinstance(values[-1], dict) and text[gap.end()] == "{"):
             raise json.JSONDecodeError("Extra data", text, gap.end())
         value, position = _LENIENT.raw_decode(text, gap.end())

@@ -53,7 +53,7 @@ class Scanner:
         outer = (opens | closes) & (depths - opens < self._row_depth)
         stray = places[outer & ((depths < 0) | (marks >= ord("{")))]
         return Scan(
-            (places[ends | (outer & closes)] + 1).tolist(),
+            (places[ends | outer] + 1).tolist(),
             places[outer].tolist(),
             int(stray[0]) if len(stray) else None,
         )

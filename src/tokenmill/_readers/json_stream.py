@@ -1,16 +1,14 @@
 """A JSON array, or pretty-printed objects one after another, read in constant memory."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tokenmill._errors import TokenmillError
 from tokenmill._readers import blocks
 from tokenmill._readers.blocks import Block, Rows
-from tokenmill._readers.json_rows import add_json
+from tokenmill._readers.json_rows import add_json, skip_gap
 from tokenmill._readers.streams import Stream
 
-_GAP = re.compile(rb"(?:[\s,\x1a]+|\xef\xbb\xbf)*")
 _REMEDY = "Mend its brackets and quotes, or copy the file again if it was cut off."
 
 
@@ -28,7 +26,7 @@ class JsonRows(Block):
         for end in self.ends:
             if limit is not None and len(rows.values) >= limit:
                 break
-            if (start := _skip_gap(data, start, end)) < end:
+            if (start := skip_gap(data, start, end)) < end:
                 line += 1 if self.numbered else data.count(b"\n", counted, start)
                 counted = start
                 add_json(rows, line, view[start:end])
@@ -40,7 +38,7 @@ class JsonRows(Block):
 def cut_json(stream: Stream, name: str) -> Iterator[Block]:
     from tokenmill._readers.json_scanner import Scanner
 
-    scanner = Scanner(in_array=stream.head.startswith(b"[", _skip_gap(stream.head)))
+    scanner = Scanner(in_array=stream.head.startswith(b"[", skip_gap(stream.head)))
     numbered = b"\n" not in stream.head.strip()
     # The text after the last whole row, and the line on which it starts.
     pending, line = bytearray(), 1
@@ -61,7 +59,7 @@ def cut_json(stream: Stream, name: str) -> Iterator[Block]:
             pending[before + bracket] = ord(" ")
         if (before + ends[0] if ends else len(pending)) > blocks.MAX_ROW_BYTES:
             limit = f"the limit of {blocks.MAX_ROW_BYTES >> 20} MB"
-            raise refuse(_skip_gap(pending), f"the row never ends, or is over {limit}")
+            raise refuse(skip_gap(pending), f"the row never ends, or is over {limit}")
         if ends:
             data = bytes(memoryview(pending)[: before + ends[-1]])
             del pending[: len(data)]
@@ -69,11 +67,6 @@ def cut_json(stream: Stream, name: str) -> Iterator[Block]:
             yield JsonRows(data, [before + end for end in ends], numbered)
     # The rows after a missing bracket cannot be told apart, so none can be accounted for.
     if scanner.depth:
-        raise refuse(_skip_gap(pending), "the JSON is cut off, or the row here is never closed")
+        raise refuse(skip_gap(pending), "the JSON is cut off, or the row here is never closed")
     if pending:
         yield JsonRows(bytes(pending), [len(pending)], numbered)
-
-
-def _skip_gap(data: bytes | bytearray, start: int = 0, end: int | None = None) -> int:
-    gap = _GAP.match(data, start, len(data) if end is None else end)
-    return gap.end() if gap else start

@@ -32,7 +32,7 @@ class PackedRows(Block):
                 continue
             try:
                 rows.add(line, msgspec.msgpack.decode(row))
-            except (ValueError, TypeError, RecursionError) as error:
+            except (msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
                 rows.invalid.append((line, _not_plain(error)))
         return rows
 
@@ -102,7 +102,7 @@ def _pack(row: object) -> bytes | str:
         packed = msgspec.msgpack.encode(row, enc_hook=_plain)
     except UnicodeEncodeError:
         return "the row has a lone surrogate. It is half of a character: remove it."
-    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+    except (msgspec.EncodeError, ValueError, TypeError, OverflowError, RecursionError) as error:
         return _not_plain(error)
     return packed if len(packed) <= blocks.MAX_ROW_BYTES else blocks.too_large()
 

@@ -15,7 +15,8 @@ CHAT_FIELDS = {
     "system": ("system", "system_prompt", "system_message"),
     "tools": ("tools", "functions"),
     "chat_template_kwargs": ("chat_template_kwargs",),
-    **unsupported.FIELDS,
+    **unsupported.MEDIA_FIELDS,
+    **unsupported.LABEL_FIELDS,
 }
 EXCHANGE_FIELDS = {**CHAT_FIELDS, "reasoning": ()}
 ANSWER_COLUMNS = ("output", "completion", "response", "answer", "solution", "target", "a")
@@ -31,6 +32,7 @@ def make_chat(messages: list[Message], row: Row) -> Chat:
     fields = row.fields
     if not messages:
         raise RowError("the chat has no messages", "Remove the row.")
+    # The usual row has its messages and nothing else.
     if len(fields) == 1:
         check_length(len(messages))
         return Chat(messages)

@@ -7,7 +7,7 @@ from tokenmill._concerns import Concern
 from tokenmill._errors import RowError
 from tokenmill._reading import fold
 from tokenmill._schemas.catalogue import SHAPES
-from tokenmill._schemas.values import is_empty, kind_of, quoted
+from tokenmill._schemas.values import has_items, kind_of, quoted
 
 # A column under one of these names holds content, however short. Any other does if it is long.
 _CONTENT_NAMES = {
@@ -53,7 +53,7 @@ def is_content_name(column: str) -> bool:
 
 def holds_content(value: object, named_as_content: bool) -> bool:
     if named_as_content:
-        return not is_empty(value) and not (isinstance(value, str) and value == "[]")
+        return has_items(value)
     return isinstance(value, str) and len(value) >= _CONTENT_LENGTH and "://" not in value[:10]
 
 

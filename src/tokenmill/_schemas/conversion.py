@@ -80,7 +80,7 @@ def _layout(columns: tuple[Any, ...], shape: Shape, schema: Schema) -> _Layout:
                 f"The file's shape is {shape.name}: keep rows of another shape in another file.",
             )
     free = [name for name in free if name not in found.values()]
-    check_not_a_pair(free, used=())
+    check_not_a_pair(free)
     optional = [pair for pair in found.items() if pair[0] not in shape.required]
     for name, usual in shape.optional.items():
         if name not in schema.columns and (matches := columns_named(usual, free)):
@@ -94,11 +94,7 @@ def _layout(columns: tuple[Any, ...], shape: Shape, schema: Schema) -> _Layout:
 
 
 def _fields(cells: Mapping[Any, Any], layout: _Layout) -> dict[str, Any]:
-    fields = {}
-    for name, column in layout.required:
-        fields[name] = cells[column]
-        if is_missing(fields[name]):
-            raise RowError(f'"{column}" has no value', "Fill it in, or remove the row.")
+    fields = {name: cells[column] for name, column in layout.required}
     for name, column in layout.optional:
         if not is_missing(cells[column]):
             fields[name] = cells[column]

@@ -12,7 +12,7 @@ from tokenmill._schemas.catalogue import SHAPES
 from tokenmill._schemas.columns import as_row, columns_named, find_column, listed
 from tokenmill._schemas.shape import Schema, Shape
 from tokenmill._schemas.turns import known_roles
-from tokenmill._schemas.unsupported import check_not_a_pair
+from tokenmill._schemas.unsupported import PAIRS_REFUSED, PAIRS_REMEDY, check_not_a_pair
 from tokenmill._schemas.values import is_missing, quoted
 
 _Rows = list[Mapping[Any, Any]]
@@ -37,9 +37,10 @@ def detect(values: list[object], reading: Reading, file_name: str) -> Schema:
         found = Counter(column for row in rows for column in row if isinstance(column, str))
         named = {field: _named_column(field, name, found) for field, name in named.items()}
         free = [c for c in found if fold(c) not in ignored and c not in named.values()]
-        check_not_a_pair([c for c in free if 2 * found[c] > len(rows)], named.values())
+        check_not_a_pair([c for c in free if 2 * found[c] > len(rows)])
         candidates = [c for shape in shapes for c in _candidates(shape, rows, free, named)]
         if not candidates:
+            _check_not_wrapped(rows, named)
             raise _no_shape(shapes, list(found), named)
         shape, columns, _ = _choose(candidates, list(found), free)
     except RowError as error:
@@ -55,6 +56,8 @@ def detect(values: list[object], reading: Reading, file_name: str) -> Schema:
 
 
 def _allowed_shapes(name: str | None, named: dict[str, str]) -> list[Shape]:
+    if name == "preference":
+        raise TokenmillError(PAIRS_REFUSED, PAIRS_REMEDY)
     if name is not None and fold(name) not in SHAPES:
         raise UsageError(f'--schema: no shape is called "{name}"', suggest(name, SHAPES))
     shapes = list(SHAPES.values()) if name is None else [SHAPES[fold(name)]]
@@ -139,10 +142,11 @@ def _has_usual_names(candidate: _Candidate) -> bool:
 
 
 def _explained(candidate: _Candidate, free: list[str]) -> set[str]:
-    """The columns that this reading accounts for."""
+    """The columns that this reading accounts for, of those that the user did not name."""
     shape = candidate.shape
     optional = [name for usual in shape.optional.values() for name in usual]
-    return {*candidate.columns.values(), *columns_named([*optional, *shape.spare], free)}
+    required = set(candidate.columns.values()).intersection(free)
+    return required.union(columns_named([*optional, *shape.spare], free))
 
 
 def _options(candidate: _Candidate) -> str:
@@ -151,6 +155,18 @@ def _options(candidate: _Candidate) -> str:
         for field, column in candidate.columns.items()
     ]
     return " ".join([f"--schema {candidate.shape.name}", *columns])
+
+
+def _check_not_wrapped(rows: _Rows, named: dict[str, str]) -> None:
+    if len(rows) != 1 or named:
+        return
+    for column, value in rows[0].items():
+        if isinstance(value, list) and len(value) > 1 and isinstance(value[0], dict):
+            raise RowError(
+                f"the file is one object, with a list under {quoted(column)}",
+                f"If that list holds the rows, pass it alone: jq '.{quoted(column)}' FILE\n"
+                f"If it is one chat: --column messages={quoted(column)}",
+            )
 
 
 def _no_shape(shapes: list[Shape], found: list[str], named: dict[str, str]) -> RowError:

@@ -26,7 +26,7 @@ class Schema:
 
 
 class Row(Struct):
-    # By field, not by column. A field with no value is absent.
+    # By field, not by column. An optional field with no value is absent.
     fields: dict[str, Any]
     schema: Schema
     concerns: tuple[Concern, ...] = ()

@@ -2,11 +2,14 @@
 
 from tokenmill._chat import Text
 from tokenmill._schemas.shape import Row, Shape
+from tokenmill._schemas.unsupported import MEDIA_FIELDS, check_supported
 from tokenmill._schemas.values import as_text
 
 
 def _convert(row: Row) -> Text:
+    if len(row.fields) > 1:
+        check_supported(row)
     return Text(as_text(row.fields["text"], '"text"'))
 
 
-TEXT = Shape("text", _convert, {"text": ("text",)})
+TEXT = Shape("text", _convert, {"text": ("text",)}, MEDIA_FIELDS)

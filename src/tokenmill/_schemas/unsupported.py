@@ -6,7 +6,7 @@ from tokenmill._concerns import Concern
 from tokenmill._errors import RowError
 from tokenmill._reading import fold
 from tokenmill._schemas.shape import Row
-from tokenmill._schemas.values import as_flag, is_empty
+from tokenmill._schemas.values import as_flag, has_items
 
 # The names of columns, message keys and part types.
 MEDIA = frozenset(
@@ -19,14 +19,18 @@ _REJECTED = frozenset(
     {"rejected", "non_preferred_output", "rejected_response", "response_rejected"}
 )
 
-# Fields that any chat may have.
-FIELDS = {
+MEDIA_FIELDS: dict[str, tuple[str, ...]] = {
     "images": ("images", "image", "image_path"),
     "videos": ("videos", "video", "video_path"),
     "audios": ("audios", "audio", "audio_path"),
-    "kto_tag": ("kto_tag",),
-    "label": ("label",),
 }
+LABEL_FIELDS = {"kto_tag": ("kto_tag",), "label": ("label",)}
+
+PAIRS_REFUSED = "chosen and rejected answers (preference pairs) are not supported"
+PAIRS_REMEDY = (
+    "To fine-tune on the chosen side alone, name it, as in "
+    "--column prompt=NAME --column completion=chosen"
+)
 
 _ZERO_LABEL = Concern(
     "zero_label",
@@ -42,20 +46,16 @@ def media_error(what: str) -> RowError:
     )
 
 
-def check_not_a_pair(columns: Iterable[str], used: Iterable[str]) -> None:
+def check_not_a_pair(unused_columns: Iterable[str]) -> None:
     """A user who names the chosen side as a field wants it as ordinary fine-tuning data."""
-    unused = {fold(name) for name in columns} - {fold(name) for name in used}
+    unused = {fold(name) for name in unused_columns}
     if unused & _PREFERRED and unused & _REJECTED:
-        raise RowError(
-            "chosen and rejected answers (preference pairs) are not supported",
-            "To fine-tune on the chosen side alone, name it, as in "
-            "--column prompt=NAME --column completion=chosen",
-        )
+        raise RowError(PAIRS_REFUSED, PAIRS_REMEDY)
 
 
 def check_supported(row: Row) -> None:
     fields = row.fields
-    if any(not is_empty(fields.get(media)) for media in ("images", "videos", "audios")):
+    if any(has_items(fields[name]) for name in fields.keys() & MEDIA_FIELDS):
         raise media_error("the row")
     label = fields.get("label")
     is_false = label is False or (isinstance(label, str) and fold(label) == "false")

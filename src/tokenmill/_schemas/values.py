@@ -4,6 +4,7 @@ import ast
 import json
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -25,6 +26,11 @@ def is_empty(value: object) -> bool:
     if isinstance(value, str):
         return not value or value.isspace()
     return is_missing(value) or (isinstance(value, list | tuple | dict) and not value)
+
+
+def has_items(value: object) -> bool:
+    # In a table's cell, an empty list is its JSON.
+    return not is_empty(value) and not (isinstance(value, str) and value == "[]")
 
 
 def kind_of(value: object) -> str:
@@ -118,10 +124,11 @@ def unpacked(value: object, what: str) -> Any:
         problem = "nested too deeply" if isinstance(error, RecursionError) else str(error)
     # pandas writes a list into a CSV cell as Python prints it.
     if value.lstrip().startswith(("[", "{")) and len(value) <= _MAX_LITERAL_LENGTH:
-        try:
-            return ast.literal_eval(value.strip())
-        except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-            pass
+        with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+            literal = ast.literal_eval(value.strip())
+            # Only exactly so: Python would also join the strings of ["a" "b"].
+            if repr(literal) == value.strip():
+                return literal
     raise RowError(f"{what} is text that is not valid JSON ({problem})", "Correct the JSON.")
 
 
