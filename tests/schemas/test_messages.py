@@ -151,32 +151,9 @@ def test_an_invalid_row_says_why(reason, row, cause):
 
 words = st.sampled_from(
     [
-        "role",
-        "content",
-        "type",
-        "text",
-        "user",
-        "assistant",
-        "tool",
-        "function_call",
-        "tool_calls",
-        "function",
-        "name",
-        "arguments",
-        "weight",
-        "reasoning",
-        "from",
-        "value",
-        "input",
-        "output",
-        "tools",
-        "system",
-        "history",
-        "label",
-        "�",
-        "[]",
-        "{}",
-        "0",
+        *("role", "content", "type", "text", "user", "assistant", "tool", "from", "value"),
+        *("function_call", "tool_calls", "function", "name", "arguments", "weight", "reasoning"),
+        *("input", "output", "tools", "system", "history", "label", "\ud800", "[]", "{}", "0"),
     ]
 )
 anything = st.recursive(

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import time
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -59,6 +60,10 @@ def s3_server(folder):
             s3fs.S3FileSystem.clear_instance_cache()
             server.kill()
             server.wait()
+            # It puts these in /tmp whatever it is told.
+            for port in ports.values():
+                for leftover in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+                    leftover.unlink()
 
 
 def _free_ports(count):

@@ -33,6 +33,8 @@ def decoding(name: str, kind: str) -> Iterator[None]:
         yield
     except (pa.ArrowException, OSError, ValueError) as error:
         raise damaged(name, f"{kind} file", error) from None
+    except MemoryError:
+        raise damaged(name, f"{kind} file", "it lists a part too large for memory") from None
 
 
 def cut_arrow(handle: BinaryIO, name: str) -> Iterator[Block]:

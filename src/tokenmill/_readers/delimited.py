@@ -105,8 +105,10 @@ def _whole_rows(layout: Layout) -> re.Pattern[bytes]:
     """Matches rows up to the last line break that is not inside a quoted cell."""
     delimiter = re.escape(layout.delimiter)
     spaces = " *+" if layout.spaced else ""
-    cell = rf'{spaces}(?:"[^"]*+(?>(?:""[^"]*+)*)"|(?!"))[^{delimiter}\n]*+'
-    return re.compile(rf"(?>{cell}(?:{delimiter}{cell})*\n)*".encode())
+    # Possessive, so that memory does not grow with a row. Each repeated group is atomic too,
+    # since before Python 3.11.5 a possessive one could keep the position of its failed attempt.
+    cell = rf'{spaces}(?:"[^"]*+(?>""[^"]*+)*+"|(?!"))[^{delimiter}\n]*+'
+    return re.compile(rf"(?>{cell}(?>{delimiter}{cell})*+\n)*+".encode())
 
 
 def _wrong_width(cells: int, columns: int, delimiter: str) -> str:

@@ -52,8 +52,10 @@ class Scanner:
         ends = (depths == self._row_depth) & ((marks == ord("}")) | (marks == ord(",")))
         outer = (opens | closes) & (depths - opens < self._row_depth)
         stray = places[outer & ((depths < 0) | (marks >= ord("{")))]
+        cuts = places[ends | outer] + 1
         return Scan(
-            (places[ends | outer] + 1).tolist(),
+            # No row lies between two neighbouring marks, such as those of "},".
+            cuts[np.diff(cuts, prepend=-1) > 1].tolist(),
             places[outer].tolist(),
             int(stray[0]) if len(stray) else None,
         )

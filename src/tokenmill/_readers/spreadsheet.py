@@ -1,6 +1,8 @@
 """One sheet of a workbook: xlsx, or the older xls and ods."""
 
 import io
+import zipfile
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -39,6 +41,7 @@ class SheetRows(Block):
 
 
 def cut_workbook(data: bytes, file: File) -> Iterator[Block]:
+    _check_sums(data, file.name)
     try:
         table = _read_sheet(CalamineWorkbook.from_filelike(io.BytesIO(data)), file)
     except (CalamineError, OSError) as error:
@@ -55,6 +58,18 @@ def cut_workbook(data: bytes, file: File) -> Iterator[Block]:
             stored = (file.size or 0) * (skip + stop - start) // len(table)
             yield SheetRows(table[start:stop], table[index], skip, stored_bytes=stored)
             skip, start, size = 0, stop, 0
+
+
+def _check_sums(data: bytes, name: str) -> None:
+    """Calamine stops before a part's checksum, so damage could pass as a shorter sheet."""
+    if not data.startswith(b"PK"):
+        return
+    try:
+        failed = zipfile.ZipFile(io.BytesIO(data)).testzip()
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
+        raise damaged(name, "workbook", error) from None
+    if failed:
+        raise damaged(name, "workbook", f"{failed} fails its checksum")
 
 
 def _read_sheet(book: CalamineWorkbook, file: File) -> list[list[str]]:
