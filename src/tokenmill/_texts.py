@@ -1,12 +1,19 @@
 """Rendered samples, ready to encode."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 Span = tuple[int, int]
+
+
+def any_of(texts: Iterable[str]) -> re.Pattern[str]:
+    """Matches as a tokenizer matches added tokens: leftmost, then longest."""
+    longest_first = sorted(set(texts), key=lambda text: (-len(text), text))
+    return re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
 
 
 @dataclass(frozen=True, slots=True)

@@ -71,8 +71,8 @@ class Dialect:
 
         message: Variables = {"role": role}
         if form.parts == NO_CONTENT and form.calls and not texts:
-            no_content = {"absent": {}, "empty": {"content": ""}, "null": {"content": None}}
-            message |= no_content[self.no_content]  # type: ignore[arg-type]
+            if self.no_content != "absent":
+                message["content"] = "" if self.no_content == "empty" else None
         elif role in self.needs_parts or (len(texts) > 1 and role in self.takes_parts):
             message["content"] = [{"type": "text", "text": text} for text in texts or [""]]
         else:

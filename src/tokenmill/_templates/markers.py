@@ -5,15 +5,9 @@ from collections.abc import Iterable
 from os.path import commonprefix
 
 from tokenmill._model import AddedToken
+from tokenmill._texts import any_of
 
 _LOOKS_LIKE_A_MARKER = r"<[^<>\s]{1,64}>|\[/?[A-Z_]{2,32}\]"
-_NOTHING = "(?!)"
-
-
-def any_of(texts: Iterable[str]) -> re.Pattern[str]:
-    """Matches as a tokenizer matches added tokens: leftmost, then longest."""
-    longest_first = sorted(set(texts), key=lambda text: (-len(text), text))
-    return re.compile("|".join(map(re.escape, longest_first)) or _NOTHING)
 
 
 class Markers:

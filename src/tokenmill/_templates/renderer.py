@@ -12,9 +12,10 @@ from tokenmill._labelling import Labelling
 from tokenmill._model import Model
 from tokenmill._templates.choice import built_in_names
 from tokenmill._templates.compiled import CompiledTemplate, Rendered
-from tokenmill._templates.markers import Markers, any_of
+from tokenmill._templates.markers import Markers
 from tokenmill._templates.source import Source
 from tokenmill._templates.vocabulary import check_markers
+from tokenmill._texts import any_of
 
 
 class Renderer:

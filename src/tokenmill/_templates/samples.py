@@ -21,7 +21,7 @@ _SCAFFOLDING_DIFFERS = Concern(
 _HISTORY_LOSES_TEXT = Concern(
     "history_loses_text",
     "the template removes text, such as reasoning, from an earlier turn, so it is not trained. "
-    "--history auto keeps it in a sample of its own, unless --train-on is all.",
+    "--history auto keeps it in a sample of its own.",
     "answer",
 )
 _PROMPT_NOT_FOLLOWED = Concern(

@@ -74,3 +74,5 @@ def make_sandbox(kind: type[Sandbox]) -> Sandbox:
 
 
 PLAIN = make_sandbox(ImmutableSandboxedEnvironment)
+FILTERS: dict[str, Any] = PLAIN.filters
+TESTS: dict[str, Any] = PLAIN.tests

@@ -22,7 +22,7 @@ class Source:
     def __init__(self, text: str, variables: Mapping[str, Any], today: datetime) -> None:
         if SLOT.search(text) or holds_data(dict(variables)):
             raise TokenmillError(
-                "the chat template or its arguments hold unassigned characters (U+40000 to U+DFFFF)",
+                "the chat template or its arguments hold characters from U+40000 to U+DFFFF",
                 "Take them out.",
             )
         self.text = text

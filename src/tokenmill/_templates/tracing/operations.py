@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Undefined
 
-from tokenmill._templates.sandbox import PLAIN
+from tokenmill._templates.sandbox import FILTERS, PLAIN, TESTS
 from tokenmill._templates.tracing.graph import SLOT, Operation
 from tokenmill._templates.tracing.trace import Opaque, Trace, holds_data, with_keywords
 
@@ -44,22 +44,22 @@ def filter_operation(name: str) -> Operation:
         return _settled(PLAIN.call_filter(name, value, args, kwargs, _CONTEXT))
 
     typed = name in ("count", "length", "tojson")
-    direct = PLAIN.filters[name] if typed else run
+    direct = FILTERS[name] if typed else run
     return Operation(direct, typed, name in _KEEPS_TEXT, name in _FIRST_ONLY)
 
 
 @cache
 def test_operation(name: str) -> Operation:
-    return Operation(PLAIN.tests[name], typed=True)
+    return Operation(TESTS[name], typed=True)
 
 
 @cache
-def method_operation(owner_type: type, name: str) -> Operation:
+def method_operation(of_plain_text: bool, name: str) -> Operation:
     def run(owner: Any, *args: Any, **kwargs: Any) -> Any:
         return PLAIN.getattr(owner, name)(*args, **kwargs)
 
     # The sandbox has its own `format`; every other method of a string is harmless.
-    plain = owner_type is str and not name.startswith("format")
+    plain = of_plain_text and not name.startswith("format")
     direct = getattr(str, name) if plain else run
     return Operation(direct, plain, name in _KEEPS_TEXT, name in _FIRST_ONLY)
 
@@ -98,8 +98,7 @@ def call_method(
         for side in ("lstrip", "rstrip") if name == "strip" else (name,):
             owner = _strip_side(trace, owner, side, args)
         return owner
-    owner_type = type(owner.value if type(owner) is Opaque else owner)
-    return apply(trace, method_operation(owner_type, name), (owner, *args), kwargs)
+    return apply(trace, method_operation(type(owner) is str, name), (owner, *args), kwargs)
 
 
 def _strip_side(trace: Trace, text: str, side: str, args: tuple[Any, ...]) -> str:
@@ -108,7 +107,9 @@ def _strip_side(trace: Trace, text: str, side: str, args: tuple[Any, ...]) -> st
     end = 0 if side == "lstrip" else -1
     while pieces:
         if holds_data(pieces[end]):
-            pieces[end] = trace.decide(trace.apply(method_operation(str, side), pieces[end], *args))
+            pieces[end] = trace.decide(
+                trace.apply(method_operation(True, side), pieces[end], *args)
+            )
         else:
             pieces[end] = getattr(pieces[end], side)(*args)
         if pieces[end]:

@@ -11,7 +11,7 @@ from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup
 
-from tokenmill._templates.sandbox import PLAIN, DictMaker, make_sandbox
+from tokenmill._templates.sandbox import FILTERS, PLAIN, TESTS, DictMaker, make_sandbox
 from tokenmill._templates.tracing import operations, rewrite
 from tokenmill._templates.tracing.budget import runaway
 from tokenmill._templates.tracing.graph import Operation
@@ -19,18 +19,16 @@ from tokenmill._templates.tracing.trace import DICT, TO_TEXT, Opaque, Trace, hol
 
 _TRACE: ContextVar[Trace] = ContextVar("trace")
 
-_COMPARISONS = {
-    name: Operation(run, typed=True)
-    for name, run in {
-        "eq": operator.eq,
-        "ne": operator.ne,
-        "gt": operator.gt,
-        "gteq": operator.ge,
-        "lt": operator.lt,
-        "lteq": operator.le,
-        "in": operator.contains,
-    }.items()
+_SIGNS = {
+    "eq": "eq",
+    "ne": "ne",
+    "gt": "gt",
+    "gteq": "ge",
+    "lt": "lt",
+    "lteq": "le",
+    "in": "contains",
 }
+_COMPARISONS = {sign: Operation(getattr(operator, name), True) for sign, name in _SIGNS.items()}
 _ARITHMETIC = {sign: Operation(run) for sign, run in PLAIN.binop_table.items()}
 _CHARACTERS = Operation(list, typed=True)
 _MERGE = Operation(operator.or_, typed=True)
@@ -205,7 +203,7 @@ def _filter(name: str, context: Context, value: Any, /, *args: Any, **kwargs: An
         if holds_data((value, args, kwargs)):
             operation = operations.filter_operation(name)
             return operations.apply(trace, operation, (value, *args), kwargs)
-    original = PLAIN.filters[name]
+    original = FILTERS[name]
     wants = getattr(getattr(original, "jinja_pass_arg", None), "name", None)
     given = {"context": context, "eval_context": context.eval_ctx, "environment": _SANDBOX}
     first = [given[wants]] if wants else []
@@ -218,7 +216,7 @@ def _test(name: str, value: Any, /, *args: Any, **kwargs: Any) -> Any:
     elif holds_data((value, args, kwargs)):
         operation = operations.test_operation(name)
         return operations.apply(_TRACE.get(), operation, (value, *args), kwargs)
-    return PLAIN.tests[name](value, *args, **kwargs)
+    return TESTS[name](value, *args, **kwargs)
 
 
 def _raise_exception(message: Any) -> None:
@@ -233,7 +231,7 @@ def _hook(run: Callable[..., Any]) -> Any:
 def _make_tracing_sandbox() -> _TracingSandbox:
     sandbox = make_sandbox(_TracingSandbox)
     sandbox.optimized = False
-    sandbox.filters = {name: pass_context(partial(_filter, name)) for name in PLAIN.filters}
+    sandbox.filters = {name: pass_context(partial(_filter, name)) for name in FILTERS}
     hooks: dict[str, Callable[..., Any]] = {
         rewrite.DECIDE: _decide,
         rewrite.COMPARE: _compare,
@@ -244,9 +242,9 @@ def _make_tracing_sandbox() -> _TracingSandbox:
         rewrite.DICT: _dict,
     }
     sandbox.filters |= {name: _hook(run) for name, run in hooks.items()}
-    for name in PLAIN.tests.keys() - {"filter", "test"}:
-        sandbox.tests[name] = partial(_test, name)
-    sandbox.tests[_TRUTH_TEST] = lambda value: bool(_decide(value))
+    tests: dict[str, Any] = sandbox.tests
+    tests |= {name: partial(_test, name) for name in TESTS.keys() - {"filter", "test"}}
+    tests[_TRUTH_TEST] = lambda value: bool(_decide(value))
     sandbox.globals["raise_exception"] = _raise_exception
     return sandbox
 

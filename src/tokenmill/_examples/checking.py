@@ -1,0 +1,20 @@
+"""Compares what the fast path made with the reference path."""
+
+from collections.abc import Iterable, Mapping
+
+from tokenmill._chat import Record
+from tokenmill._examples.examples import Examples
+from tokenmill._examples.labeller import Labeller
+
+
+def first_difference(
+    labeller: Labeller, records: Mapping[int, Record], made: Examples, rows: Iterable[int]
+) -> int | None:
+    """The first of these rows whose ids, labels or refusal differ, if any does."""
+    chosen = {row: records[row] for row in rows}
+    expected = labeller.label(chosen, "reference")
+    for row in chosen:
+        same_fate = (row in made.refused) == (row in expected.refused)
+        if not same_fate or not made.of_row(row).equals(expected.of_row(row)):
+            return row
+    return None

@@ -1,0 +1,112 @@
+"""Records to labelled examples, under one model and one source's settings."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from tokenmill._chat import Chat, Completion, Message, Record, Text
+from tokenmill._encoders import Encoders
+from tokenmill._errors import RowError, TokenmillError
+from tokenmill._examples.encoding import TextEncoder
+from tokenmill._examples.examples import Examples
+from tokenmill._labelling import Labelling
+from tokenmill._model import Model
+from tokenmill._templates import Rendered, Renderer, render_plain
+from tokenmill._texts import Texts
+from tokenmill._tokens import Flags, Tokens
+
+# native: compiled templates and a native encoder. compiled: those templates and `tokenizers`, for
+# input too small to be worth loading more. reference: Jinja and `tokenizers`, row by row.
+Route = Literal["native", "compiled", "reference"]
+
+
+class Labeller:
+    def __init__(
+        self, model: Model, encoders: Encoders, templates: Mapping[str, str], labelling: Labelling
+    ) -> None:
+        self.renderer = Renderer(model, templates, labelling)
+        self.encoders = encoders
+        self._model = model
+        self._labelling = labelling
+        self._encoder = TextEncoder(model, encoders, self.renderer.guarded_tokens)
+
+    def label(self, records: Mapping[int, Record], route: Route) -> Examples:
+        chats: dict[int, Chat] = {}
+        plain: dict[int, Text | Completion] = {}
+        for row, record in records.items():
+            if type(record) is Chat:
+                chats[row] = record
+            elif isinstance(record, Completion) and self.renderer.templates:
+                turns = [Message("user", record.prompt), Message("assistant", record.completion)]
+                chats[row] = Chat(turns)
+            else:
+                plain[row] = record  # type: ignore[assignment]
+        if route == "native":
+            self.encoders.start_loading()
+        rendered = Rendered()
+        self.renderer.render(chats, rendered, reference=route == "reference")
+        examples = self._encode(rendered, route)
+        return Examples.merge([examples, self._label_plain(plain, route)]) if plain else examples
+
+    def prompt(self, chat: Chat) -> Examples:
+        rendered = Rendered()
+        self.renderer.render_prompt(chat, rendered)
+        return self._encode(rendered, "reference")
+
+    def encoder_name(self, route: Route) -> str:
+        fast = self.encoders.fast() if route == "native" else None
+        return fast.name if fast else "tokenizers"
+
+    def _encode(self, rendered: Rendered, route: Route) -> Examples:
+        texts = Texts.in_row_order(rendered.parts)
+        examples = self._encoder.encode(texts, self.encoders.fast() if route == "native" else None)
+        refused, concerns = (
+            rendered.refused | examples.refused,
+            rendered.concerns + examples.concerns,
+        )
+        return replace(examples, refused=refused, concerns=concerns)
+
+    def _label_plain(self, records: Mapping[int, Text | Completion], route: Route) -> Examples:
+        model, labelling = self._model, self._labelling
+        eos = "" if labelling.no_eos else model.named_tokens.get("eos_token", "")
+        eos_id, suffix = model.token_id(eos), list(model.suffix_ids)
+        if labelling.no_eos:
+            suffix = []
+        elif eos_id is not None and eos_id not in suffix:
+            suffix.append(eos_id)
+        elif not suffix:
+            raise TokenmillError(
+                "the model has no EOS token to end each text with",
+                "Name one with --eos-token, or go without with --no-eos.",
+            )
+        prefix = [] if labelling.no_bos else list(model.prefix_ids)
+        train_all = labelling.train_on == "all"
+        texts = render_plain(records, eos, self.renderer.control, train_all)
+        empty = {
+            row: RowError("the text is empty", reason="nothing_to_train")
+            for row, text in zip(records, texts.texts, strict=True)
+            if not text
+        }
+        examples = self._encode(Rendered([texts], empty), route).without(list(empty))
+        starts_trained = [train_all or type(records[row]) is Text for row in examples.rows.tolist()]
+        tokens = _wrapped(examples.tokens, prefix, np.array(starts_trained, np.bool_), suffix)
+        return replace(examples, tokens=tokens)
+
+
+def _wrapped(tokens: Tokens, prefix: list[int], prefix_trained: Flags, suffix: list[int]) -> Tokens:
+    """Each sample between a prefix and a trained suffix."""
+    count, added = len(tokens), len(prefix) + len(suffix)
+    places = np.column_stack(
+        [np.empty((count, 0), np.int64)]
+        + [tokens.offsets[:-1]] * len(prefix)
+        + [tokens.offsets[1:]] * len(suffix)
+    ).ravel()
+    trained = np.ones((count, added), np.bool_)
+    trained[:, : len(prefix)] = prefix_trained[:, None]
+    return Tokens(
+        np.insert(tokens.ids, places, np.tile(np.array(prefix + suffix, np.uint32), count)),
+        np.insert(tokens.trained, places, trained.ravel()),
+        tokens.offsets + added * np.arange(count + 1),
+    )
