@@ -1,0 +1,1 @@
+"""Cleaning, splitting, mixing and packing, as arithmetic on the index."""
