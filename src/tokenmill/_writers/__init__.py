@@ -1,0 +1,1 @@
+"""Rows of tokens to files, in the columns and format that a trainer reads."""

@@ -1,0 +1,49 @@
+"""Where each sample of a shard came from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from tokenmill._tokens import Numbers, offsets_of
+from tokenmill._writers.tables import arrow_array
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Origins:
+    """One entry for each sample, in the order in which they stand in the rows."""
+
+    # Counted through the whole split.
+    row: Numbers
+    source: Numbers
+    file: Numbers
+    line: Numbers
+    source_names: Sequence[str]
+    file_names: Sequence[str]
+
+
+def write_origins(path: Path, origins: Origins) -> None:
+    columns = {
+        "row": arrow_array(origins.row),
+        "source": _named(origins.source, origins.source_names),
+        "file": _named(origins.file, origins.file_names),
+        "line": arrow_array(origins.line),
+    }
+    metadata = {"format_version": str(FORMAT_VERSION)}
+    batch = pa.RecordBatch.from_arrays(list(columns.values()), list(columns), metadata=metadata)
+    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, batch.schema) as writer:
+        writer.write_batch(batch)
+
+
+def _named(numbers: Numbers, names: Sequence[str]) -> pa.DictionaryArray:
+    used, indices = np.unique(numbers, return_inverse=True)
+    encoded = [names[number].encode() for number in used.tolist()]
+    offsets = offsets_of(list(map(len, encoded))).astype(np.int32)
+    texts = pa.StringArray.from_buffers(
+        len(encoded), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))
+    )
+    return pa.DictionaryArray.from_arrays(arrow_array(indices.astype(np.int32)), texts)

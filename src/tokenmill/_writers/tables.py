@@ -1,0 +1,83 @@
+"""Shards as Arrow, Parquet or JSON Lines."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tokenmill._writers.batch import Column
+
+Batches = Iterator[dict[str, Column]]
+
+
+def arrow_array(values: NDArray[np.integer]) -> pa.Array:
+    # `pa.array` would import pandas, where that is installed, which takes half a second.
+    buffer = pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
+
+
+def _record_batch(columns: dict[str, Column]) -> pa.RecordBatch:
+    arrays = [
+        pa.ListArray.from_arrays(arrow_array(offsets.astype(np.int32)), arrow_array(values))
+        for values, offsets in columns.values()
+    ]
+    return pa.RecordBatch.from_arrays(arrays, list(columns))
+
+
+def _write_arrow(path: Path, batches: Batches) -> None:
+    first = _record_batch(next(batches))
+    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_stream(file, first.schema) as writer:
+        for batch in chain([first], map(_record_batch, batches)):
+            writer.write_batch(batch)
+
+
+def _write_parquet(path: Path, batches: Batches) -> None:
+    from pyarrow import parquet
+
+    first = _record_batch(next(batches))
+    with parquet.ParquetWriter(path, first.schema, compression="zstd") as writer:
+        for batch in chain([first], map(_record_batch, batches)):
+            writer.write_batch(batch)
+
+
+def _write_jsonl(path: Path, batches: Batches) -> None:
+    encoder = msgspec.json.Encoder()
+    with path.open("wb") as file:
+        for columns in batches:
+            lists = [np.split(values, offsets[1:-1]) for values, offsets in columns.values()]
+            for row in zip(*lists, strict=True):
+                file.write(
+                    encoder.encode(dict(zip(columns, (v.tolist() for v in row), strict=True)))
+                )
+                file.write(b"\n")
+
+
+WRITE_TABLE: dict[str, Callable[[Path, Batches], None]] = {
+    "arrow": _write_arrow,
+    "parquet": _write_parquet,
+    "jsonl": _write_jsonl,
+}
+
+
+def describe_split(folder: Path, files: Sequence[str], fingerprint: str) -> None:
+    """What `datasets.load_from_disk` needs. The fingerprint keys its `map` cache."""
+    state: dict[str, object] = {
+        "_data_files": [{"filename": name} for name in files],
+        "_fingerprint": fingerprint,
+        "_format_columns": None,
+        "_format_kwargs": {},
+        "_format_type": None,
+        "_output_all_columns": False,
+        "_split": folder.name,
+    }
+    (folder / "state.json").write_text(json.dumps(state, indent=2) + "\n")
+    (folder / "dataset_info.json").write_text("{}\n")
+
+
+def describe_dataset(folder: Path, splits: Sequence[str]) -> None:
+    (folder / "dataset_dict.json").write_text(json.dumps({"splits": list(splits)}) + "\n")
