@@ -1,1 +1,38 @@
-"""Fine-tuning data to token ids, labels and packed rows."""
+"""Fine-tuning data to token ids, labels and packed rows.
+
+The names in `__all__` are the public interface. Modules that begin with an underscore are not.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tokenmill._build import build
+    from tokenmill._chat_tokenizer import ChatTokenizer, Sample
+    from tokenmill._errors import TokenmillError
+    from tokenmill._recipe import Recipe
+    from tokenmill._report import Report
+
+__all__ = ["ChatTokenizer", "Recipe", "Report", "Sample", "TokenmillError", "build"]
+__version__ = "0.1.0"
+
+# Imported on first use, so that the command starts at once.
+_HOMES = {
+    "ChatTokenizer": "_chat_tokenizer",
+    "Recipe": "_recipe",
+    "Report": "_report",
+    "Sample": "_chat_tokenizer",
+    "TokenmillError": "_errors",
+    "build": "_build",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'tokenmill' has no attribute {name!r}")
+        return getattr(import_module(f"tokenmill.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

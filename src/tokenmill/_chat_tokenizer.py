@@ -1,0 +1,162 @@
+"""`tokenmill.ChatTokenizer`: chats to ids and labels, in memory."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+from tokenmill._chat import Chat, Record
+from tokenmill._encoders import Encoders
+from tokenmill._errors import RowError, TokenmillError, UsageError
+from tokenmill._examples.fit import fit
+from tokenmill._examples.labeller import Labeller, Route
+from tokenmill._labelling import Labelling
+from tokenmill._models import load_model
+from tokenmill._option import make, names_of, refuse_unknown
+from tokenmill._readers import cut, find, read
+from tokenmill._reading import Reading
+from tokenmill._recipe import Recipe
+from tokenmill._schemas import detect, to_records
+from tokenmill._settings import Limit
+from tokenmill._templates import choose_templates
+from tokenmill._tokens import Tokens
+
+_SETTINGS = [*names_of(Labelling, Limit), "add_token", "eos_token", "schema", "column", "role"]
+# A native encoder takes a second or two to load, which only this many tokens make up for.
+_TOKENS_BEFORE_NATIVE = 300_000
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One sequence. Labels are unshifted, and -100 where a token is not trained."""
+
+    input_ids: list[int]
+    labels: list[int]
+
+
+class ChatTokenizer:
+    """A model's tokenizer and chat template, giving the ids and labels that a build would.
+
+    `model` is a Hub id, a folder, a tokenizer file or a loaded transformers tokenizer. The settings
+    are those of `build` that say how rows are understood, rendered, labelled and shortened.
+    """
+
+    def __init__(self, model: Any, *, trust_remote_code: bool = False, **settings: Any) -> None:
+        refuse_unknown(settings, _SETTINGS)
+        recipe = Recipe(**settings)
+        if recipe.overflow == "wrap":
+            raise UsageError(
+                "overflow cannot be 'wrap' here", "It needs packing: use tokenmill.build."
+            )
+        self._model = load_model(
+            model,
+            add_token=recipe.add_token,
+            eos_token=recipe.eos_token,
+            trust_remote_code=trust_remote_code,
+        )
+        self._reading, self._limit = recipe.group(Reading), recipe.group(Limit)
+        self._labelling = recipe.group(Labelling)
+        self._templates = choose_templates(self._model, recipe.template)
+        self._tokens_made = 0
+        # A template that cannot be used is refused now, not at the first chat.
+        _ = self._labeller
+
+    def encode(
+        self,
+        messages: Sequence[Mapping[str, Any]],
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        template_arg: Mapping[str, Any] | None = None,
+    ) -> list[Sample]:
+        """The chat's samples: none if it is too long or has nothing to train, and several where
+        the template rewrites earlier turns."""
+        tokens = self._label({0: self._chat(messages, tools, template_arg)}, "")
+        return list(map(Sample, *_lists(tokens)))
+
+    def prompt(
+        self,
+        messages: Sequence[Mapping[str, Any]],
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        template_arg: Mapping[str, Any] | None = None,
+    ) -> list[int]:
+        """The ids to give the model at inference, with the generation prompt on."""
+        examples = self._labeller.prompt(self._chat(messages, tools, template_arg))
+        for error in examples.refused.values():
+            raise error
+        ids: list[int] = examples.tokens.ids.tolist()
+        return ids
+
+    def __call__(self, batch: Mapping[str, Sequence[Any]]) -> dict[str, list[list[int]]]:
+        """For `dataset.map(chat, batched=True, remove_columns=dataset.column_names)`."""
+        rows = _rows_of(batch, self._reading)
+        converted = to_records(rows, detect(rows, self._reading, "the batch"))
+        for row, detail in converted.invalid:
+            raise RowError(f"row {row + 1} of the batch: {detail}")
+        records = dict(zip(converted.positions, converted.records, strict=True))
+        input_ids, labels = _lists(self._label(records, "row {} of the batch: "))
+        return {"input_ids": input_ids, "labels": labels}
+
+    def __getstate__(self) -> dict[str, Any]:
+        # `datasets` keys its cache by this, and sends it to its processes.
+        return {key: value for key, value in vars(self).items() if key != "_labeller"} | {
+            "_tokens_made": 0
+        }
+
+    @cached_property
+    def _labeller(self) -> Labeller:
+        return Labeller(self._model, Encoders(self._model), self._templates, self._labelling)
+
+    def _chat(self, messages: Any, tools: Any, template_arg: Any) -> Chat:
+        row: list[object] = [
+            {"messages": messages, "tools": tools, "chat_template_kwargs": template_arg}
+        ]
+        reading = make(Reading, {"schema": "messages", "role": self._reading.role})
+        converted = to_records(row, detect(row, reading, "the chat"))
+        for _, detail in converted.invalid:
+            raise RowError(detail)
+        [chat] = converted.records
+        assert isinstance(chat, Chat)
+        return chat
+
+    def _label(self, records: Mapping[int, Record], place: str) -> Tokens:
+        route: Route = "native" if self._tokens_made > _TOKENS_BEFORE_NATIVE else "compiled"
+        examples = self._labeller.label(records, route)
+        self._tokens_made += len(examples.tokens.ids)
+        again = (
+            None if self._labelling.train_on == "last" else lambda r: self._labeller.label(r, route)
+        )
+        fitted = fit(examples, records, self._limit.max_length, self._limit.overflow, again)
+        for row, error in sorted(fitted.examples.refused.items()):
+            if error.reason == "invalid":
+                raise RowError(place.format(row + 1) + error.cause, error.remedy)
+        if self._limit.overflow == "error" and (len(fitted.too_long) or len(fitted.shortened)):
+            raise TokenmillError(
+                f"a sample has more than {self._limit.max_length:,} tokens",
+                "Raise max_length, or choose another overflow.",
+            )
+        return fitted.examples.tokens
+
+
+def _rows_of(batch: Mapping[str, Sequence[Any]], reading: Reading) -> list[object]:
+    # The Arrow table behind a batch of `datasets` tells the nulls that Arrow added from the user's.
+    data = getattr(batch, "pa_table", None)
+    if data is None:
+        if not all(
+            isinstance(column, Sequence) and not isinstance(column, str)
+            for column in batch.values()
+        ):
+            raise UsageError("this is one row, not a batch", "Call dataset.map with batched=True.")
+        data = [dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True)]
+    rows: list[object] = []
+    for part in map(read, cut(find(data, reading)[0])):
+        for line, detail in part.invalid:
+            raise RowError(f"row {len(rows) + line} of the batch: {detail}")
+        rows += part.values
+    return rows
+
+
+def _lists(tokens: Tokens) -> tuple[list[list[int]], list[list[int]]]:
+    bounds, labels = list(pairwise(tokens.offsets.tolist())), tokens.labels()
+    return [tokens.ids[a:b].tolist() for a, b in bounds], [labels[a:b].tolist() for a, b in bounds]

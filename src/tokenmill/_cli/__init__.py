@@ -1,0 +1,45 @@
+"""The `tokenmill` command."""
+
+import gc
+import os
+import signal
+import sys
+
+import click
+
+from tokenmill import __version__
+from tokenmill._cli.build import build
+from tokenmill._cli.template import template
+from tokenmill._errors import TokenmillError, UsageError
+from tokenmill._views.terminal import Terminal
+
+
+@click.group(commands=[build, template], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="tokenmill")
+def tokenmill() -> None:
+    """Turn fine-tuning data into the token ids, labels and packed rows that a trainer reads."""
+
+
+def main() -> None:
+    # No matrix is ever multiplied here, and starting a pool of threads for it takes time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Parsed rows hold no cycles, and looking for some would cost a tenth of the build.
+    gc.set_threshold(200_000, 20, 20)
+    # Ending as on Ctrl-C stops the workers and clears the unfinished folder.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(_status())
+
+
+def _status() -> int:
+    errors = Terminal(sys.stderr)
+    try:
+        return int(tokenmill.main(prog_name="tokenmill", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except click.Abort:
+        errors.print("Stopped.")
+        return 130
+    except TokenmillError as error:
+        errors.print(f"{errors.styled('error:', 'red')} {errors.styled(str(error))}")
+        return 2 if isinstance(error, UsageError) else 1

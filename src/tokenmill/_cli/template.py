@@ -1,0 +1,31 @@
+"""`tokenmill template`."""
+
+import sys
+from typing import Any
+
+import click
+
+from tokenmill._cli.options import SectionedCommand, given_settings, options_for
+from tokenmill._views.terminal import Terminal
+
+_SETTINGS = ["model", "template", "template_arg", "system", "train_on", "history", "date"]
+_OPTIONS = [
+    *options_for([*_SETTINGS, "add_token", "eos_token", "trust_remote_code"]),
+    click.Option(["--json", "as_json"], is_flag=True, help="Print the findings as JSON alone."),
+]
+
+
+@click.command(cls=SectionedCommand, sections={"Options": _OPTIONS})
+def template(as_json: bool, **options: Any) -> None:
+    """Show what a model's chat template trains, and its quirks."""
+    import msgspec
+
+    from tokenmill._survey import survey
+    from tokenmill._views.survey import survey_lines
+
+    findings = survey(**given_settings(options))
+    if as_json:
+        sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(findings)) + b"\n")
+    else:
+        terminal = Terminal(sys.stdout)
+        terminal.print(*survey_lines(findings, terminal))

@@ -1,0 +1,1 @@
+"""The order of a build: encode blocks, plan on their index, write shards, publish."""

@@ -1,0 +1,82 @@
+"""Settings that contradict each other, or would train wrongly. They are refused before any work."""
+
+from tokenmill._errors import UsageError
+from tokenmill._recipe import Recipe
+from tokenmill._recipe_file import IN_MEMORY
+from tokenmill._settings import Limit
+from tokenmill._writers.trainers import TRAINERS
+
+
+def refuse_conflicts(recipe: Recipe) -> None:
+    for check in (_check_given, _check_lengths, _check_mix, _check_trainer):
+        check(recipe)
+
+
+def _check_given(recipe: Recipe) -> None:
+    if not recipe.sources:
+        raise UsageError("there is no data to build", "Name files or folders, or give --recipe.")
+    if recipe.model is None:
+        raise UsageError("there is no model", "Give --model a Hub id or a model folder.")
+    paths = [source.path for source in recipe.sources if isinstance(source.path, str)]
+    if IN_MEMORY in paths or (isinstance(recipe.model, str) and recipe.model == IN_MEMORY):
+        raise UsageError(
+            "the recipe was built from rows or a tokenizer in memory, which it could not store",
+            "Give the data and the model again beside the recipe.",
+        )
+    if paths.count("-") > 1:
+        raise UsageError("standard input can be read only once", "Name - once.")
+    if recipe.validation and recipe.validation > 1 and not recipe.validation.is_integer():
+        raise UsageError(
+            f"--validation cannot be {recipe.validation:g}",
+            "Give a fraction under 1, or a whole count.",
+        )
+
+
+def _check_lengths(recipe: Recipe) -> None:
+    overflows = {recipe.group(Limit, source).overflow for source in recipe.sources}
+    needing = {"--pack": recipe.pack, "--pad": recipe.pad, "--overflow": any(overflows)}
+    for name, is_given in needing.items():
+        if is_given and recipe.max_length is None:
+            raise UsageError(f"{name} needs a length", "Add one, as in: --max-length 4096")
+    if "wrap" in overflows and not recipe.pack:
+        raise UsageError("--overflow wrap runs samples on over packed rows", "Add --pack.")
+    if "wrap" in overflows and len(overflows) > 1:
+        raise UsageError(
+            "overflow: wrap would cut the other sources' samples too, since they share rows",
+            "Set it for all sources or for none.",
+        )
+
+
+def _check_mix(recipe: Recipe) -> None:
+    for source in recipe.sources:
+        if source.split == "validation" and (source.repeat, source.share) != (None, None):
+            raise UsageError(
+                f"{source.name} is a validation set, which is never mixed",
+                "Remove its repeat or share.",
+            )
+    trained = [source for source in recipe.sources if source.split == "train"]
+    shares = [source.share for source in trained if source.share is not None]
+    if shares and (len(shares) < len(trained) or any(s.repeat is not None for s in trained)):
+        raise UsageError(
+            "only some sources have a share",
+            "Give every source a share and no repeat, or none a share.",
+        )
+    if shares and not any(shares):
+        raise UsageError("every share is 0", "Give at least one source a share above 0.")
+    if not shares and (recipe.mix.total is not None or recipe.mix.by != "samples"):
+        raise UsageError(
+            "mix says how shares are counted, and no source has one", "Give every source a share."
+        )
+
+
+def _check_trainer(recipe: Recipe) -> None:
+    name, trainer = recipe.trainer, TRAINERS[recipe.trainer]
+    if recipe.pack and trainer.packed_columns is None:
+        raise UsageError(
+            f"{name} packs for itself, and would let our packed samples see each other",
+            "Leave out --pack.",
+        )
+    if recipe.format not in trainer.formats:
+        raise UsageError(f"{name} cannot read --format {recipe.format}", "Leave out --format.")
+    if recipe.pad and recipe.pad not in trainer.pad_sides:
+        raise UsageError(f"{name} would take --pad {recipe.pad} for text", "Leave out --pad.")

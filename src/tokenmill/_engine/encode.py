@@ -1,0 +1,147 @@
+"""One block, from rows to a file of tokens and a small index. This runs in the workers."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from tokenmill._chat import Record
+from tokenmill._concerns import Concern
+from tokenmill._engine.job import Worker
+from tokenmill._engine.token_files import to_stored, token_file
+from tokenmill._errors import RowError
+from tokenmill._examples.checking import first_difference
+from tokenmill._examples.examples import Examples
+from tokenmill._examples.fit import Fitted, fit
+from tokenmill._layout import Hashes, Index
+from tokenmill._readers import Block, read
+from tokenmill._schemas import Records, Schema, to_records
+from tokenmill._tokens import Numbers
+
+# The reference is forty times slower, so checking one row in this many adds a few percent.
+_CHECK_ONE_IN = 1024
+_LONGEST_CHECKED = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class BlockTask:
+    number: int
+    source: int
+    block: Block
+    # None until the file has shown a row.
+    schema: Schema | None
+    check_first_row: bool
+
+
+class Drop(NamedTuple):
+    line: int
+    reason: str
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class EncodedBlock:
+    """Lines count from the block's start."""
+
+    index: Index
+    line_count: int
+    rows_read: int
+    dropped: list[Drop]
+    concerns: dict[Concern, Numbers]
+    too_long: Numbers
+    encoder: str
+    # The line of a row on which the fast path and the reference differ.
+    mismatch: int | None
+
+
+def encode_block(worker: Worker, task: BlockTask) -> EncodedBlock:
+    job, source = worker.job, worker.job.sources[task.source]
+    labeller = worker.labeller(task.source)
+    rows = read(task.block)
+    converted = to_records(rows.values, task.schema) if task.schema else Records()
+    records = dict(zip(converted.positions, converted.records, strict=True))
+    refused = {row: RowError(detail) for row, detail in converted.invalid}
+    if job.excluded and not source.is_validation:
+        for row, place in job.excluded.matches(records).items():
+            refused[row] = RowError(f"it overlaps the evaluation row {place}", reason="excluded")
+            del records[row]
+
+    row_content = _hash_rows(records, len(rows.values))
+    examples = labeller.label(records, job.route)
+    checked = records if job.verify else _spot_checked(examples, row_content, task.check_first_row)
+    differing = (
+        None if job.route == "reference" else first_difference(labeller, records, examples, checked)
+    )
+    label = (
+        None if source.labelling.train_on == "last" else partial(labeller.label, route=job.route)
+    )
+    fitted = fit(examples, records, source.limit.max_length, source.limit.overflow, label)
+
+    lines = np.array(rows.lines, np.int64)
+    refused |= fitted.examples.refused
+    dropped = [Drop(line, "invalid", detail) for line, detail in rows.invalid]
+    dropped += [Drop(rows.lines[row], error.reason, error.detail) for row, error in refused.items()]
+    return EncodedBlock(
+        index=_store(worker, task, fitted, row_content, lines),
+        line_count=rows.line_count,
+        rows_read=len(rows.values) + len(rows.invalid),
+        dropped=sorted(dropped),
+        concerns=_concerns_of_kept(converted, fitted.examples, lines),
+        too_long=fitted.too_long,
+        encoder=labeller.encoder_name(job.route),
+        mismatch=None if differing is None else rows.lines[differing],
+    )
+
+
+def _hash_rows(records: Mapping[int, Record], count: int) -> Hashes:
+    hashes = np.zeros(count, np.uint64)
+    # JSON, unlike MessagePack, has room for any whole number.
+    encoded = map(msgspec.json.encode, records.values())
+    hashes[list(records)] = np.fromiter(map(xxh3_64_intdigest, encoded), np.uint64, len(records))
+    return hashes
+
+
+def _spot_checked(examples: Examples, row_content: Hashes, first_too: bool) -> list[int]:
+    """Chosen by content, so that the same rows are checked in every run."""
+    short = examples.rows[examples.tokens.lengths <= _LONGEST_CHECKED]
+    chosen = short[row_content[short] % _CHECK_ONE_IN == 0]
+    return list(dict.fromkeys([*short[: int(first_too)].tolist(), *chosen.tolist()]))
+
+
+def _store(
+    worker: Worker, task: BlockTask, fitted: Fitted, row_content: Hashes, lines: Numbers
+) -> Index:
+    tokens, rows = fitted.examples.tokens, fitted.examples.rows
+    stored = to_stored(tokens).data
+    token_file(worker.job.work, task.number).write_bytes(stored)
+    content = [xxh3_64_intdigest(stored[a:b]) for a, b in pairwise(tokens.offsets.tolist())]
+    return Index(
+        lengths=tokens.lengths.astype(np.int32),
+        trained=tokens.trained_counts().astype(np.int32),
+        content=np.array(content, np.uint64),
+        row_content=row_content[rows],
+        line=lines[rows],
+        source=np.full(len(rows), task.source, np.int32),
+        starts_row=np.diff(rows, prepend=-1) != 0,
+        shortened=np.isin(rows, fitted.shortened),
+    )
+
+
+def _concerns_of_kept(
+    converted: Records, examples: Examples, lines: Numbers
+) -> dict[Concern, Numbers]:
+    about: dict[Concern, list[int]] = defaultdict(list)
+    for concern, row in converted.concerns:
+        about[concern].append(row)
+    for concern, rows in examples.concerns:
+        about[concern] += rows
+    is_kept = np.zeros(len(lines), np.bool_)
+    is_kept[examples.rows] = True
+    found = {concern: np.sort(np.array(rows, np.int64)) for concern, rows in about.items()}
+    return {c: lines[rows[is_kept[rows]]] for c, rows in found.items() if is_kept[rows].any()}

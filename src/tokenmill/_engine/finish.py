@@ -1,0 +1,125 @@
+"""The end of a build: its report, and the small files that go beside the shards."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from tokenmill._concerns import Concern
+from tokenmill._engine import reporting
+from tokenmill._engine.collect import Encoded
+from tokenmill._engine.job import Job
+from tokenmill._engine.ledger import Ledger
+from tokenmill._engine.plan import Mixed, is_mix, sizes_by
+from tokenmill._engine.shards import WrittenSplit, indexed_name, writing_of
+from tokenmill._errors import TokenmillError
+from tokenmill._models import save_tokenizer
+from tokenmill._recipe import Recipe
+from tokenmill._report import Report
+from tokenmill._settings import Measure
+from tokenmill._templates import Renderer
+from tokenmill._tokens import Numbers
+from tokenmill._wording import counted
+from tokenmill._writers.trainers import TRAINERS, Output
+
+_SEVERAL_TEMPLATES = Concern(
+    "several_templates",
+    "the sources use different chat templates, and the output's tokenizer has only the first.",
+    "build",
+)
+_LEFT_PADDING_SEEN = Concern(
+    "left_padding_seen",
+    "this trainer's own collator ignores attention_mask, so the model would attend to the left "
+    "padding. Use --pad right, or a collator that keeps the mask.",
+    "build",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    job: Job
+    renderers: list[Renderer]
+    encoded: Encoded
+    mixed: Mixed
+    splits: dict[str, WrittenSplit]
+    ledger: Ledger
+
+
+def finish(outcome: Outcome, recipe: Recipe, folder: Path, output: str) -> Report:
+    from tokenmill._writers.tables import describe_dataset
+
+    model, trainer = outcome.job.model, TRAINERS[recipe.trainer]
+    templates = [source.templates for source in outcome.job.sources if source.templates]
+    if any(other != templates[0] for other in templates):
+        outcome.ledger.note(_SEVERAL_TEMPLATES)
+    if recipe.pad == "left" and not recipe.pack and trainer.ignores_attention_mask:
+        outcome.ledger.note(_LEFT_PADDING_SEEN)
+    report = _report(outcome, recipe, output)
+    if recipe.strict and report.warnings:
+        raise TokenmillError(
+            f"--strict forbids the build's {counted(len(report.warnings), 'warning')}",
+            "\n".join(warning.message for warning in report.warnings),
+        )
+
+    served = next(iter(templates), model.templates)
+    save_tokenizer(model, folder / "tokenizer", templates=served, stop_tokens=report.stop_tokens)
+    pinned = {"model": model.name} if isinstance(recipe.model, str) else {}
+    recipe.override(pinned).save(folder / "recipe.yaml")
+    (folder / "report.json").write_text(report.to_json(), encoding="utf-8")
+    if recipe.format == "arrow" and not trainer.is_indexed:
+        describe_dataset(folder, list(outcome.splits))
+    return report
+
+
+def _report(outcome: Outcome, recipe: Recipe, output: str) -> Report:
+    ledger, splits, model = outcome.ledger, outcome.splits, outcome.job.model
+    totals = reporting.figures(ledger.accounts, splits, slice(None))
+    is_padded = writing_of(recipe).pad is not None
+    room = sum(split.rows for split in splits.values()) * (recipe.max_length or 0)
+    with_template = [renderer for renderer in outcome.renderers if renderer.templates]
+    described = Output(output, recipe.format, recipe.pack, is_padded, recipe.max_length)
+    return Report(
+        **totals,
+        fill=totals["tokens"] / room if recipe.pack or is_padded else None,
+        warnings=reporting.warnings(ledger),
+        departures=reporting.departures(ledger),
+        sources=reporting.source_reports(
+            recipe, ledger, splits, outcome.mixed, _in_mix(outcome, recipe.mix.by)
+        ),
+        splits={name: reporting.split_report(split, recipe) for name, split in splits.items()},
+        model=model.name,
+        encoder=outcome.encoded.encoder,
+        verified=recipe.verify,
+        stop_tokens=(with_template or outcome.renderers)[0].stop_tokens,
+        added_tokens=list(model.new_tokens),
+        vocabulary_size=model.vocabulary_size,
+        max_length=recipe.max_length,
+        packed=recipe.pack,
+        mixed_by=recipe.mix.by if is_mix(recipe) else None,
+        trainer=recipe.trainer,
+        trainer_settings=TRAINERS[recipe.trainer].settings(
+            replace(described, weights=_weights(outcome, recipe, output))
+        ),
+    )
+
+
+def _in_mix(outcome: Outcome, measure: Measure) -> Numbers:
+    """How much of the training split each source is."""
+    index, examples = outcome.encoded.index, outcome.mixed.examples
+    amounts = np.bincount(
+        index.source[examples], sizes_by(measure, index, examples), len(outcome.job.sources)
+    )
+    return amounts.astype(np.int64)
+
+
+def _weights(outcome: Outcome, recipe: Recipe, output: str) -> dict[str, dict[str, float]]:
+    tokens = {name: split.tokens for name, split in outcome.splits.items()}
+    tokens["train"] = _in_mix(outcome, "tokens")
+    return {
+        split: {
+            str(Path(output, split, indexed_name(recipe, source))): float(amount / amounts.sum())
+            for source, amount in enumerate(amounts)
+            if amount
+        }
+        for split, amounts in tokens.items()
+    }

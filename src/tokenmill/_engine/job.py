@@ -1,0 +1,52 @@
+"""What workers are told, as plain data, and what each makes of it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Lock
+
+from tokenmill._encoders import Encoders
+from tokenmill._examples.labeller import Labeller, Route
+from tokenmill._labelling import Labelling
+from tokenmill._model import Model
+from tokenmill._overlap import EvaluationSet
+from tokenmill._settings import Limit
+
+
+@dataclass(frozen=True, slots=True)
+class SourceJob:
+    templates: dict[str, str]
+    labelling: Labelling
+    limit: Limit
+    is_validation: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    model: Model
+    sources: list[SourceJob]
+    excluded: EvaluationSet | None
+    route: Route
+    verify: bool
+    work: Path
+
+
+class Worker:
+    """One process's tokenizers and compiled templates. Its threads share them."""
+
+    def __init__(self, job: Job, encoders: Encoders | None = None) -> None:
+        self.job = job
+        self._encoders = encoders
+        self._labellers: dict[str, Labeller] = {}
+        self._lock = Lock()
+
+    def labeller(self, source: int) -> Labeller:
+        settings = self.job.sources[source]
+        # Sources mostly agree, and then what one's chats taught serves them all.
+        key = repr(settings.labelling)
+        with self._lock:
+            if key not in self._labellers:
+                self._encoders = self._encoders or Encoders(self.job.model)
+                self._labellers[key] = Labeller(
+                    self.job.model, self._encoders, settings.templates, settings.labelling
+                )
+            return self._labellers[key]

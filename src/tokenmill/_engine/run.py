@@ -1,0 +1,129 @@
+"""A build, from its recipe to its published folder."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from tokenmill._concerns import Concern
+from tokenmill._engine.collect import encode_all
+from tokenmill._engine.conflicts import refuse_conflicts
+from tokenmill._engine.finish import Outcome, finish
+from tokenmill._engine.job import Job, SourceJob, Worker
+from tokenmill._engine.judge import FastPathMismatch, judge_whole
+from tokenmill._engine.ledger import Ledger
+from tokenmill._engine.plan import lay_out, mix
+from tokenmill._engine.select import select
+from tokenmill._engine.shards import write_split, writing_of
+from tokenmill._engine.sources import SourceFile, find_files, read_evaluation_sets
+from tokenmill._engine.workers import choose_route, start_workers, text_size
+from tokenmill._errors import TokenmillError
+from tokenmill._labelling import Labelling
+from tokenmill._layout import Layout
+from tokenmill._model import Model
+from tokenmill._models import load_model
+from tokenmill._recipe import Recipe, Source
+from tokenmill._report import Report
+from tokenmill._settings import Limit, Running
+from tokenmill._store import building
+from tokenmill._templates import choose_templates
+from tokenmill._writers.trainers import TRAINERS
+
+# Begins a stage with a name and a total, and returns what to call with each amount done.
+Progress = Callable[[str, int | None], Callable[[int], None]]
+
+
+def run(recipe: Recipe, running: Running, output: str, progress: Progress) -> Report:
+    refuse_conflicts(recipe)
+    files = find_files(recipe)
+    model = load_model(
+        recipe.model,
+        add_token=recipe.add_token,
+        eos_token=recipe.eos_token,
+        trust_remote_code=running.trust_remote_code,
+    )
+    sources = [_source_job(recipe, source, model) for source in recipe.sources]
+    route = choose_route(text_size(files), recipe.verify)
+    job = Job(model, sources, read_evaluation_sets(recipe), route, recipe.verify, Path())
+    attempt = partial(_attempt, recipe, running, output, progress, files)
+    try:
+        return attempt(job, [])
+    except FastPathMismatch as mismatch:
+        if recipe.verify or any(entry.file.location is None for entry in files):
+            raise
+        message = (
+            f"the fast path differed from the reference at {mismatch.place}, so every row took "
+            "the slow reference path. The result is right. Please report it, with that row."
+        )
+        return attempt(
+            replace(job, route="reference"), [Concern("fast_path_off", message, "build")]
+        )
+
+
+def _attempt(
+    recipe: Recipe,
+    running: Running,
+    output: str,
+    progress: Progress,
+    files: list[SourceFile],
+    job: Job,
+    concerns: list[Concern],
+) -> Report:
+    inputs = [entry.file.local_path for entry in files if entry.file.local_path]
+    with (
+        building(output, running.overwrite, running.work_dir, inputs) as folders,
+        (folders.unfinished / "dropped.jsonl").open("wb") as dropped_file,
+    ):
+        worker = Worker(replace(job, work=folders.work))
+        renderers = [worker.labeller(number).renderer for number in range(len(job.sources))]
+        pad_id = _pad_id(job.model, recipe)
+        ledger = Ledger((str(source.name) for source in recipe.sources), dropped_file)
+        about_templates = (concern for renderer in renderers for concern in renderer.concerns)
+        for concern in dict.fromkeys([*concerns, *job.model.concerns, *about_templates]):
+            ledger.note(concern)
+
+        with start_workers(worker, text_size(files), running.workers) as executor:
+            sizes = [entry.file.size for entry in files]
+            total = None if None in sizes else sum(filter(None, sizes))
+            encoded = encode_all(executor, files, recipe, ledger, progress("Encoding", total))
+
+            splits = select(encoded, recipe, ledger)
+            judge_whole(ledger)
+            mixed = mix(encoded.index, splits["train"], recipe)
+            if TRAINERS[recipe.trainer].is_indexed:
+                # Such a trainer repeats and shuffles for itself, by the weights that we print.
+                layouts = {
+                    n: Layout.of_whole(e, encoded.index.lengths[e]) for n, e in splits.items()
+                }
+            else:
+                splits["train"] = mixed.examples
+                layouts = {n: lay_out(encoded.index, e, recipe, n) for n, e in splits.items()}
+
+            advance = progress("Writing", sum(map(len, layouts.values())))
+            written = {
+                name: write_split(
+                    executor, encoded, layout, folders.unfinished / name, recipe, pad_id, advance
+                )
+                for name, layout in layouts.items()
+            }
+        outcome = Outcome(job, renderers, encoded, mixed, written, ledger)
+        return finish(outcome, recipe, folders.unfinished, output)
+
+
+def _source_job(recipe: Recipe, source: Source, model: Model) -> SourceJob:
+    labelling = recipe.group(Labelling, source)
+    templates = choose_templates(model, labelling.template)
+    return SourceJob(
+        templates, labelling, recipe.group(Limit, source), source.split == "validation"
+    )
+
+
+def _pad_id(model: Model, recipe: Recipe) -> int:
+    pad_id = model.token_id(
+        model.named_tokens.get("pad_token") or model.named_tokens.get("eos_token")
+    )
+    if pad_id is None and writing_of(recipe).pad:
+        raise TokenmillError(
+            "the model has no pad or EOS token to pad with", "Name one with --eos-token."
+        )
+    return pad_id or 0

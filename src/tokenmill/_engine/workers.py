@@ -1,0 +1,45 @@
+"""Chooses how a build's blocks are encoded, and by whom."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+
+from tokenmill._encoders import shares_well_among_threads
+from tokenmill._engine.job import Worker
+from tokenmill._engine.sources import SourceFile
+from tokenmill._examples.labeller import Route
+from tokenmill._executors import Executor, in_processes, in_threads, usable_cores, workers_that_fit
+
+# Under this, `tokenizers` has finished before a native encoder would have loaded.
+_WORTH_A_NATIVE_ENCODER = 1_500_000
+# A process takes seconds to load its tokenizers, so it needs this much text to earn its keep.
+_BYTES_PER_PROCESS = 8 << 20
+_BYTES_PER_SLOW_PROCESS = 1 << 20
+# Threads share one loading, but parsing holds the GIL, so past this much text processes win.
+_MOST_FOR_THREADS = 400 << 20
+# Standard input is rarely used for a few rows.
+_UNKNOWN_SIZE = 16 << 20
+
+
+def text_size(files: Sequence[SourceFile]) -> int:
+    sizes = (entry.file.text_size for entry in files)
+    return sum(_UNKNOWN_SIZE if size is None else size for size in sizes)
+
+
+def choose_route(size: int, verify: bool) -> Route:
+    return "native" if verify or size >= _WORTH_A_NATIVE_ENCODER else "compiled"
+
+
+def start_workers(
+    worker: Worker, size: int, asked: int | None
+) -> AbstractContextManager[Executor[Worker]]:
+    job = worker.job
+    cores = asked or usable_cores()
+    is_slow = job.verify or job.route == "reference"
+    if not is_slow and size <= _MOST_FOR_THREADS and shares_well_among_threads(job.model):
+        return in_threads(worker, min(cores, 8))
+    worth_it = size // (_BYTES_PER_SLOW_PROCESS if is_slow else _BYTES_PER_PROCESS)
+    processes = min(cores, worth_it, asked or workers_that_fit())
+    if processes < 2:
+        return in_threads(worker, 1)
+    return in_processes(partial(Worker, job), processes, job.work)

@@ -1,0 +1,37 @@
+"""What every executor offers: results in order, with only a few tasks under way."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+State = TypeVar("State")
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, slots=True)
+class Executor(Generic[State]):
+    # Starts `function(state, task)` somewhere.
+    submit: Callable[[Callable[[State, Any], Any], Any], Future[Any]]
+    most_under_way: int
+
+    def map(
+        self, function: Callable[[State, Task], Result], tasks: Iterable[Task]
+    ) -> Iterator[Result]:
+        """Errors, too, come in order, so the same one is reported for any number of workers."""
+        under_way: deque[Future[Result]] = deque()
+        remaining = iter(tasks)
+        failure = None
+        while True:
+            try:
+                while not failure and len(under_way) < self.most_under_way:
+                    under_way.append(self.submit(function, next(remaining)))
+            except Exception as error:
+                failure = error
+            if not under_way:
+                break
+            yield under_way.popleft().result()
+        if not isinstance(failure, StopIteration):
+            raise failure or AssertionError

@@ -1,0 +1,77 @@
+"""What a build read, kept, dropped and wrote. `report.json` is this, as JSON."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+FORMAT_VERSION = 1
+
+
+class ReportWarning(Struct, kw_only=True):
+    code: str
+    message: str
+    count: int
+    # The first rows that it is about, as file:line.
+    first: list[str] = []
+
+
+class Figures(Struct, kw_only=True):
+    rows_read: int
+    rows_kept: int
+    rows_dropped: int
+    dropped: dict[str, int]
+    rows_shortened: int
+    # Samples that equal an earlier one, whether they were dropped or not.
+    duplicates: int
+    samples: int
+    tokens: int
+    trained_tokens: int
+
+
+class SourceReport(Figures, kw_only=True):
+    name: str
+    schemas: list[str]
+    # Its share of the training split, in the mix's measure, and how often its samples are used.
+    asked_share: float | None
+    share: float
+    repeats: float
+
+
+class SplitReport(Struct, kw_only=True):
+    rows: int
+    samples: int
+    tokens: int
+    trained_tokens: int
+    # When packed: the fewest rows that could hold these tokens.
+    fewest_rows: int | None
+
+
+class Report(Figures, kw_only=True):
+    """A build's figures, overall and for each of `sources`."""
+
+    format_version: int = FORMAT_VERSION
+    fill: float | None
+    warnings: list[ReportWarning]
+    # Rows whose ids depart from the template's, by the kind of departure.
+    departures: dict[str, int]
+    sources: list[SourceReport]
+    splits: dict[str, SplitReport]
+    model: str
+    encoder: str
+    verified: bool
+    stop_tokens: list[str]
+    added_tokens: list[str]
+    vocabulary_size: int
+    max_length: int | None
+    packed: bool
+    mixed_by: str | None
+    trainer: str
+    # What that trainer needs to be told to read the output.
+    trainer_settings: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format_version": self.format_version, **msgspec.to_builtins(self)}
+
+    def to_json(self) -> str:
+        return msgspec.json.format(msgspec.json.encode(self.to_dict()).decode()) + "\n"

@@ -1,0 +1,102 @@
+"""The few lines that close a build."""
+
+from pathlib import Path
+
+from tokenmill._report import Report, SourceReport
+from tokenmill._views.terminal import Terminal
+from tokenmill._wording import counted
+
+_DEPARTURES = {
+    "history_split": "split, so that no answer loses text to later turns",
+    "stop_token_added": "given the stop token that the template leaves out",
+}
+
+
+def summary(report: Report, output: str, seconds: float, terminal: Terminal) -> list[str]:
+    facts = [
+        ("Rows", _rows(report, output)),
+        ("Tokens", _tokens(report)),
+        *((name.capitalize(), _split(report, name)) for name in report.splits),
+        *(
+            ("Chats", f"{report.departures[c]:,} {t}")
+            for c, t in _DEPARTURES.items()
+            if report.departures[c]
+        ),
+        ("Model", _model(report)),
+    ]
+    if report.added_tokens:
+        size = f"resize the model's embeddings to {report.vocabulary_size}"
+        facts.append(("Added", f"{' '.join(report.added_tokens)}: {size}"))
+    width = max(len(label) for label, _ in facts) + 2
+    lines = [terminal.styled(f"Built {output} in {seconds:.1f} s", "bold")]
+    for label, text in facts:
+        heading = terminal.styled(label.ljust(width), "dim")
+        lines.append(f"  {heading}{terminal.wrapped(text, width + 2, width + 2)}")
+    if len(report.sources) > 1:
+        lines += ["", *(f"  {terminal.styled(line)}" for line in _source_table(report))]
+    return lines
+
+
+def warning_lines(report: Report, terminal: Terminal) -> list[str]:
+    return [
+        f"{terminal.styled('warning:', 'yellow')} "
+        + terminal.wrapped(w.message + (f" First: {', '.join(w.first)}" if w.first else ""), 9, 2)
+        for w in report.warnings
+    ]
+
+
+def trainer_lines(report: Report, terminal: Terminal) -> list[str]:
+    heading = terminal.styled(f"To train with {report.trainer}:", "bold")
+    return [heading, *(f"  {terminal.styled(line)}" for line in report.trainer_settings)]
+
+
+def _rows(report: Report, output: str) -> str:
+    schemas = dict.fromkeys(name for source in report.sources for name in source.schemas)
+    parts = [f"{report.rows_read:,} read ({', '.join(schemas)})", f"{report.rows_kept:,} kept"]
+    if report.rows_shortened:
+        parts.append(f"{report.rows_shortened:,} shortened")
+    if report.rows_dropped:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in report.dropped.items())
+        parts.append(
+            f"{report.rows_dropped:,} dropped ({reasons}): see {Path(output, 'dropped.jsonl')}"
+        )
+    return ", ".join(parts)
+
+
+def _tokens(report: Report) -> str:
+    share = report.trained_tokens / report.tokens
+    samples = counted(report.samples, "sample")
+    return f"{report.tokens:,} in {samples}, {report.trained_tokens:,} trained ({share:.0%})"
+
+
+def _split(report: Report, name: str) -> str:
+    split = report.splits[name]
+    rows = counted(split.rows, "row")
+    if report.fill is None or report.max_length is None:
+        return rows
+    text = (
+        f"{rows} of {report.max_length:,}, {split.tokens / split.rows / report.max_length:.2%} full"
+    )
+    return text + (f" (the fewest possible is {split.fewest_rows:,})" if split.fewest_rows else "")
+
+
+def _model(report: Report) -> str:
+    stops = f"stops at {' '.join(report.stop_tokens)}; " if report.stop_tokens else ""
+    return f"{stops}encoded by {report.encoder}{'; every row verified' if report.verified else ''}"
+
+
+def _source_table(report: Report) -> list[str]:
+    def cells(source: SourceReport) -> list[str]:
+        figures = [f"{n:,}" for n in (source.rows_kept, source.rows_dropped, source.tokens)]
+        asked = "" if source.asked_share is None else f"{source.asked_share:.1%}"
+        mix = [asked, f"{source.share:.1%}", f"{source.repeats:.2f}"] if report.mixed_by else []
+        return [source.name, "+".join(source.schemas), *figures, *mix]
+
+    header = ["source", "shape", "kept", "dropped", "tokens"]
+    header += ["asked", f"of {report.mixed_by}", "repeats"] if report.mixed_by else []
+    columns = [c for c in zip(header, *map(cells, report.sources), strict=True) if any(c[1:])]
+    padded = [
+        [(cell.ljust if at < 2 else cell.rjust)(max(map(len, column))) for cell in column]
+        for at, column in enumerate(columns)
+    ]
+    return ["  ".join(row) for row in zip(*padded, strict=True)]

@@ -1,0 +1,58 @@
+"""What `tokenmill template` prints."""
+
+from tokenmill._survey import Finding, Stretch, Survey
+from tokenmill._views.terminal import Terminal
+
+_QUIET_QUIRKS = {
+    "history_split": "the template rewrites earlier turns, so a chat becomes several samples.",
+    "stop_token_added": "the template writes no stop token after the last answer, so one is added.",
+}
+
+
+def survey_lines(survey: Survey, terminal: Terminal) -> list[str]:
+    key = (
+        terminal.styled("green and underlined", "trained")
+        if terminal.has_colour
+        else "in ⟦brackets⟧"
+    )
+    lines = [terminal.styled("A chat as it is trained", "bold") + f" (trained text is {key})", ""]
+    shown = next(filter(None, (survey.chats[name].samples for name in ("multi-turn", "plain"))), [])
+    for sample in shown:
+        lines += [*(f"  {line}".rstrip() for line in _marked(sample, terminal).split("\n")), ""]
+
+    fast = f"yes: the template compiles, and text is encoded by {survey.encoder}"
+    facts = [
+        ("Stop tokens", " ".join(survey.stop_tokens)),
+        ("Fast path", fast if survey.fast_path else "no: rows take the slower reference path"),
+        *(("Warning", warning) for warning in survey.warnings),
+    ]
+    said: set[str] = set()
+    for name, finding in survey.chats.items():
+        notes = [note for note in _notes(finding) if note not in said]
+        said.update(_notes(finding) if finding.refusal is None else ())
+        label = f"{name.capitalize()} chats".replace("Tools", "Tool")
+        usual = "as above" if _notes(finding) else "trained as at inference"
+        facts += [("" if at else label, note) for at, note in enumerate(notes or [usual])]
+    width = max(len(label) for label, _ in facts) + 2
+    return lines + [
+        terminal.styled(k.ljust(width), "bold") + terminal.wrapped(v, width, width)
+        for k, v in facts
+    ]
+
+
+def _notes(finding: Finding) -> list[str]:
+    if finding.refusal:
+        return [f"refused: {finding.refusal}"]
+    return [message or _QUIET_QUIRKS[code] for code, message in finding.quirks.items()]
+
+
+def _marked(sample: list[Stretch], terminal: Terminal) -> str:
+    def show(stretch: Stretch) -> str:
+        if stretch.trained and not terminal.has_colour:
+            return f"⟦{terminal.styled(stretch.text)}⟧"
+        # A trained line break must be seen to be trained.
+        text = stretch.text.replace("\n", "↵\n") if stretch.trained else stretch.text
+        style = "trained" if stretch.trained else ""
+        return "\n".join(terminal.styled(line, style) for line in text.split("\n"))
+
+    return "".join(map(show, sample)).rstrip("\n")
