@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tokenmill._errors import TokenmillError
-from tokenmill._readers import cut, find
+from tokenmill._readers import cut, find, rows_of_batch
 from tokenmill._reading import Reading
 
 ROWS = [
@@ -121,3 +121,15 @@ def test_splits_are_never_mixed_unasked(read_all, tmp_path):
     with pytest.raises(TokenmillError, match="one split"):
         read_all(splits)
     assert read_all(tmp_path / "train").values == ROWS
+
+
+def test_a_batch_of_map_has_no_added_nulls_and_keeps_its_callers_changes():
+    seen = []
+
+    def look(batch):
+        batch["n"] = [n + 1 for n in batch["n"]]
+        seen.extend(rows_of_batch(batch))
+
+    rows = [{"tool": {"a": 1}, "n": 0}, {"tool": {"b": 2}, "n": 1}]
+    datasets.Dataset(pa.Table.from_pylist(rows)).map(look, batched=True)
+    assert seen == [{"tool": {"a": 1}, "n": 1}, {"tool": {"b": 2}, "n": 2}]

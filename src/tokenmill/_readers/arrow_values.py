@@ -22,7 +22,7 @@ def table_rows(table: pa.Table, limit: int | None) -> Rows:
 
 def _add_batch(rows: Rows, line: int, batch: pa.RecordBatch) -> None:
     try:
-        columns = [_values(column) for column in batch.columns]
+        columns = [column_values(column) for column in batch.columns]
     except (msgspec.DecodeError, ValueError, OverflowError, RecursionError) as error:
         if (half := batch.num_rows // 2) == 0:
             problem = "is not valid UTF-8" if isinstance(error, UnicodeError) else f"fails: {error}"
@@ -36,28 +36,28 @@ def _add_batch(rows: Rows, line: int, batch: pa.RecordBatch) -> None:
     rows.lines += range(line, line + batch.num_rows if columns else line)
 
 
-def _values(array: pa.Array) -> list[Any]:
+def column_values(array: pa.Array) -> list[Any]:
     """Converts column by column, which is several times faster than a nested `to_pylist`."""
     kind = array.type
     if getattr(kind, "extension_name", None) == "arrow.json":
         return [text and decode(text) for text in array.storage.to_pylist()]
     if isinstance(kind, pa.BaseExtensionType):
-        return _values(array.storage)
+        return column_values(array.storage)
     if types.is_temporal(kind) and not types.is_interval(kind):
         # Python's own types cannot hold nanoseconds.
-        return _values(array.cast(pa.string()))
+        return column_values(array.cast(pa.string()))
     values: list[Any]
     if types.is_struct(kind) and kind.num_fields:
         # A struct has every key of every row, null where the row had none.
         names = [field.name for field in kind]
         values = [
             {name: value for name, value in zip(names, row, strict=True) if value is not None}
-            for row in zip(*map(_values, array.flatten()), strict=True)
+            for row in zip(*map(column_values, array.flatten()), strict=True)
         ]
     elif types.is_list(kind) or types.is_large_list(kind) or types.is_map(kind):
         offsets = array.offsets.to_pylist() if len(array) else [0]
         first = offsets[0]
-        items = _values(array.values.slice(first, offsets[-1] - first))
+        items = column_values(array.values.slice(first, offsets[-1] - first))
         values = [items[start - first : stop - first] for start, stop in pairwise(offsets)]
         if types.is_map(kind):
             key, item = kind.key_field.name, kind.item_field.name
