@@ -62,7 +62,7 @@ def check_supported(row: Row) -> None:
     if is_false or ("kto_tag" in fields and not as_flag(fields["kto_tag"])):
         raise RowError(
             "the answer is labelled bad, and labelled (KTO) data is not supported",
-            "To fine-tune on the good answers alone, pass --max-invalid 1. "
+            "To fine-tune on the good answers alone, raise --max-invalid. "
             "If the label means something else, ignore it: --column label=",
         )
     # Beside questions and answers, a number is the class of the topic.
