@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from tokenmill._chat_tokenizer import ChatTokenizer, Sample
     from tokenmill._errors import TokenmillError
     from tokenmill._recipe import Recipe
-    from tokenmill._report import Report
+    from tokenmill._result import Report
 
 __all__ = ["ChatTokenizer", "Recipe", "Report", "Sample", "TokenmillError", "build"]
 __version__ = "0.1.0"
@@ -20,7 +20,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "ChatTokenizer": "_chat_tokenizer",
     "Recipe": "_recipe",
-    "Report": "_report",
+    "Report": "_result",
     "Sample": "_chat_tokenizer",
     "TokenmillError": "_errors",
     "build": "_build",

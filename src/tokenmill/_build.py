@@ -1,22 +1,19 @@
 """`tokenmill.build`."""
 
 import os
-from collections.abc import Sequence
-from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 from tokenmill._errors import UsageError
-from tokenmill._option import make, names_of, refuse_unknown
-from tokenmill._recipe import Recipe
-from tokenmill._report import Report
-from tokenmill._settings import Running
+from tokenmill._request import RecipeOrPath, resolve, stages
+from tokenmill._result import Report, forbid_warnings, readable_report
 
 
 def build(
     data: Any = None,
     *,
     output: str | os.PathLike[str],
-    recipe: Recipe | str | os.PathLike[str] | None = None,
+    recipe: RecipeOrPath | None = None,
     progress: bool = False,
     **settings: Any,
 ) -> Report:
@@ -26,24 +23,19 @@ def build(
     `datasets.Dataset`. The settings are the command's options with underscores, as in
     `max_length=4096`. Data and settings override the `recipe`.
     """
-    from tokenmill._engine.run import run
+    from tokenmill._engine.finish import Finished
+    from tokenmill._engine.run import Goal, run
 
-    refuse_unknown(settings, names_of(Recipe, Running))
-    running = make(Running, settings)
-    overrides = {key: value for key, value in settings.items() if key not in names_of(Running)}
-    if data is not None:
-        overrides["sources"] = list(data) if _is_list_of_paths(data) else [{"path": data}]
-    if not isinstance(recipe, Recipe):
-        recipe = Recipe() if recipe is None else Recipe.load(recipe)
+    resolved, running = resolve(data, recipe, settings)
     if not isinstance(output, str | os.PathLike) or not os.fspath(output):
         raise UsageError("there is no output folder", "Name one, as in: -o out")
 
-    if progress:
-        from tokenmill._views.progress import progress_bars
-    with progress_bars() if progress else nullcontext(lambda *_: lambda _: None) as stages:
-        return run(recipe.override(overrides), running, os.fspath(output), stages)
+    def conclude(finished: Finished, unfinished: Path) -> Report:
+        if resolved.strict:
+            forbid_warnings(finished.report.warnings, "build")
+        report = readable_report(finished)
+        (unfinished / "report.html").write_bytes(report.to_html().encode())
+        return report
 
-
-def _is_list_of_paths(data: Any) -> bool:
-    is_list = isinstance(data, Sequence) and not isinstance(data, str) and len(data) > 0
-    return is_list and all(isinstance(item, str | os.PathLike) for item in data)
+    with stages(progress) as begin:
+        return run(resolved, running, Goal(os.fspath(output)), begin, conclude)

@@ -36,6 +36,8 @@ class SourceReport(Figures, kw_only=True):
     asked_share: float | None
     share: float
     repeats: float
+    # For each reason, its first rows as "file:line: detail".
+    first_dropped: dict[str, list[str]]
 
 
 class SplitReport(Struct, kw_only=True):
@@ -45,6 +47,35 @@ class SplitReport(Struct, kw_only=True):
     trained_tokens: int
     # When packed: the fewest rows that could hold these tokens.
     fewest_rows: int | None
+
+
+class LengthBin(Struct, kw_only=True):
+    first: int
+    last: int
+    samples: int
+
+
+class Lengths(Struct, kw_only=True):
+    """Of the samples as they were encoded: before the limit, deduplication and the mix."""
+
+    samples: int
+    tokens: int
+    shortest: int
+    longest: int
+    percentiles: dict[str, int]
+    histogram: list[LengthBin]
+
+
+class LimitEffect(Struct, kw_only=True):
+    """What a length limit would do to those samples' rows, under the overflow in use."""
+
+    max_length: int
+    rows_whole: int
+    rows_shortened: int
+    rows_dropped: int
+    # The dropped rows whose first answer ends within the limit.
+    rows_saved_by_turns: int
+    tokens: int
 
 
 class Report(Figures, kw_only=True):
@@ -69,6 +100,10 @@ class Report(Figures, kw_only=True):
     trainer: str
     # What that trainer needs to be told to read the output.
     trainer_settings: list[str]
+    lengths: Lengths
+    limits: list[LimitEffect]
+    # If only the first rows of each source were read, how many.
+    sample: int | None
 
     def to_dict(self) -> dict[str, Any]:
         return {"format_version": self.format_version, **msgspec.to_builtins(self)}

@@ -43,12 +43,13 @@ def encode_all(
     recipe: Recipe,
     ledger: Ledger,
     advance: Callable[[int], None],
+    sample: int | None,
 ) -> Encoded:
     block_files: list[int] = []
     under_way: deque[BlockTask] = deque()
 
     def tasks() -> Iterator[BlockTask]:
-        for task in block_tasks(files, recipe, block_files):
+        for task in block_tasks(files, recipe, block_files, sample):
             under_way.append(task)
             yield task
 
@@ -79,6 +80,12 @@ def _enter(ledger: Ledger, task: BlockTask, block: EncodedBlock, file: str, befo
     account = ledger.accounts[task.source]
     account.rows_read += block.rows_read
     account.tokens_fitted += int(block.index.lengths.sum(dtype=np.int64))
+    account.trained_fitted += int(block.index.trained.sum(dtype=np.int64))
+    account.trained_lost += sum(block.trained_lost.values())
+    account.rows_losing += len(block.trained_lost)
+    room = FIRST_SHOWN - len(account.first_losing)
+    account.first_losing += [f"{file}:{before + line}" for line in list(block.trained_lost)[:room]]
+    ledger.lengths.add(block.lengths)
     if task.schema:
         account.schemas[task.schema.name] = None
     if len(block.too_long):

@@ -11,9 +11,10 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from tokenmill._chat import Record
+from tokenmill._chat import Record, Text
 from tokenmill._concerns import Concern
 from tokenmill._engine.job import Worker
+from tokenmill._engine.lengths import LengthTally, tally_lengths
 from tokenmill._engine.token_files import to_stored, token_file
 from tokenmill._errors import RowError
 from tokenmill._examples.checking import first_difference
@@ -55,6 +56,9 @@ class EncodedBlock:
     dropped: list[Drop]
     concerns: dict[Concern, Numbers]
     too_long: Numbers
+    lengths: LengthTally
+    # By line, the trained tokens that shortening took from a row's answers.
+    trained_lost: dict[int, int]
     encoder: str
     # The line of a row on which the fast path and the reference differ.
     mismatch: int | None
@@ -94,9 +98,26 @@ def encode_block(worker: Worker, task: BlockTask) -> EncodedBlock:
         dropped=sorted(dropped),
         concerns=_concerns_of_kept(converted, fitted.examples, lines),
         too_long=fitted.too_long,
+        lengths=tally_lengths(examples, records, source),
+        trained_lost={
+            rows.lines[row]: count
+            for row, count in _trained_lost(examples, fitted, records, source.limit.overflow)
+        },
         encoder=labeller.encoder_name(job.route),
         mismatch=None if differing is None else rows.lines[differing],
     )
+
+
+def _trained_lost(
+    examples: Examples, fitted: Fitted, records: Mapping[int, Record], overflow: str | None
+) -> list[tuple[int, int]]:
+    if overflow not in ("cut", "turns") or not (len(fitted.shortened) or len(fitted.too_long)):
+        return []
+    before = np.bincount(examples.rows, examples.tokens.trained_counts())
+    after = np.bincount(fitted.examples.rows, fitted.examples.tokens.trained_counts(), len(before))
+    # The rows that `turns` cannot shorten are counted as too long.
+    rows = np.flatnonzero((after < before) & ((after > 0) | (overflow == "cut"))).tolist()
+    return [(r, int(before[r] - after[r])) for r in rows if type(records[r]) is not Text]
 
 
 def _hash_rows(records: Mapping[int, Record], count: int) -> Hashes:

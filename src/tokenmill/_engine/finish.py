@@ -7,19 +7,21 @@ import numpy as np
 
 from tokenmill._concerns import Concern
 from tokenmill._engine import reporting
+from tokenmill._engine.balance import warn_of_balance
 from tokenmill._engine.collect import Encoded
+from tokenmill._engine.excerpts import Excerpt
 from tokenmill._engine.job import Job
 from tokenmill._engine.ledger import Ledger
+from tokenmill._engine.lengths import lengths_report, limit_effects
 from tokenmill._engine.plan import Mixed, is_mix, sizes_by
 from tokenmill._engine.shards import WrittenSplit, indexed_name, writing_of
-from tokenmill._errors import TokenmillError
+from tokenmill._model import Model
 from tokenmill._models import save_tokenizer
 from tokenmill._recipe import Recipe
 from tokenmill._report import Report
 from tokenmill._settings import Measure
 from tokenmill._templates import Renderer
 from tokenmill._tokens import Numbers
-from tokenmill._wording import counted
 from tokenmill._writers.trainers import TRAINERS, Output
 
 _SEVERAL_TEMPLATES = Concern(
@@ -43,32 +45,39 @@ class Outcome:
     mixed: Mixed
     splits: dict[str, WrittenSplit]
     ledger: Ledger
+    excerpts: list[Excerpt]
+    sample: int | None
 
 
-def finish(outcome: Outcome, recipe: Recipe, folder: Path, output: str) -> Report:
-    from tokenmill._writers.tables import describe_dataset
+@dataclass(frozen=True, slots=True)
+class Finished:
+    report: Report
+    model: Model
+    excerpts: list[Excerpt]
 
-    model, trainer = outcome.job.model, TRAINERS[recipe.trainer]
+
+def finish(outcome: Outcome, recipe: Recipe, output: str) -> Finished:
+    trainer = TRAINERS[recipe.trainer]
     templates = [source.templates for source in outcome.job.sources if source.templates]
     if any(other != templates[0] for other in templates):
         outcome.ledger.note(_SEVERAL_TEMPLATES)
     if recipe.pad == "left" and not recipe.pack and trainer.ignores_attention_mask:
         outcome.ledger.note(_LEFT_PADDING_SEEN)
-    report = _report(outcome, recipe, output)
-    if recipe.strict and report.warnings:
-        raise TokenmillError(
-            f"--strict forbids the build's {counted(len(report.warnings), 'warning')}",
-            "\n".join(warning.message for warning in report.warnings),
-        )
+    warn_of_balance(outcome.encoded, outcome.mixed, outcome.ledger)
+    return Finished(_report(outcome, recipe, output), outcome.job.model, outcome.excerpts)
 
-    served = next(iter(templates), model.templates)
+
+def write_small_files(outcome: Outcome, report: Report, recipe: Recipe, folder: Path) -> None:
+    from tokenmill._writers.tables import describe_dataset
+
+    model = outcome.job.model
+    served = next((s.templates for s in outcome.job.sources if s.templates), model.templates)
     save_tokenizer(model, folder / "tokenizer", templates=served, stop_tokens=report.stop_tokens)
     pinned = {"model": model.name} if isinstance(recipe.model, str) else {}
     recipe.override(pinned).save(folder / "recipe.yaml")
     (folder / "report.json").write_text(report.to_json(), encoding="utf-8")
-    if recipe.format == "arrow" and not trainer.is_indexed:
+    if recipe.format == "arrow" and not TRAINERS[recipe.trainer].is_indexed:
         describe_dataset(folder, list(outcome.splits))
-    return report
 
 
 def _report(outcome: Outcome, recipe: Recipe, output: str) -> Report:
@@ -100,6 +109,9 @@ def _report(outcome: Outcome, recipe: Recipe, output: str) -> Report:
         trainer_settings=TRAINERS[recipe.trainer].settings(
             replace(described, weights=_weights(outcome, recipe, output))
         ),
+        lengths=lengths_report(ledger.lengths),
+        limits=limit_effects(ledger.lengths, recipe.max_length),
+        sample=outcome.sample,
     )
 
 

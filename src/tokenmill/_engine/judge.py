@@ -7,7 +7,7 @@ from tokenmill._errors import TokenmillError
 from tokenmill._labelling import Labelling
 from tokenmill._recipe import Recipe
 from tokenmill._settings import Limit, Screening
-from tokenmill._wording import counted
+from tokenmill._wording import counted, percent
 
 _TOO_MUCH_LOST = 0.05
 _FEWEST_FORMATTED_ROWS = 20
@@ -62,6 +62,7 @@ def judge_source(recipe: Recipe, number: int, ledger: Ledger) -> None:
             "leaves it text,\nand --keep-token TEXT makes one token of it alone.",
         )
     _warn_of_length(account, ledger)
+    _warn_of_lost_answers(account, recipe.group(Limit, source), ledger)
 
 
 def _invalid_remedy(invalid: int, read: int) -> str:
@@ -83,6 +84,23 @@ def _warn_of_length(account: Account, ledger: Ledger) -> None:
         )
         places = (entry.partition(": ")[0] for entry in account.first_dropped.get("too_long", []))
         ledger.note(Concern("too_long", message), rows or 1, places)
+
+
+def _warn_of_lost_answers(account: Account, limit: Limit, ledger: Ledger) -> None:
+    if not account.rows_losing:
+        return
+    share = account.trained_lost / (account.trained_lost + account.trained_fitted)
+    lost = f"{percent(share)} of the trained tokens of {account.name}"
+    if limit.overflow == "cut":
+        message = (
+            f"cut before the last answer's stop token, which loses {lost}. "
+            "Raise --max-length, or keep only whole answers with --overflow turns or drop."
+        )
+    elif share > _TOO_MUCH_LOST:
+        message = f"later answers were lost to the limit, with {lost}. Raise --max-length."
+    else:
+        return
+    ledger.note(Concern("answers_lost", message), account.rows_losing, account.first_losing)
 
 
 def judge_whole(ledger: Ledger) -> None:

@@ -8,6 +8,7 @@ from typing import BinaryIO
 import msgspec
 
 from tokenmill._concerns import Concern
+from tokenmill._engine.lengths import LengthTally
 
 FIRST_SHOWN = 3
 
@@ -29,6 +30,11 @@ class Account:
     tokens_too_long: int = 0
     # The shortest and longest example that was dropped as too long.
     too_long_range: tuple[int, ...] = ()
+    trained_fitted: int = 0
+    # What shortening took from answers: the tokens, the rows, and the first of those as file:line.
+    trained_lost: int = 0
+    rows_losing: int = 0
+    first_losing: list[str] = field(default_factory=list)
 
 
 class Ledger:
@@ -36,6 +42,7 @@ class Ledger:
         self.accounts = [Account(name) for name in names]
         self.counts: Counter[Concern] = Counter()
         self.first: dict[Concern, list[str]] = {}
+        self.lengths = LengthTally()
         self._dropped_file = dropped_file
 
     def drop(self, source: int, file: str, line: int, reason: str, detail: str) -> None:

@@ -47,6 +47,7 @@ def source_reports(
             asked_share=None if source.share is None else source.share / all_shares,
             share=float(achieved[at] / achieved.sum()),
             repeats=float(repeats[at]),
+            first_dropped=dict(sorted(account.first_dropped.items())),
             **figures(ledger.accounts, splits, slice(at, at + 1)),
         )
         for at, (source, account) in enumerate(zip(recipe.sources, ledger.accounts, strict=True))

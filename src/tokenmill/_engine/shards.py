@@ -49,19 +49,21 @@ def write_split(
     recipe: Recipe,
     pad_id: int,
     advance: Callable[[int], None],
+    only_counts: bool,
 ) -> WrittenSplit:
     from tokenmill._writers.tables import describe_split
 
     shards = _cut(encoded, layout, recipe)
-    (folder.parent / "origins").mkdir(exist_ok=True)
-    folder.mkdir()
+    if not only_counts:
+        (folder.parent / "origins").mkdir(exist_ok=True)
+        folder.mkdir()
     count = len(recipe.sources)
     trained = np.zeros(count, np.int64)
-    tasks = _tasks(encoded, layout, shards, folder, recipe, pad_id)
+    tasks = _tasks(encoded, layout, shards, folder, recipe, pad_id, only_counts)
     for rows, counts in zip(shards.values(), executor.map(write_shard, tasks), strict=True):
         trained += counts
         advance(len(rows))
-    if recipe.format == "arrow" and not TRAINERS[recipe.trainer].is_indexed:
+    if recipe.format == "arrow" and not TRAINERS[recipe.trainer].is_indexed and not only_counts:
         describe_split(folder, list(shards), _fingerprint(encoded, layout, recipe, pad_id))
     sources = encoded.index.source[layout.examples]
     return WrittenSplit(
@@ -94,6 +96,7 @@ def _tasks(
     folder: Path,
     recipe: Recipe,
     pad_id: int,
+    only_counts: bool,
 ) -> Iterator[ShardTask]:
     index, writing = encoded.index, writing_of(recipe)
     token_offsets = offsets_of(index.lengths)
@@ -117,7 +120,9 @@ def _tasks(
             file_names=encoded.file_names,
         )
         origins_path = folder.parent / "origins" / f"{folder.name}-{Path(name).stem}.arrow"
-        yield ShardTask(folder / name, origins_path, pieces, origins, writing, recipe.pack, pad_id)
+        yield ShardTask(
+            folder / name, origins_path, pieces, origins, writing, recipe.pack, pad_id, only_counts
+        )
 
 
 def _fingerprint(encoded: Encoded, layout: Layout, recipe: Recipe, pad_id: int) -> str:

@@ -1,9 +1,11 @@
 """A recipe's sources as files, and those files as tasks."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tokenmill._engine.encode import BlockTask
+from tokenmill._engine.sampling import FirstRows
 from tokenmill._errors import TokenmillError, UsageError
 from tokenmill._labelling import Labelling
 from tokenmill._overlap import EvaluationSet, index_evaluation_set, strings_in
@@ -38,22 +40,35 @@ def find_files(recipe: Recipe) -> list[SourceFile]:
 
 
 def block_tasks(
-    files: Sequence[SourceFile], recipe: Recipe, block_files: list[int]
+    files: Sequence[SourceFile], recipe: Recipe, block_files: list[int], sample: int | None
 ) -> Iterator[BlockTask]:
-    """Each block's file is noted in `block_files` as its task is made."""
+    """Each block's file is noted in `block_files` as its task is made.
+
+    With `sample`, reading a source stops after that many rows.
+    """
+    rows_taken: Counter[int] = Counter()
     first_of_source: dict[int, int] = {}
     for number, entry in enumerate(files):
         is_early = number - first_of_source.setdefault(entry.source, number) < _FILES_CHECKED
+        if sample and rows_taken[entry.source] >= sample:
+            continue
         schema = None
         for block in cut(entry.file):
             head = [] if schema else read(block, _ROWS_FOR_DETECTION).values
             if head:
                 schema = detect(head, entry.file.reading, entry.name)
                 _check_needs_no_labels(recipe, entry, schema.name)
+            if sample:
+                left = sample - rows_taken[entry.source]
+                block = FirstRows(block, left, stored_bytes=block.stored_bytes)
+                rows = read(block)
+                rows_taken[entry.source] += len(rows.values) + len(rows.invalid)
             block_files.append(number)
             yield BlockTask(
                 len(block_files) - 1, entry.source, block, schema, is_early and bool(head)
             )
+            if sample and rows_taken[entry.source] >= sample:
+                break
 
 
 def _check_needs_no_labels(recipe: Recipe, entry: SourceFile, schema: str) -> None:

@@ -66,6 +66,8 @@ class ShardTask:
     writing: Writing
     packed: bool
     pad_id: int
+    # For a check: the rows are made and counted, and no file is written.
+    only_counts: bool
 
 
 def write_shard(worker: Worker, task: ShardTask) -> Numbers:
@@ -75,6 +77,10 @@ def write_shard(worker: Worker, task: ShardTask) -> Numbers:
 
     trained = np.zeros(len(worker.job.sources), np.int64)
     batches = _batches(worker.job.work, task, trained)
+    if task.only_counts:
+        for _ in batches:
+            pass
+        return trained
     trainer = TRAINERS[task.writing.trainer]
     if trainer.is_indexed:
         write_indexed(task.path, map(Batch.input_ids, batches), worker.job.model.vocabulary_size)

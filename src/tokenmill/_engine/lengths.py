@@ -1,0 +1,150 @@
+"""Samples' lengths before the limit, and what each usual limit would do to them.
+
+A block gives a tally whose size does not grow with its samples, and tallies add up.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tokenmill._chat import Record, Text
+from tokenmill._engine.job import SourceJob
+from tokenmill._examples.examples import Examples
+from tokenmill._report import LengthBin, Lengths, LimitEffect
+from tokenmill._tokens import Flags, Numbers, Tokens
+
+_USUAL_LIMITS = [1 << power for power in range(8, 18)]
+_PERCENTILES = (50, 90, 95, 99)
+_BINS_PER_DOUBLING = 4
+_EFFECTS = ("rows_whole", "rows_shortened", "rows_dropped", "rows_saved_by_turns", "tokens")
+
+
+@dataclass(slots=True)
+class LengthTally:
+    samples_by_length: Counter[int] = field(default_factory=Counter)
+    # For each limit, the figures named in `_EFFECTS`.
+    effects: dict[int, Numbers] = field(default_factory=dict)
+
+    def add(self, other: "LengthTally") -> None:
+        self.samples_by_length.update(other.samples_by_length)
+        for limit, figures in other.effects.items():
+            self.effects[limit] = self.effects.get(limit, 0) + figures
+
+
+@dataclass(frozen=True, slots=True)
+class _Samples:
+    """Those that have something to train. Their trained runs count through the whole block."""
+
+    starts: Numbers
+    lengths: Numbers
+    rows: Numbers
+    is_text: Flags
+    first_trained: Numbers
+    run_ends: Numbers
+
+
+def tally_lengths(
+    examples: Examples, records: Mapping[int, Record], source: SourceJob
+) -> LengthTally:
+    samples = _trainable(examples, records)
+    if not len(samples.lengths):
+        return LengthTally()
+    lengths, counts = np.unique(samples.lengths, return_counts=True)
+    before = np.bincount(samples.rows, samples.lengths)
+    nothing_lost = np.array([np.count_nonzero(before), 0, 0, 0, samples.lengths.sum()])
+    limits = {*_USUAL_LIMITS, *filter(None, [source.limit.max_length])}
+    return LengthTally(
+        Counter(dict(zip(lengths.tolist(), counts.tolist(), strict=True))),
+        {
+            limit: nothing_lost if limit >= lengths[-1] else _effect(samples, before, limit, source)
+            for limit in limits
+        },
+    )
+
+
+def _trainable(examples: Examples, records: Mapping[int, Record]) -> _Samples:
+    tokens = examples.tokens
+    run_starts, run_ends = _trained_runs(tokens)
+    starts = tokens.offsets[:-1]
+    first = np.append(run_starts, len(tokens.ids))[np.searchsorted(run_starts, starts)] - starts
+    kept = first < tokens.lengths
+    rows = examples.rows[kept]
+    is_text = np.array([type(records[row]) is Text for row in rows.tolist()], np.bool_)
+    return _Samples(starts[kept], tokens.lengths[kept], rows, is_text, first[kept], run_ends)
+
+
+def _trained_runs(tokens: Tokens) -> tuple[Numbers, Numbers]:
+    changes = np.flatnonzero(tokens.trained[1:] != tokens.trained[:-1]) + 1
+    bounds = np.union1d(changes, tokens.offsets)
+    is_trained = tokens.trained[bounds[:-1]]
+    return bounds[:-1][is_trained], bounds[1:][is_trained]
+
+
+def _effect(samples: _Samples, before: Numbers, limit: int, source: SourceJob) -> Numbers:
+    def left_of_rows(way: str | None) -> Numbers:
+        left = _left_of_long(samples, limit, way, source.labelling.train_on)
+        return np.bincount(samples.rows, np.where(samples.lengths > limit, left, samples.lengths))
+
+    after = left_of_rows(source.limit.overflow)
+    is_dropped = (before > 0) & (after == 0)
+    return np.array(
+        [
+            np.count_nonzero((before > 0) & (after == before)),
+            np.count_nonzero((after > 0) & (after < before)),
+            np.count_nonzero(is_dropped),
+            np.count_nonzero(is_dropped & (left_of_rows("turns") > 0)),
+            int(after.sum()),
+        ]
+    )
+
+
+def _left_of_long(samples: _Samples, limit: int, way: str | None, train_on: str) -> Numbers:
+    """The tokens that each sample would keep if it were over the limit."""
+    if way is None:
+        return samples.lengths * samples.is_text
+    if way in ("split", "wrap"):
+        return samples.lengths - (way == "split") * (samples.first_trained // limit * limit)
+    if way == "cut":
+        return limit * (samples.first_trained < limit)
+    if way != "turns" or train_on == "last":
+        return np.zeros_like(samples.lengths)
+    if train_on == "all":
+        # The labels do not show where turns end.
+        return limit * ~samples.is_text
+    # A forecast: the shorter chat is not rendered, so its closing may be a few tokens longer.
+    last = np.searchsorted(samples.run_ends, samples.starts + limit, side="right")
+    return np.maximum(np.append(0, samples.run_ends)[last] - samples.starts, 0)
+
+
+def lengths_report(tally: LengthTally) -> Lengths:
+    lengths, counts = np.array(sorted(tally.samples_by_length.items())).T
+    reached, total = np.cumsum(counts), int(counts.sum())
+    steps = np.arange((int(lengths[-1]).bit_length()) * _BINS_PER_DOUBLING + 1)
+    tops = np.unique(np.append(0, np.rint(2 ** (steps / _BINS_PER_DOUBLING)).astype(np.int64)))
+    bins = np.searchsorted(tops, lengths)
+    in_bin = np.bincount(bins, counts)
+    return Lengths(
+        samples=total,
+        tokens=int((lengths * counts).sum()),
+        shortest=int(lengths[0]),
+        longest=int(lengths[-1]),
+        percentiles={
+            f"p{p}": int(lengths[np.searchsorted(reached * 100, total * p)]) for p in _PERCENTILES
+        },
+        histogram=[
+            LengthBin(first=int(tops[at - 1]) + 1, last=int(tops[at]), samples=int(in_bin[at]))
+            for at in range(bins[0], bins[-1] + 1)
+        ],
+    )
+
+
+def limit_effects(tally: LengthTally, max_length: int | None) -> list[LimitEffect]:
+    """Up to the first usual limit that every sample fits, and the build's own."""
+    longest = max(tally.samples_by_length)
+    return [
+        LimitEffect(max_length=limit, **dict(zip(_EFFECTS, figures.tolist(), strict=True)))
+        for limit, figures in sorted(tally.effects.items())
+        if limit < 2 * longest or limit in (max_length, _USUAL_LIMITS[0])
+    ]

@@ -1,0 +1,45 @@
+"""Wording that the terminal and the page share."""
+
+from pathlib import PurePath
+
+from tokenmill._report import Lengths, Report
+from tokenmill._wording import counted, percent
+
+
+def sample_notice(rows: int, of_what: str = "each source") -> str:
+    return (
+        f"This is a sample: at most the first {counted(rows, 'row')} of {of_what}. "
+        "Every figure is of those alone."
+    )
+
+
+def short_model_name(name: str) -> str:
+    path = PurePath(name)
+    return path.name if path.is_absolute() else name
+
+
+def length_figures(lengths: Lengths) -> list[tuple[str, str]]:
+    named = {"shortest": lengths.shortest, **lengths.percentiles, "longest": lengths.longest}
+    return [("median" if name == "p50" else name, f"{value:,}") for name, value in named.items()]
+
+
+def limit_table(report: Report) -> tuple[list[str], list[list[str]]]:
+    """The header, and a row for each of `report.limits`."""
+    header = ["--max-length", "kept whole", "shortened", "dropped", "tokens kept"]
+    offers_turns = any(effect.rows_saved_by_turns for effect in report.limits)
+    rows = [
+        [
+            *(f"{n:,}" for n in (e.max_length, e.rows_whole, e.rows_shortened, e.rows_dropped)),
+            percent(e.tokens, report.lengths.tokens),
+            *[f"{e.rows_saved_by_turns:,}"] * offers_turns,
+        ]
+        for e in report.limits
+    ]
+    return header + ["turns saves"] * offers_turns, rows
+
+
+def limit_note(report: Report) -> str:
+    note = "Rows of the data, under the --overflow in use."
+    if any(effect.rows_saved_by_turns for effect in report.limits):
+        note += " The last column is about how many of the dropped --overflow turns would keep."
+    return note

@@ -1,0 +1,124 @@
+"""HTML with no script and nothing to fetch. Whatever came from a user is only text in it."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+from importlib.resources import files
+
+from tokenmill._passage import Passage, Stretch
+from tokenmill._report import ReportWarning
+from tokenmill._views.terminal import harmless
+from tokenmill._wording import counted, percent
+
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+
+
+class Html(str):
+    """Markup of our own. Any other string is escaped where it is put into a tag."""
+
+    __slots__ = ()
+
+
+def tag(name: str, classes: str, *children: str, **attributes: str) -> Html:
+    given = {"class": classes, **attributes} if classes else attributes
+    opening = "".join(f' {key}="{_text(value)}"' for key, value in given.items())
+    return Html(f"<{name}{opening}>{joined(children)}</{name}>")
+
+
+def joined(parts: Iterable[str]) -> Html:
+    return Html("".join(part if isinstance(part, Html) else _text(part) for part in parts))
+
+
+def _text(text: str) -> str:
+    return escape("\t".join(map(harmless, text.split("\t"))))
+
+
+def page(title: str, body: Html) -> str:
+    return (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        '<meta name="color-scheme" content="light dark"><link rel="icon" href="data:,">\n'
+        f"{tag('title', '', title)}</head>\n"
+        f'<body class="tokenmill whole-page">{_style()}\n{tag("main", "", body)}</body></html>\n'
+    )
+
+
+def fragment(body: Html) -> str:
+    # The last two classes keep a notebook from taking dollar signs in the data for formulas.
+    return tag("div", "tokenmill in-notebook tex2jax_ignore mathjax_ignore", _style(), body)
+
+
+def _style() -> Html:
+    return Html(f"<style>\n{(files(__package__) / 'report.css').read_text('utf-8')}</style>")
+
+
+def section(heading: str, note: str, *children: str) -> Html:
+    lead = [tag("h2", "", heading), *([tag("p", "note", note)] if note else [])]
+    return tag("section", "", *lead, *children, id=heading.lower().replace(" ", "-"))
+
+
+def figure_cards(figures: Iterable[tuple[str, str, str]]) -> Html:
+    cards = (
+        tag("div", "", tag("dt", "", label), tag("dd", "value", value), tag("dd", "note", note))
+        for label, value, note in figures
+    )
+    return tag("dl", "figures", *cards)
+
+
+def table(header: Sequence[str], rows: Iterable[Html]) -> Html:
+    head = tag("thead", "", tag("tr", "", *(tag("th", "", cell, scope="col") for cell in header)))
+    return tag("div", "scrolls", tag("table", "", head, tag("tbody", "", *rows)))
+
+
+def table_row(cells: Iterable[str], classes: str = "") -> Html:
+    return tag("tr", classes, *(tag("td", "", cell) for cell in cells))
+
+
+def warnings_section(warnings: Sequence[ReportWarning]) -> Html:
+    items = (
+        tag(
+            "li",
+            "",
+            tag("code", "", warning.code),
+            tag("p", "", warning.message),
+            tag("p", "note", f"First: {', '.join(warning.first)}") if warning.first else "",
+        )
+        for warning in warnings
+    )
+    return section("Warnings", "", tag("ul", "warnings", *items)) if warnings else Html()
+
+
+def key_to_marks() -> Html:
+    return tag(
+        "p",
+        "note key",
+        tag("mark", "", "Underlined text"),
+        " is trained. ",
+        tag("span", "special", "Boxed text"),
+        " is a special token.",
+    )
+
+
+def passage_size(passage: Passage) -> str:
+    share = percent(passage.trained_tokens, passage.tokens)
+    return f"{counted(passage.tokens, 'token')}, {passage.trained_tokens:,} trained ({share})"
+
+
+def passage_text(passage: Passage) -> Html:
+    # A line break straight after <pre> would be swallowed.
+    return tag("pre", "passage", Html("\n"), *map(_stretch, passage.stretches))
+
+
+def passage_figure(passage: Passage) -> Html:
+    caption = tag("b", "", passage.place), tag("span", "note", passage_size(passage))
+    return tag("figure", "", tag("figcaption", "", *caption), passage_text(passage))
+
+
+def _stretch(stretch: Stretch) -> str:
+    text = stretch.text
+    if stretch.kind != "text":
+        text = tag("span", stretch.kind, text)
+    elif stretch.trained:
+        # A trained line break must be seen to be trained. The sign is not copied with the text.
+        text = Html('<span class="break"></span>\n'.join(map(_text, text.split("\n"))))
+    return tag("mark", "", text) if stretch.trained else text
