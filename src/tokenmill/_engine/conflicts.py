@@ -72,11 +72,22 @@ def _check_mix(recipe: Recipe) -> None:
 def _check_trainer(recipe: Recipe) -> None:
     name, trainer = recipe.trainer, TRAINERS[recipe.trainer]
     if recipe.pack and trainer.packed_columns is None:
+        able = ", ".join(other for other in TRAINERS if TRAINERS[other].packed_columns)
         raise UsageError(
             f"{name} packs for itself, and would let our packed samples see each other",
-            "Leave out --pack.",
+            f"Leave out --pack, or choose a trainer that reads packed rows: {able}.",
         )
     if recipe.format not in trainer.formats:
         raise UsageError(f"{name} cannot read --format {recipe.format}", "Leave out --format.")
     if recipe.pad and recipe.pad not in trainer.pad_sides:
-        raise UsageError(f"{name} would take --pad {recipe.pad} for text", "Leave out --pad.")
+        others = "".join(f", or use --pad {side}" for side in trainer.pad_sides)
+        raise UsageError(
+            f"{name} reads no attention mask, so it would take --pad {recipe.pad} for text",
+            f"Leave out --pad{others}.",
+        )
+    length, multiple = recipe.max_length or 0, trainer.packed_length_multiple
+    if recipe.pack and length % multiple:
+        raise UsageError(
+            f"{name} cannot train on packed rows whose length is not a multiple of {multiple}",
+            f"Use --max-length {max(multiple, length - length % multiple)}.",
+        )

@@ -1,9 +1,15 @@
 from tokenmill._writers.batch import Batch
-from tokenmill._writers.trainers.trainer import USUAL_COLUMNS, Output, Trainer
+from tokenmill._writers.trainers.trainer import USUAL_COLUMNS, Output, Trainer, yaml_path
 
 
 def _settings(output: Output) -> list[str]:
-    return [f"tokenized_path: {output.folder}", *(["neat_packing: true"] if output.packed else [])]
+    # It refuses to start without the datasets' names, and then never looks them up.
+    return [
+        f"tokenized_path: {yaml_path(output.folder)}",
+        "dataset: unused",
+        *(["eval_dataset: unused"] if output.has_validation else []),
+        *(["neat_packing: true"] if output.packed else []),
+    ]
 
 
 LLAMAFACTORY = Trainer(
@@ -15,5 +21,6 @@ LLAMAFACTORY = Trainer(
         "position_ids": Batch.position_ids,
     },
     pads_packed_rows=True,
+    packed_length_multiple=8,
     formats=("arrow",),
 )

@@ -5,13 +5,14 @@ from tokenmill._writers.trainers.trainer import Output, Trainer
 
 
 def _settings(output: Output) -> list[str]:
-    flags = {"train": "--train-data-path", "validation": "--valid-data-path"}
-    if "validation" not in output.weights:
-        flags["train"] = "--data-path"
-    return [
-        " ".join([flags[split], *(f"{w:.6g} {shlex.quote(path)}" for path, w in weights.items())])
+    blends = {
+        split: " ".join(f"{weight:.6g} {shlex.quote(path)}" for path, weight in weights.items())
         for split, weights in output.weights.items()
-    ]
+    }
+    # --data-path needs --split, and the paths for each split forbid it.
+    if not output.has_validation:
+        return [f"--data-path {blends['train']}", "--split 100,0,0"]
+    return [f"--train-data-path {blends['train']}", f"--valid-data-path {blends['validation']}"]
 
 
 MEGATRON = Trainer(

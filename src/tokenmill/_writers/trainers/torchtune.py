@@ -3,8 +3,15 @@ from tokenmill._writers.trainers.trainer import Columns, Output, Trainer
 
 
 def _settings(output: Output) -> list[str]:
-    collate = "padded_collate_packed" if output.packed else "padded_collate_sft"
-    return [f"dataset = {output.load_call()}", f"collate_fn=torchtune.data.{collate}"]
+    # Its collator of packed rows stacks tensors. The other one takes lists.
+    rows = f"{output.load_call()}['train']" + (".with_format('torch')" if output.packed else "")
+    return [
+        "# In rows.py:",
+        "import datasets",
+        f"def load(tokenizer, packed): return {rows}",
+        "# In the config:",
+        f"dataset: {{_component_: rows.load, packed: {str(output.packed).lower()}}}",
+    ]
 
 
 _COLUMNS: Columns = {"tokens": Batch.input_ids, "labels": Batch.labels}

@@ -3,14 +3,14 @@ from tokenmill._writers.trainers.trainer import USUAL_COLUMNS, Output, Trainer
 
 
 def _settings(output: Output) -> list[str]:
-    lines = [f"train_dataset={output.load_call()}"]
-    if output.packed:
-        return [
-            *lines,
-            "data_collator=tokenmill.torch.Collator()",
-            "model.config.use_cache = False",
-        ]
-    return [*lines, "data_collator=DataCollatorForSeq2Seq(tokenizer)"]
+    # Its own collators need a pad token, which many models lack, and give packed rows a mask.
+    return [
+        "import datasets, tokenmill.torch, transformers",
+        f"data = {output.load_call()}",
+        f"tokenizer = {output.tokenizer_call()}",
+        f"trainer = transformers.Trainer(model, args, {output.dataset_arguments()}, "
+        "processing_class=tokenizer, data_collator=tokenmill.torch.Collator())",
+    ]
 
 
 TRANSFORMERS = Trainer(

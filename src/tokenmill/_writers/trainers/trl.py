@@ -4,10 +4,15 @@ from tokenmill._writers.trainers.trainer import USUAL_COLUMNS, Columns, Output, 
 
 def _settings(output: Output) -> list[str]:
     # By default it cuts rows at 1024 tokens, and its own packing would erase our boundaries.
+    # Recurrent and convolutional layers keep samples apart only in a batch of one flat row.
     packed = ", padding_free=True" if output.packed else ""
     return [
-        f"train_dataset={output.load_call()}",
-        f"SFTConfig(packing=False, max_length=None{packed})",
+        "import datasets, transformers, trl",
+        f"data = {output.load_call()}",
+        f"tokenizer = {output.tokenizer_call()}",
+        f"args = trl.SFTConfig(packing=False, max_length=None{packed})",
+        f"trainer = trl.SFTTrainer(model, args, {output.dataset_arguments()}, "
+        "processing_class=tokenizer)",
     ]
 
 
