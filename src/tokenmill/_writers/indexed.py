@@ -11,6 +11,8 @@ from tokenmill._writers.batch import Column
 
 _MAGIC, _VERSION = b"MMIDIDX\0\0", 1
 _TYPE_CODES = {"<u2": 8, "<i4": 4}
+# The magic, version, type code, number of sequences, and number of documents plus one.
+_HEADER = struct.Struct("<9sQBQQ")
 
 
 def write_indexed(path: Path, batches: Iterator[Column], vocabulary_size: int) -> None:
@@ -23,10 +25,18 @@ def write_indexed(path: Path, batches: Iterator[Column], vocabulary_size: int) -
             all_lengths.append(np.diff(offsets))
     lengths = np.concatenate(all_lengths)
     with path.with_suffix(".idx").open("wb") as file:
-        file.write(_MAGIC)
-        file.write(
-            struct.pack("<QBQQ", _VERSION, _TYPE_CODES[dtype], len(lengths), len(lengths) + 1)
-        )
+        count = len(lengths)
+        file.write(_HEADER.pack(_MAGIC, _VERSION, _TYPE_CODES[dtype], count, count + 1))
         file.write(lengths.astype("<i4").data)
         file.write((offsets_of(lengths)[:-1] * np.dtype(dtype).itemsize).astype("<i8").data)
-        file.write(np.arange(len(lengths) + 1, dtype="<i8").data)
+        file.write(np.arange(count + 1, dtype="<i8").data)
+
+
+def read_indexed(path: Path) -> Column:
+    """Every sample of a .bin file that we wrote. The tokens are mapped, not read."""
+    with path.with_suffix(".idx").open("rb") as file:
+        _, _, code, count, _ = _HEADER.unpack(file.read(_HEADER.size))
+        lengths = np.frombuffer(file.read(4 * count), "<i4", count)
+    dtype = {code: dtype for dtype, code in _TYPE_CODES.items()}[code]
+    offsets = offsets_of(lengths)
+    return Column(np.memmap(path, dtype, "r", shape=offsets[-1]), offsets)

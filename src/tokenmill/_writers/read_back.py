@@ -1,0 +1,147 @@
+"""Any row of a finished output, by its number, whatever the trainer and format."""
+
+import os
+import re
+import struct
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tokenmill._errors import TokenmillError, suggest
+from tokenmill._tokens import Numbers, offsets_of
+from tokenmill._writers.indexed import read_indexed
+
+Row = dict[str, NDArray[np.integer]]
+
+
+class _Shard(NamedTuple):
+    rows: int
+    read: Callable[[int], Row]
+
+
+class SplitRows:
+    """One split's rows, in the columns that were written. It holds places in memory, not tokens."""
+
+    def __init__(self, folder: str | os.PathLike[str], split: str) -> None:
+        self._place = (Path(folder).absolute(), split)
+        self._shards = [_open(path) for path in _shard_paths(folder, split)]
+        self._offsets = offsets_of([shard.rows for shard in self._shards])
+
+    def __len__(self) -> int:
+        return int(self._offsets[-1])
+
+    def __getitem__(self, number: int) -> Row:
+        if not -len(self) <= number < len(self):
+            raise IndexError(f"there is no row {number}: the split has {len(self):,}")
+        shard, row = _locate(self._offsets, int(number) % len(self))
+        return self._shards[shard].read(row)
+
+    def __reduce__(self) -> tuple[type["SplitRows"], tuple[Path, str]]:
+        # Another process opens the files again, and is not sent a copy of their contents.
+        return SplitRows, self._place
+
+
+def _shard_paths(folder: str | os.PathLike[str], split: str) -> list[Path]:
+    root = Path(folder).absolute()
+    if not (root / "report.json").is_file():
+        raise TokenmillError(
+            f"{folder} is not a tokenmill output",
+            "Name the local folder that a build wrote: the one that holds report.json.",
+        )
+    splits = [name for name in ("train", "validation") if (root / name).is_dir()]
+    if split not in splits:
+        raise TokenmillError(f'{folder} has no split "{split}"', suggest(split, splits))
+    # `datasets` leaves its cache files beside the shards, so the whole name must match.
+    shard_name = re.compile(r"data-(\d+)-of-(\d+)\.(?:arrow|parquet|jsonl)|(\d+)-.*\.bin")
+    found = [
+        match for path in (root / split).iterdir() if (match := shard_name.fullmatch(path.name))
+    ]
+    if not found or any(match[2] and int(match[2]) != len(found) for match in found):
+        raise TokenmillError(
+            f"{Path(folder, split)} lacks some of its shards", "Copy or build the output again."
+        )
+    return [root / split / m[0] for m in sorted(found, key=lambda m: int(m[1] or m[3]))]
+
+
+def _open(path: Path) -> _Shard:
+    try:
+        return _OPENERS[path.suffix](path)
+    except (OSError, ValueError, KeyError, struct.error) as error:
+        raise TokenmillError(
+            f"{path} cannot be read: {error}", "Copy or build the output again."
+        ) from error
+
+
+def _locate(offsets: Numbers, number: int) -> tuple[int, int]:
+    """The part that holds this row, and the row's number there."""
+    part = int(np.searchsorted(offsets, number, side="right")) - 1
+    return part, number - int(offsets[part])
+
+
+def _mapped(path: Path) -> pa.Buffer:
+    # The mapping outlives the file, so a thousand shards need no descriptors.
+    with pa.memory_map(str(path)) as file:
+        return file.read_buffer()
+
+
+def _in_parts(sizes: list[int], part: Callable[[int], pa.RecordBatch | pa.Table]) -> _Shard:
+    offsets = offsets_of(sizes)
+
+    def read(number: int) -> Row:
+        at, row = _locate(offsets, number)
+        table = part(at)
+        return {name: table[name][row].values.to_numpy() for name in table.column_names}
+
+    return _Shard(sum(sizes), read)
+
+
+def _open_arrow(path: Path) -> _Shard:
+    batches = list(pa.ipc.open_stream(_mapped(path)))
+    return _in_parts(list(map(len, batches)), batches.__getitem__)
+
+
+def _open_parquet(path: Path) -> _Shard:
+    from pyarrow import parquet
+
+    file = parquet.ParquetFile(_mapped(path), pre_buffer=False)
+    sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+    return _in_parts(sizes, lambda group: _row_group(file, group))
+
+
+@lru_cache(maxsize=8)
+def _row_group(file: "pa.parquet.ParquetFile", group: int) -> pa.Table:
+    # Arrow's threads do not survive the fork that starts a data loader's worker.
+    return file.read_row_group(group, use_threads=False)
+
+
+def _open_jsonl(path: Path) -> _Shard:
+    with path.open("rb") as file:
+        offsets = offsets_of(list(map(len, file)))
+    text = memoryview(_mapped(path)).cast("B")
+    if bytes(text[-1:]) != b"\n":
+        raise ValueError("its last line is cut short")
+
+    def read(number: int) -> Row:
+        columns = msgspec.json.decode(text[offsets[number] : offsets[number + 1]])
+        return {name: np.array(values, np.int32) for name, values in columns.items()}
+
+    return _Shard(len(offsets) - 1, read)
+
+
+def _open_indexed(path: Path) -> _Shard:
+    ids, offsets = read_indexed(path)
+    return _Shard(len(offsets) - 1, lambda n: {"input_ids": ids[offsets[n] : offsets[n + 1]]})
+
+
+_OPENERS = {
+    ".arrow": _open_arrow,
+    ".parquet": _open_parquet,
+    ".jsonl": _open_jsonl,
+    ".bin": _open_indexed,
+}

@@ -1,0 +1,147 @@
+"""A dataset and a collator, for your own training loop or transformers' `Trainer`.
+
+loader = DataLoader(Dataset("out"), batch_size=8, shuffle=True, collate_fn=Collator())
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tokenmill._errors import TokenmillError, UsageError
+from tokenmill._tokens import IGNORE, Numbers, ranges
+from tokenmill._writers.read_back import SplitRows
+
+try:
+    import torch
+except ModuleNotFoundError as error:
+    if error.name != "torch":
+        raise
+    raise ModuleNotFoundError(
+        "tokenmill.torch needs PyTorch. Install it: pip install 'tokenmill[torch]'", name="torch"
+    ) from error
+
+__all__ = ["Collator", "Dataset"]
+
+
+class Dataset(torch.utils.data.Dataset):  # type: ignore[misc]
+    """One split of an output folder, built for any trainer and in any format.
+
+    A row has `input_ids` and `labels`, and `position_ids` if it is packed, as int64 tensors.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str], split: str = "train") -> None:
+        self._rows = SplitRows(folder, split)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, number: int) -> dict[str, torch.Tensor]:
+        # Under these names, since `Trainer` drops any key that the model does not take.
+        columns = _row_of(self._rows[number])._asdict()
+        return {name: torch.tensor(v) for name, v in columns.items() if v is not None}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Collator:
+    """Makes a batch for `model(**batch)` from rows of any output, as lists, arrays or tensors.
+
+    Every batch has `input_ids`, unshifted `labels`, and `position_ids` that start from 0 in each
+    sample, all padded on the right. Unpacked rows also get an `attention_mask`. Packed rows get
+    none, since it would let samples see each other. They get what variable-length attention takes:
+    `cu_seq_lens_q` and `_k`, `max_length_q` and `_k`, and `seq_idx`, with `use_cache=False`.
+    """
+
+    # Padding is neither trained nor seen by any sample, so any id will do.
+    pad_id: int = 0
+    pad_to_multiple_of: int = 1
+    # Join the batch into one packed row, which needs no padding.
+    flatten: bool = False
+
+    def __post_init__(self) -> None:
+        for name, least in {"pad_id": 0, "pad_to_multiple_of": 1}.items():
+            value = getattr(self, name)
+            if not isinstance(value, int | np.integer) or value < least:
+                raise UsageError(
+                    f"{name} cannot be {value!r}",
+                    f"Give a whole number from {least} up, or leave it out.",
+                )
+
+    def __call__(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        if not rows:
+            raise TokenmillError("the batch has no rows", "Give the collator at least one.")
+        parts = list(map(_row_of, rows))
+        if self.flatten:
+            columns = zip(*((p.input_ids, p.labels, p.positions()) for p in parts), strict=True)
+            parts = [_Row(*map(np.concatenate, columns))]
+
+        lengths = np.array([len(part.input_ids) for part in parts])
+        width = int(lengths.max() + -lengths.max() % self.pad_to_multiple_of)
+        # A row's padding counts from 0 too, so that it is one more sequence and not many.
+        positions = np.arange(width) - lengths[:, None]
+        is_token = positions < 0
+        ids, labels = np.full_like(positions, self.pad_id), np.full_like(positions, IGNORE)
+        ids[is_token] = np.concatenate([part.input_ids for part in parts])
+        labels[is_token] = np.concatenate([part.labels for part in parts])
+        positions[is_token] = np.concatenate([part.positions() for part in parts])
+        # A sample's first token would be predicted from its neighbour's last.
+        labels[positions == 0] = IGNORE
+
+        arrays = {"input_ids": ids, "labels": labels, "position_ids": positions}
+        batch = {name: torch.from_numpy(values) for name, values in arrays.items()}
+        if any(part.position_ids is not None for part in parts):
+            return batch | _boundaries(positions)
+        return batch | {"attention_mask": torch.from_numpy(is_token.astype(np.int64))}
+
+
+class _Row(NamedTuple):
+    input_ids: Numbers
+    labels: Numbers
+    # None unless the row is packed.
+    position_ids: Numbers | None
+
+    def positions(self) -> Numbers:
+        return np.arange(len(self.input_ids)) if self.position_ids is None else self.position_ids
+
+
+def _row_of(columns: Mapping[str, Any]) -> _Row:
+    """From any trainer's columns, without the padding that a mask marks."""
+
+    def column(*names: str) -> Numbers | None:
+        return next((np.asarray(columns[n], np.int64) for n in names if n in columns), None)
+
+    ids = column("input_ids", "tokens")
+    if ids is None:
+        raise TokenmillError(
+            f"a row has no input_ids, only: {', '.join(columns)}",
+            "Give the collator rows that tokenmill built.",
+        )
+    labels, mask = column("labels"), column("attention_mask")
+    positions, lengths = column("position_ids", "input_pos"), column("seq_lengths")
+    if positions is None and lengths is not None:
+        positions = ranges(np.zeros_like(lengths), lengths)
+    kept = slice(None) if mask is None else mask != 0
+    return _Row(
+        ids[kept],
+        (ids if labels is None else labels)[kept],
+        None if positions is None else positions[kept],
+    )
+
+
+def _boundaries(positions: Numbers) -> dict[str, Any]:
+    """Where each sequence lies in the batch's rows, taken end to end."""
+    is_start = positions.ravel() == 0
+    offsets = np.append(np.flatnonzero(is_start), positions.size).astype(np.int32)
+    longest = int(np.diff(offsets).max())
+    numbers = np.cumsum(is_start, dtype=np.int32).reshape(positions.shape) - 1
+    return {
+        "cu_seq_lens_q": torch.from_numpy(offsets),
+        "cu_seq_lens_k": torch.from_numpy(offsets),
+        "max_length_q": longest,
+        "max_length_k": longest,
+        "seq_idx": torch.from_numpy(numbers),
+        # With a cache, which is their default, transformers' models ignore restarting positions.
+        "use_cache": False,
+    }
