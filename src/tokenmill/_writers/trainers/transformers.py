@@ -8,8 +8,8 @@ def _settings(output: Output) -> list[str]:
         "import datasets, tokenmill.torch, transformers",
         f"data = {output.load_call()}",
         f"tokenizer = {output.tokenizer_call()}",
-        f"trainer = transformers.Trainer(model, args, {output.dataset_arguments()}, "
-        "processing_class=tokenizer, data_collator=tokenmill.torch.Collator())",
+        "trainer = transformers.Trainer(model, args, tokenmill.torch.Collator(),",
+        f"    processing_class=tokenizer, {output.dataset_arguments()})",
     ]
 
 

@@ -11,8 +11,8 @@ def _settings(output: Output) -> list[str]:
         f"data = {output.load_call()}",
         f"tokenizer = {output.tokenizer_call()}",
         f"args = trl.SFTConfig(packing=False, max_length=None{packed})",
-        f"trainer = trl.SFTTrainer(model, args, {output.dataset_arguments()}, "
-        "processing_class=tokenizer)",
+        "trainer = trl.SFTTrainer(model, args, processing_class=tokenizer,",
+        f"    {output.dataset_arguments()})",
     ]
 
 
