@@ -12,10 +12,10 @@ from tokenmill._concerns import Concern
 from tokenmill._errors import RowError
 from tokenmill._labelling import Labelling
 from tokenmill._templates.columns import Columns
-from tokenmill._templates.dialect import find_dialect
 from tokenmill._templates.grammar import find_grammar
 from tokenmill._templates.markers import Markers
 from tokenmill._templates.pages import Library, Pages
+from tokenmill._templates.probing import find_dialect
 from tokenmill._templates.samples import Sample, choose_samples
 from tokenmill._templates.shape import Shape, take_apart
 from tokenmill._templates.skeleton import Skeleton

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tokenmill._chat import Message
-from tokenmill._templates.dialect import ANSWER, CALL, QUESTION, RESULT, Dialect, probe
+from tokenmill._templates.dialect import Dialect
 from tokenmill._templates.markers import Markers
+from tokenmill._templates.probing import ANSWER, CALL, QUESTION, RESULT, probe
 from tokenmill._templates.source import Source
 
 _NEXT_QUESTION = Message("user", "Zq8")

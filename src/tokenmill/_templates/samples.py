@@ -31,6 +31,12 @@ _PROMPT_NOT_FOLLOWED = Concern(
     "a --template-arg that turns the prefill off may.",
     "answer",
 )
+_PROMPT_REWRITTEN = Concern(
+    "prompt_not_followed",
+    "the template writes the turns before an answer differently once that answer follows, so it "
+    "is trained after another prompt than at inference. --history split cannot help.",
+    "answer",
+)
 _LEFT_OUT = {
     "tools": "tool definitions",
     "system": "system messages",
@@ -127,6 +133,8 @@ def _share_out(
             sample.missing_stop = turn.missing_stop
             if not answer.turn.follows_prompt:
                 concerns.append(_PROMPT_NOT_FOLLOWED)
+            elif not answer.has_prompts_history:
+                concerns.append(_PROMPT_REWRITTEN)
             if concern is _HISTORY_LOSES_TEXT or (concern and answer.turn.follows_prompt):
                 concerns.append(concern)
         if sample.turns:

@@ -10,8 +10,7 @@ from jinja2 import Template, TemplateSyntaxError
 
 from tokenmill._errors import RowError, TokenmillError
 from tokenmill._templates.sandbox import PLAIN
-from tokenmill._templates.tracing.budget import Budget
-from tokenmill._templates.tracing.graph import SLOT, Graph, Untraceable
+from tokenmill._templates.tracing.graph import SLOT, Untraceable
 from tokenmill._templates.tracing.sandbox import compile_traced, render_traced
 from tokenmill._templates.tracing.trace import Trace, holds_data
 
@@ -53,15 +52,6 @@ class Source:
     def trace(self, trace: Trace, variables: Variables) -> str:
         with _refusals():
             return render_traced(self._traced, trace, self._defaults | variables)
-
-    def try_render(self, messages: list[Variables], prompt: bool = False, **more: Any) -> str:
-        """A probe's text, or nothing if the template refuses it."""
-        trace = Trace(Graph(), {})
-        trace.budget = Budget(len(messages), len(self.text))
-        try:
-            return self.trace(trace, {"messages": messages, "add_generation_prompt": prompt} | more)
-        except RowError:
-            return ""
 
 
 def untraceable(why: str) -> RowError:

@@ -53,6 +53,7 @@ class Answer:
         self._body_end, self._closing = self._own_closing(start)
         self._text = self.page.text[start.start : self._body_end] + self._closing
         self.turn = self._finish(self.page, start, start.start + len(self._text))
+        self.has_prompts_history = self._has_prompts_history()
 
     def find(self, page: Page) -> Turn | None:
         """This answer on a page where more may follow it, if it can be found for certain."""
@@ -69,6 +70,16 @@ class Answer:
         return RowError(
             f"the answer in message {self.number + 1} cannot be found for certain in what the "
             "chat template renders"
+        )
+
+    def _has_prompts_history(self) -> bool:
+        """Whether earlier turns stay as the prompt had them, once this answer follows."""
+        prompt, page = self._prompt, self.page
+        if prompt is None or page.text.startswith(prompt.text):
+            return True
+        asked = prompt.text[: prompt.last_placed_before(len(prompt.text))[0]]
+        return self._pages.trace.equal(
+            asked, page.text[: page.last_placed_before(self.turn.start)[0]]
         )
 
     def _render_prompt(self) -> Page | None:

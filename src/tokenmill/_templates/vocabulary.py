@@ -8,7 +8,7 @@ from tokenmill._errors import TokenmillError
 from tokenmill._model import Model
 from tokenmill._templates.choice import built_in_names
 from tokenmill._templates.compiled import CompiledTemplate
-from tokenmill._templates.dialect import ANSWER, QUESTION, probe
+from tokenmill._templates.probing import ANSWER, QUESTION, probe
 
 # [INST] and <think> are ordinary text to many models, but these forms are meant as tokens.
 _MEANT_AS_TOKEN = re.compile(r"<[|｜_][^<>\s]+>|<[^<>\s]+[|｜]>|<\w+_of_\w+>")

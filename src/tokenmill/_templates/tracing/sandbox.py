@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from jinja2 import Template, TemplateError, pass_context
 from jinja2.runtime import Context, LoopContext
@@ -14,7 +14,7 @@ from markupsafe import Markup
 from tokenmill._templates.sandbox import FILTERS, PLAIN, TESTS, DictMaker, make_sandbox
 from tokenmill._templates.tracing import operations, rewrite
 from tokenmill._templates.tracing.budget import runaway
-from tokenmill._templates.tracing.graph import Operation
+from tokenmill._templates.tracing.graph import Operation, Untraceable
 from tokenmill._templates.tracing.trace import DICT, TO_TEXT, Opaque, Trace, holds_data
 
 _TRACE: ContextVar[Trace] = ContextVar("trace")
@@ -44,9 +44,14 @@ _SELECTING_FILTERS = {"reject": 0, "rejectattr": 1, "select": 0, "selectattr": 1
 _TRUTH_TEST = "traced truth"
 
 
-class _Method(NamedTuple):
-    owner: Any
-    name: str
+class _Method:
+    """A method of data, looked up and not yet called."""
+
+    def __init__(self, owner: Any, name: str) -> None:
+        self._bound = owner, name
+
+    def __call__(self) -> None:
+        raise Untraceable("it calls a method of the data from outside the sandbox")
 
 
 def _is_data(value: Any) -> bool:
@@ -89,7 +94,7 @@ class _TracingSandbox(ImmutableSandboxedEnvironment):
         kwargs |= {trace.pin(key): self.getitem(unpacked, key) for key in unpacked}
         # Jinja hands its own variables to every call.
         named = {key: kwargs[key] for key in kwargs if key not in ("_loop_vars", "_block_vars")}
-        owner, name = callee if type(callee) is _Method else _bound_to(callee)
+        owner, name = _bound_to(callee)
         if isinstance(owner, str):
             trace.budget.allow_arguments((*args, *named.values()))
         if isinstance(owner, LoopContext) and name == "changed":
@@ -106,6 +111,8 @@ class _TracingSandbox(ImmutableSandboxedEnvironment):
 
 
 def _bound_to(callee: Any) -> tuple[Any, str]:
+    if type(callee) is _Method:
+        return callee._bound
     # The sandbox wraps `str.format`.
     method = getattr(callee, "__wrapped__", callee)
     return getattr(method, "__self__", None), getattr(method, "__name__", "")

@@ -1,0 +1,38 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+# The same examples on every run, and no deadline, since speed belongs in the benchmarks.
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="Fail every test that would skip.")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped, which --no-skips forbids: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture
+def built(tmp_path):
+    """Builds rows with the example model, unless another is given. Returns the report and folder."""
+    import tokenmill
+    from support.tiny import TINY_MODEL, write_jsonl
+
+    def build(rows=None, **settings):
+        number = len(list(tmp_path.glob("out*")))
+        data = write_jsonl(tmp_path / "data.jsonl", rows) if isinstance(rows, list) else rows
+        output = tmp_path / f"out{number}"
+        return tokenmill.build(data, output=output, **{"model": TINY_MODEL, **settings}), output
+
+    return build

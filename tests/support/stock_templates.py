@@ -1,0 +1,56 @@
+"""TRL's copies of real chat templates, each with a small tokenizer that has its markers."""
+
+import re
+from functools import cache
+
+from support.real_models import template_folder, template_text
+from support.tiny import TINY_MODEL
+from tokenmill._encoders import Encoders
+from tokenmill._examples.labeller import Labeller
+from tokenmill._labelling import Labelling
+from tokenmill._models import load_model
+from tokenmill._reading import Reading
+from tokenmill._schemas import detect, to_records
+
+ALL = sorted(file.stem for file in template_folder().glob("*.jinja"))
+STOCK = [name for name in ALL if not name.endswith("_training")]
+TWINNED = [name for name in STOCK if f"{name}_training" in ALL]
+
+_SPECIAL = re.compile(
+    r"<[|｜][^<>\s'\"]+>|<[^<>\s'\"]+\|>|<\w+_of_\w+>|\[/?(?:INST|TOOL_\w+|ARGS|THINK)\]|</assistant>"
+)
+# Phi-4-mini builds its role markers from pieces.
+_ALWAYS = {"<|user|>", "<|assistant|>", "<|system|>", "<|end|>"}
+
+
+@cache
+def tokenizer_for(name):
+    from transformers import PreTrainedTokenizerFast
+
+    text = template_text(name)
+    tokenizer = PreTrainedTokenizerFast(
+        tokenizer_file=str(TINY_MODEL / "tokenizer.json"),
+        bos_token="<s>",
+        eos_token="</s>",
+        chat_template=text,
+    )
+    tokenizer.add_tokens(sorted(set(_SPECIAL.findall(text)) | _ALWAYS), special_tokens=True)
+    tokenizer.add_tokens(["<think>", "</think>"])
+    return tokenizer
+
+
+@cache
+def _loaded(name):
+    model = load_model(tokenizer_for(name))
+    return model, Encoders(model)
+
+
+def labeller_for(name, **settings):
+    model, encoders = _loaded(name)
+    return Labeller(model, encoders, model.templates, Labelling(**settings))
+
+
+def records_of(rows):
+    converted = to_records(rows, detect(rows, Reading(schema="messages"), "test"))
+    assert not converted.invalid
+    return dict(enumerate(converted.records))
