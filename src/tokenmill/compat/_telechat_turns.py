@@ -1,0 +1,85 @@
+"""TeleChat's token layout: user id, question, bot id, answer, end id, for each turn of a row."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tokenmill._chat import Chat
+from tokenmill._encoders.bare import BareEncoder
+from tokenmill._errors import RowError
+from tokenmill._readers import Rows
+from tokenmill._schemas.columns import listed
+from tokenmill._schemas.shape import Row, Schema
+from tokenmill._schemas.telechat import TELECHAT
+from tokenmill._schemas.values import as_text, kind_of
+from tokenmill._tokens import Tokens, offsets_of
+
+USER, BOT, END = "<_user>", "<_bot>", "<_end>"
+_SCHEMA = Schema("telechat", {"input": "input", "output": "output"}, frozenset(), {}, "", "")
+
+
+@dataclass(frozen=True, slots=True)
+class TurnLayout:
+    # Those of the user, the bot and the end.
+    tokens: tuple[str, str, str]
+    ids: tuple[int, int, int]
+    # A sample of this many tokens, or more, is left out.
+    limit: int
+
+    def encode(self, encoder: BareEncoder, rows: Rows) -> tuple[Tokens, int]:
+        """The samples that are short enough, and how many there were in all."""
+        texts: list[str] = []
+        firsts = []
+        for line, value in zip(rows.lines, rows.values, strict=True):
+            firsts.append(len(texts))
+            try:
+                texts += self._texts(value)
+            except RowError as error:
+                rows.invalid.append((line, error.detail))
+        if rows.invalid or not texts:
+            return Tokens.join([]), 0
+        ids, offsets = encoder.encode(texts)
+        places = np.column_stack([offsets[:-1:2], offsets[1::2], offsets[2::2]]).ravel()
+        ids = np.insert(ids, places, np.tile(np.array(self.ids, np.uint32), len(texts) // 2))
+        bounds = np.array([*firsts, len(texts)])
+        lengths = np.diff(offsets[bounds] + 3 * bounds // 2)
+        samples = Tokens(ids, np.ones(len(ids), np.bool_), offsets_of(lengths))
+        return samples.take(np.flatnonzero(lengths < self.limit)), len(samples)
+
+    def _texts(self, row: object) -> list[str]:
+        """Questions and answers in turn."""
+        if not isinstance(row, dict):
+            raise RowError(f"the row is {kind_of(row)}", 'Write {"input": ..., "output": ...}.')
+        fields = {}
+        for name in _SCHEMA.columns:
+            if name not in row:
+                raise RowError(
+                    f'the row has no "{name}"; its columns are {listed(tuple(row))}',
+                    'Every row needs "input" and "output".',
+                )
+            fields[name] = self._with_usual_markers(as_text(row[name], f'"{name}"'))
+        # The stage refuses an empty answer, which this tool keeps. It drops the marker again.
+        fields["output"] = BOT + fields["output"].removeprefix(BOT)
+        chat = TELECHAT.convert(Row(fields, _SCHEMA))
+        assert isinstance(chat, Chat)
+        if chat.messages[0].role == "system":
+            raise RowError(
+                "this format has no place for <_system>",
+                "Move its text into the question, or use tokenmill build.",
+            )
+        end = self.tokens[2] if _is_marker(self.tokens[2]) else END
+        texts = [str(message.content).removesuffix(end) for message in chat.messages]
+        if any(end in text for text in texts):
+            raise RowError(f"{end} stands in the middle of a turn", "Take it out.")
+        return texts
+
+    def _with_usual_markers(self, text: str) -> str:
+        for given, usual in zip(self.tokens, (USER, BOT), strict=False):
+            if given != usual and _is_marker(given):
+                text = text.replace(given, usual)
+        return text
+
+
+def _is_marker(token: str) -> bool:
+    """An ordinary word may serve as a role's token, but in the data it is still a word."""
+    return len(token) > 2 and token.startswith(("<", "["))
