@@ -1,0 +1,71 @@
+"""RAFT's token layout: the tokenizer's chat template, or Llama 2's for a small vocabulary."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tokenmill._chat import Chat
+from tokenmill._encoders import Encoders
+from tokenmill._encoders.bare import CHARACTERS_PER_VOCABULARY_ENTRY
+from tokenmill._errors import RowError, TokenmillError
+from tokenmill._examples.checking import first_difference
+from tokenmill._examples.labeller import Labeller, Route
+from tokenmill._labelling import Labelling
+from tokenmill._models import load_model
+from tokenmill._templates import choose_templates
+from tokenmill._tokens import Tokens
+from tokenmill.compat._loaded_tokenizer import PerTokenizer
+
+_LLAMA3_VOCABULARY = 128_000
+_CHECKED_ONE_IN = 500
+
+
+class DialogLabeller:
+    def __init__(self, tokenizer: Any) -> None:
+        model = load_model(tokenizer)
+        is_small = tokenizer.vocab_size < _LLAMA3_VOCABULARY
+        templates = choose_templates(model, "llama2" if is_small else None)
+        if not templates:
+            raise TokenmillError(
+                "the tokenizer has no chat template",
+                "Use the instruct model's tokenizer, or set tokenizer.chat_template.",
+            )
+        # One dialog must give one sample, even where the template rewrites earlier turns.
+        self._labeller = Labeller(model, Encoders(model), templates, Labelling(history="keep"))
+        self._patience = model.vocabulary_size * CHARACTERS_PER_VOCABULARY_ENTRY
+        self._native_is_right = True
+        self._until_check = 0
+
+    def expect(self, characters: int) -> None:
+        """Says that this much text is coming, so that a native encoder is used from its start."""
+        if characters > self._patience:
+            self._patience = 0
+
+    def label(self, chats: list[Chat], places: list[str]) -> Tokens:
+        """One sample for each chat. An error begins with that chat's place."""
+        records = dict(enumerate(chats))
+        self._patience -= sum(len(m.content or "") for chat in chats for m in chat.messages)
+        route: Route = "native" if self._patience < 0 and self._native_is_right else "compiled"
+        examples = self._labeller.label(records, route)
+        if (
+            route == "native"
+            and first_difference(self._labeller, records, examples, self._rows_to_check(len(chats)))
+            is not None
+        ):
+            self._native_is_right = False
+            examples = self._labeller.label(records, "reference")
+        _refuse(examples.refused, places)
+        return examples.tokens
+
+    def _rows_to_check(self, count: int) -> range:
+        rows = range(self._until_check, count, _CHECKED_ONE_IN)
+        self._until_check = (self._until_check - count) % _CHECKED_ONE_IN
+        return rows
+
+
+def _refuse(refused: Mapping[int, RowError], places: list[str]) -> None:
+    if refused:
+        error = refused[min(refused)]
+        raise RowError(places[min(refused)] + error.cause, error.remedy)
+
+
+dialog_labeller = PerTokenizer(DialogLabeller)
