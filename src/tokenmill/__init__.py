@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from tokenmill._build import build
-    from tokenmill._chat_tokenizer import ChatTokenizer, Sample
+    from tokenmill._chat_tokenizer import ChatTokenizer
+    from tokenmill._check import check
     from tokenmill._errors import TokenmillError
     from tokenmill._recipe import Recipe
     from tokenmill._result import Report
+    from tokenmill._sample import Sample
 
-__all__ = ["ChatTokenizer", "Recipe", "Report", "Sample", "TokenmillError", "build"]
+__all__ = ["ChatTokenizer", "Recipe", "Report", "Sample", "TokenmillError", "build", "check"]
 __version__ = "0.1.0"
 
 # Imported on first use, so that the command starts at once.
@@ -21,9 +23,10 @@ _HOMES = {
     "ChatTokenizer": "_chat_tokenizer",
     "Recipe": "_recipe",
     "Report": "_result",
-    "Sample": "_chat_tokenizer",
+    "Sample": "_sample",
     "TokenmillError": "_errors",
     "build": "_build",
+    "check": "_check",
 }
 
 if not TYPE_CHECKING:

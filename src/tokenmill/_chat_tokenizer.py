@@ -1,12 +1,12 @@
 """`tokenmill.ChatTokenizer`: chats to ids and labels, in memory."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 from tokenmill._chat import Chat, Record
+from tokenmill._decoder import Decoder
 from tokenmill._encoders import Encoders
 from tokenmill._errors import RowError, TokenmillError, UsageError
 from tokenmill._examples.fit import fit
@@ -17,6 +17,7 @@ from tokenmill._option import make, names_of, refuse_unknown
 from tokenmill._readers import cut, find, read
 from tokenmill._reading import Reading
 from tokenmill._recipe import Recipe
+from tokenmill._sample import Sample
 from tokenmill._schemas import detect, to_records
 from tokenmill._settings import Limit
 from tokenmill._templates import choose_templates
@@ -25,14 +26,6 @@ from tokenmill._tokens import Tokens
 _SETTINGS = [*names_of(Labelling, Limit), "add_token", "eos_token", "schema", "column", "role"]
 # A native encoder takes a second or two to load, which only this many tokens make up for.
 _TOKENS_BEFORE_NATIVE = 300_000
-
-
-@dataclass(frozen=True, slots=True)
-class Sample:
-    """One sequence. Labels are unshifted, and -100 where a token is not trained."""
-
-    input_ids: list[int]
-    labels: list[int]
 
 
 class ChatTokenizer:
@@ -72,7 +65,10 @@ class ChatTokenizer:
         """The chat's samples: none if it is too long or has nothing to train, and several where
         the template rewrites earlier turns."""
         tokens = self._label({0: self._chat(messages, tools, template_arg)}, "")
-        return list(map(Sample, *_lists(tokens)))
+        return [
+            Sample(ids, labels)._readable_by(lambda: self._decoder)
+            for ids, labels in zip(*_lists(tokens), strict=True)
+        ]
 
     def prompt(
         self,
@@ -100,9 +96,12 @@ class ChatTokenizer:
 
     def __getstate__(self) -> dict[str, Any]:
         # `datasets` keys its cache by this, and sends it to its processes.
-        return {key: value for key, value in vars(self).items() if key != "_labeller"} | {
-            "_tokens_made": 0
-        }
+        state = {k: v for k, v in vars(self).items() if k not in ("_labeller", "_decoder")}
+        return state | {"_tokens_made": 0}
+
+    @cached_property
+    def _decoder(self) -> Decoder:
+        return Decoder(self._model.tokenizer_json)
 
     @cached_property
     def _labeller(self) -> Labeller:

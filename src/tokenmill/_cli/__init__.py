@@ -9,12 +9,17 @@ import click
 
 from tokenmill import __version__
 from tokenmill._cli.build import build
+from tokenmill._cli.check import check
+from tokenmill._cli.show import show
 from tokenmill._cli.template import template
 from tokenmill._errors import TokenmillError, UsageError
 from tokenmill._views.terminal import Terminal
 
 
-@click.group(commands=[build, template], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[build, check, show, template],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(__version__, prog_name="tokenmill")
 def tokenmill() -> None:
     """Turn fine-tuning data into the token ids, labels and packed rows that a trainer reads."""

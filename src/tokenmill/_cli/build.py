@@ -7,31 +7,15 @@ from typing import Any
 import click
 
 from tokenmill import _build
-from tokenmill._cli.options import SectionedCommand, given_settings, options_for
-from tokenmill._labelling import Labelling
-from tokenmill._option import names_of
-from tokenmill._reading import Reading
-from tokenmill._settings import Running
+from tokenmill._cli.options import SectionedCommand, given_settings
+from tokenmill._cli.sections import sections
 from tokenmill._views.summary import summary, trainer_lines, warning_lines
 from tokenmill._views.terminal import Terminal
 
-_SECTIONS = {
-    "Everyday": [
-        click.Option(["-o", "--output"], required=True, metavar="DIR", help="The folder to make."),
-        *options_for(["model", "max_length", "pack", "overflow", "trainer", "validation"]),
-        click.Option(["--recipe"], metavar="FILE", help="Sources and settings, as YAML or JSON."),
-    ],
-    "Reading": options_for([*names_of(Reading), "max_invalid"]),
-    "Templates and labels": options_for([*names_of(Labelling), "add_token", "eos_token"]),
-    "Cleaning and writing": options_for(["dedupe", "exclude", "shuffle", "seed", "pad", "format"]),
-    "Running": [
-        *options_for([*names_of(Running), "verify", "strict"]),
-        click.Option(["--json", "as_json"], is_flag=True, help="Print the report as JSON alone."),
-    ],
-}
+_OUTPUT = click.Option(["-o", "--output"], required=True, metavar="DIR", help="The folder to make.")
 
 
-@click.command(cls=SectionedCommand, sections=_SECTIONS, short_help="Build a dataset.")
+@click.command(cls=SectionedCommand, sections=sections(_OUTPUT), short_help="Build a dataset.")
 @click.argument("data", nargs=-1)
 def build(
     data: tuple[str, ...], output: str, recipe: str | None, as_json: bool, **options: Any
@@ -51,9 +35,9 @@ def build(
         **given_settings(options),
     )
     if as_json:
-        messages.print(*warning_lines(report, messages))
+        messages.print(*warning_lines(report.warnings, messages))
         sys.stdout.buffer.write(report.to_json().encode())
         return
     results.print(*summary(report, output, time.monotonic() - started, results))
-    messages.print(*warning_lines(report, messages))
+    messages.print(*warning_lines(report.warnings, messages))
     results.print(*trainer_lines(report, results))

@@ -113,9 +113,13 @@ def _left_of_long(samples: _Samples, limit: int, way: str | None, train_on: str)
     if train_on == "all":
         # The labels do not show where turns end.
         return limit * ~samples.is_text
-    # A forecast: the shorter chat is not rendered, so its closing may be a few tokens longer.
-    last = np.searchsorted(samples.run_ends, samples.starts + limit, side="right")
-    return np.maximum(np.append(0, samples.run_ends)[last] - samples.starts, 0)
+    # A forecast: the shorter chat is not rendered, and is taken to end as whole chats do.
+    ends, run_ends = samples.starts + samples.lengths, np.append(0, samples.run_ends)
+    trailer = (ends - run_ends[np.searchsorted(run_ends, ends, side="right") - 1])[~samples.is_text]
+    after_answer = int(trailer.min()) if len(trailer) else 0
+    last = np.searchsorted(run_ends, samples.starts + limit - after_answer, side="right") - 1
+    left = run_ends[last.clip(0)] - samples.starts
+    return np.where(left > 0, left + after_answer, 0)
 
 
 def lengths_report(tally: LengthTally) -> Lengths:
@@ -123,7 +127,7 @@ def lengths_report(tally: LengthTally) -> Lengths:
     reached, total = np.cumsum(counts), int(counts.sum())
     steps = np.arange((int(lengths[-1]).bit_length()) * _BINS_PER_DOUBLING + 1)
     tops = np.unique(np.append(0, np.rint(2 ** (steps / _BINS_PER_DOUBLING)).astype(np.int64)))
-    bins = np.searchsorted(tops, lengths)
+    bins = np.searchsorted(tops, np.asarray(lengths))
     in_bin = np.bincount(bins, counts)
     return Lengths(
         samples=total,

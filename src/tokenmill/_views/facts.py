@@ -1,7 +1,9 @@
 """Wording that the terminal and the page share."""
 
+from itertools import zip_longest
 from pathlib import PurePath
 
+from tokenmill._passage import Passage
 from tokenmill._report import Lengths, Report
 from tokenmill._wording import counted, percent
 
@@ -16,6 +18,17 @@ def sample_notice(rows: int, of_what: str = "each source") -> str:
 def short_model_name(name: str) -> str:
     path = PurePath(name)
     return path.name if path.is_absolute() else name
+
+
+def passage_size(passage: Passage) -> str:
+    share = percent(passage.trained_tokens, passage.tokens)
+    return f"{counted(passage.tokens, 'token')}, {passage.trained_tokens:,} trained ({share})"
+
+
+def first_dropped(report: Report, reason: str) -> list[str]:
+    """Every source's first, before any source's second."""
+    firsts = [source.first_dropped.get(reason, []) for source in report.sources]
+    return [row for rows in zip_longest(*firsts) for row in rows if row]
 
 
 def length_figures(lengths: Lengths) -> list[tuple[str, str]]:

@@ -6,8 +6,8 @@ from importlib.resources import files
 
 from tokenmill._passage import Passage, Stretch
 from tokenmill._report import ReportWarning
+from tokenmill._views.facts import passage_size
 from tokenmill._views.terminal import harmless
-from tokenmill._wording import counted, percent
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
@@ -97,11 +97,6 @@ def key_to_marks() -> Html:
         tag("span", "special", "Boxed text"),
         " is a special token.",
     )
-
-
-def passage_size(passage: Passage) -> str:
-    share = percent(passage.trained_tokens, passage.tokens)
-    return f"{counted(passage.tokens, 'token')}, {passage.trained_tokens:,} trained ({share})"
 
 
 def passage_text(passage: Passage) -> Html:

@@ -115,17 +115,13 @@ def _mix(report: Report) -> Html:
 
 def _drops(report: Report) -> Html:
     def reason(code: str, count: int) -> Html:
-        firsts = [source.first_dropped.get(code, []) for source in report.sources]
-        # Every source's first, before any source's second.
-        ranked = sorted(
-            (at, n, row) for n, rows in enumerate(firsts) for at, row in enumerate(rows)
-        )
+        first = facts.first_dropped(report, code)[:_DROPS_SHOWN]
         size = f"{counted(count, 'row')} ({percent(count, report.rows_read)})"
         return tag(
             "details",
             "",
             tag("summary", "", tag("code", "", code), tag("span", "note", size)),
-            tag("ul", "drops", *(tag("li", "", row) for *_, row in ranked[:_DROPS_SHOWN])),
+            tag("ul", "drops", *(tag("li", "", row) for row in first)),
             open="",
         )
 
@@ -136,7 +132,7 @@ def _drops(report: Report) -> Html:
 
 
 def _samples(passages: Sequence[Passage]) -> Html:
-    sources = []
+    sources: list[Html] = []
     for name, group in groupby(passages, lambda passage: passage.source):
         own = list(map(passage_figure, group))
         summary = tag("summary", "", name, tag("span", "note", counted(len(own), "sample")))

@@ -1,9 +1,10 @@
 """The few lines that close a build."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from tokenmill._report import Report, SourceReport
-from tokenmill._views.terminal import Terminal
+from tokenmill._report import Report, ReportWarning, SourceReport
+from tokenmill._views.terminal import Terminal, in_columns, one_line
 from tokenmill._wording import counted
 
 _DEPARTURES = {
@@ -13,6 +14,11 @@ _DEPARTURES = {
 
 
 def summary(report: Report, output: str, seconds: float, terminal: Terminal) -> list[str]:
+    heading = terminal.styled(f"Built {output} in {seconds:.1f} s", "bold")
+    return [heading, *figure_lines(report, output, terminal)]
+
+
+def figure_lines(report: Report, output: str | None, terminal: Terminal) -> list[str]:
     facts = [
         ("Rows", _rows(report, output)),
         ("Tokens", _tokens(report)),
@@ -27,21 +33,32 @@ def summary(report: Report, output: str, seconds: float, terminal: Terminal) -> 
     if report.added_tokens:
         size = f"resize the model's embeddings to {report.vocabulary_size}"
         facts.append(("Added", f"{' '.join(report.added_tokens)}: {size}"))
-    width = max(len(label) for label, _ in facts) + 2
-    lines = [terminal.styled(f"Built {output} in {seconds:.1f} s", "bold")]
-    for label, text in facts:
-        heading = terminal.styled(label.ljust(width), "dim")
-        lines.append(f"  {heading}{terminal.wrapped(text, width + 2, width + 2)}")
+    if output:
+        facts.append(("Report", str(Path(output, "report.html"))))
+    lines = labelled_lines(facts, terminal)
     if len(report.sources) > 1:
-        lines += ["", *(f"  {terminal.styled(line)}" for line in _source_table(report))]
+        header, *sources = _source_table(report)
+        lines += ["", f"  {terminal.styled(header, 'dim')}", *(f"  {line}" for line in sources)]
     return lines
 
 
-def warning_lines(report: Report, terminal: Terminal) -> list[str]:
+def labelled_lines(facts: Sequence[tuple[str, str]], terminal: Terminal) -> list[str]:
+    width = max(len(label) for label, _ in facts) + 2
     return [
-        f"{terminal.styled('warning:', 'yellow')} "
-        + terminal.wrapped(w.message + (f" First: {', '.join(w.first)}" if w.first else ""), 9, 2)
-        for w in report.warnings
+        f"  {terminal.styled(label.ljust(width), 'dim')}"
+        + terminal.wrapped(one_line(text), width + 2, width + 2)
+        for label, text in facts
+    ]
+
+
+def warning_lines(warnings: Sequence[ReportWarning], terminal: Terminal) -> list[str]:
+    def text(warning: ReportWarning) -> str:
+        first = f" First: {', '.join(warning.first)}" if warning.first else ""
+        return one_line(warning.message + first)
+
+    return [
+        f"{terminal.styled('warning:', 'yellow')} " + terminal.wrapped(text(warning), 9, 2)
+        for warning in warnings
     ]
 
 
@@ -50,16 +67,15 @@ def trainer_lines(report: Report, terminal: Terminal) -> list[str]:
     return [heading, *(f"  {terminal.styled(line)}" for line in report.trainer_settings)]
 
 
-def _rows(report: Report, output: str) -> str:
+def _rows(report: Report, output: str | None) -> str:
     schemas = dict.fromkeys(name for source in report.sources for name in source.schemas)
     parts = [f"{report.rows_read:,} read ({', '.join(schemas)})", f"{report.rows_kept:,} kept"]
     if report.rows_shortened:
         parts.append(f"{report.rows_shortened:,} shortened")
     if report.rows_dropped:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in report.dropped.items())
-        parts.append(
-            f"{report.rows_dropped:,} dropped ({reasons}): see {Path(output, 'dropped.jsonl')}"
-        )
+        listed = f": see {Path(output, 'dropped.jsonl')}" if output else ""
+        parts.append(f"{report.rows_dropped:,} dropped ({reasons}){listed}")
     return ", ".join(parts)
 
 
@@ -95,8 +111,4 @@ def _source_table(report: Report) -> list[str]:
     header = ["source", "shape", "kept", "dropped", "tokens"]
     header += ["asked", f"of {report.mixed_by}", "repeats"] if report.mixed_by else []
     columns = [c for c in zip(header, *map(cells, report.sources), strict=True) if any(c[1:])]
-    padded = [
-        [(cell.ljust if at < 2 else cell.rjust)(max(map(len, column))) for cell in column]
-        for at, column in enumerate(columns)
-    ]
-    return ["  ".join(row) for row in zip(*padded, strict=True)]
+    return in_columns(list(zip(*columns, strict=True)), 2)

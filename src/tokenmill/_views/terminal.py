@@ -4,15 +4,47 @@ import os
 import re
 import shutil
 import textwrap
+import unicodedata
+from collections.abc import Sequence
 from typing import TextIO
 
 # Control characters but the line feed, and those that reorder text.
 _ACTIVE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "32", "yellow": "33", "trained": "4;32"}
+_STYLES = {
+    "bold": "1",
+    "dim": "2",
+    "red": "1;31",
+    "green": "32",
+    "yellow": "33",
+    "blue": "34",
+    "special": "1;35",
+    "trained": "4;32",
+    "trained special": "1;4;32",
+}
 
 
 def harmless(text: str) -> str:
     return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    return harmless(text).replace("\n", "\\n")
+
+
+def in_columns(rows: Sequence[Sequence[str]], left_aligned: int, gap: str = "  ") -> list[str]:
+    """The first few columns are aligned on the left, and the rest on the right."""
+    cells = [list(map(one_line, row)) for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+
+    def padded(at: int, cell: str) -> str:
+        room = " " * (widths[at] - _width(cell))
+        return cell + room if at < left_aligned else room + cell
+
+    return [gap.join(padded(at, cell) for at, cell in enumerate(row)) for row in cells]
+
+
+def _width(text: str) -> int:
+    return len(text) + sum(unicodedata.east_asian_width(letter) in "WF" for letter in text)
 
 
 class Terminal:
@@ -25,7 +57,7 @@ class Terminal:
         text = harmless(text)
         return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if style and self.has_colour else text
 
-    def wrapped(self, text: str, first_column: int, indent: int) -> str:
+    def wrapped(self, text: str, first_column: int, indent: int, style: str = "") -> str:
         """Folded to the window. A pipe gets whole lines, which are easier to search."""
         if not self.is_interactive:
             return harmless(text)
@@ -37,7 +69,7 @@ class Terminal:
             break_long_words=False,
             break_on_hyphens=False,
         )
-        return "\n".join(lines).lstrip()
+        return self.styled("\n".join(lines).lstrip(), style)
 
     def print(self, *lines: str) -> None:
         encoding = self._stream.encoding or "utf-8"

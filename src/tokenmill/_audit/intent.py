@@ -1,0 +1,44 @@
+"""What the data was meant to be. What was asked for is no fault."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tokenmill._labelling import Labelling
+from tokenmill._recipe import Recipe
+from tokenmill._settings import Limit
+
+
+@dataclass(frozen=True, slots=True)
+class Intent:
+    trains_prompts: bool
+    omits_eos: bool
+    is_packed: bool
+    # Whether it is known that a row of one stretch is one sample, whatever it looks like.
+    is_ours: bool
+    keeps_control_text: bool
+    max_length: int | None
+    overflows: set[str | None]
+
+
+def our_output(given: str) -> Path | None:
+    """The folder that a build wrote, if this is it, one of its splits or one of its shards."""
+    path = Path(given).expanduser().absolute()
+    for folder in (path, *path.parents[:2]):
+        is_inside = folder == path or path.relative_to(folder).parts[0] in ("train", "validation")
+        if is_inside and all((folder / n).is_file() for n in ("recipe.yaml", "report.json")):
+            return folder
+    return None
+
+
+def intent_of(recipe: Recipe, is_ours: bool) -> Intent:
+    sources = recipe.sources or [None]
+    labellings = [recipe.group(Labelling, source) for source in sources]
+    return Intent(
+        trains_prompts=any(labelling.train_on == "all" for labelling in labellings),
+        omits_eos=any(labelling.no_eos for labelling in labellings),
+        is_packed=recipe.pack,
+        is_ours=is_ours,
+        keeps_control_text=any(e.control_text == "keep" or e.keep_token for e in labellings),
+        max_length=recipe.max_length,
+        overflows={recipe.group(Limit, source).overflow for source in sources},
+    )

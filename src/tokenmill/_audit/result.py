@@ -1,0 +1,48 @@
+"""What an audit found."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from tokenmill._passage import Passage
+from tokenmill._report import FORMAT_VERSION, ReportWarning
+
+
+class Audit(Struct, kw_only=True):
+    """Each of `warnings` is one kind of fault, with the number of rows that have it."""
+
+    format_version: int = FORMAT_VERSION
+    model: str
+    columns: list[str]
+    rows_read: int
+    # Padding is not counted.
+    tokens: int
+    trained_tokens: int
+    warnings: list[ReportWarning]
+    # What had to be assumed, or could not be checked.
+    notes: list[str]
+    sample: int | None
+    # The first sample with each fault, or else the first of all. They are no part of the JSON.
+    passages: list[Passage]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {k: v for k, v in msgspec.to_builtins(self).items() if k != "passages"}
+
+    def to_json(self) -> str:
+        return msgspec.json.format(msgspec.json.encode(self.to_dict()).decode()) + "\n"
+
+    def to_html(self) -> str:
+        from tokenmill._views.audit import audit_html
+        from tokenmill._views.html import page
+
+        return page("tokenmill audit", audit_html(self))
+
+    def _repr_html_(self) -> str:
+        from tokenmill._views.audit import audit_html
+        from tokenmill._views.html import fragment
+
+        return fragment(audit_html(self))
+
+    def __repr__(self) -> str:
+        return f"<Audit rows_read={self.rows_read}, warnings={[w.code for w in self.warnings]}>"

@@ -1,0 +1,74 @@
+"""`tokenmill check`."""
+
+import sys
+import time
+from typing import Any
+
+import click
+
+from tokenmill._cli.options import SectionedCommand, given_settings
+from tokenmill._cli.sections import sections
+from tokenmill._errors import TokenmillError
+from tokenmill._result import Report
+from tokenmill._views.audit import audit_lines
+from tokenmill._views.check import check_lines
+from tokenmill._views.summary import warning_lines
+from tokenmill._views.terminal import Terminal
+from tokenmill._wording import counted
+
+_OWN = [
+    click.Option(
+        ["--sample"],
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Read only the first N rows of each source.",
+    ),
+    click.Option(["--report"], metavar="FILE", help="Write the report as an HTML page too."),
+    click.Option(["--built"], metavar="DIR", help="Audit what any tool has tokenized, not DATA."),
+    # So that a build's command line can be checked as it stands.
+    click.Option(["-o", "--output"], hidden=True),
+]
+
+
+@click.command(
+    cls=SectionedCommand, sections=sections(*_OWN), short_help="See what a build would train on."
+)
+@click.argument("data", nargs=-1)
+def check(
+    data: tuple[str, ...],
+    built: str | None,
+    recipe: str | None,
+    sample: int | None,
+    report: str | None,
+    output: str | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Do all that a build of DATA does but write it, and say what would be trained on.
+
+    \b
+    tokenmill check chats.jsonl --model Qwen/Qwen3-8B --max-length 4096
+    tokenmill check --built tokenized/ --model Qwen/Qwen3-8B
+    """
+    from tokenmill._check import examine
+
+    started = time.monotonic()
+    results, messages = Terminal(sys.stdout), Terminal(sys.stderr)
+    settings = given_settings(options)
+    result, is_strict = examine(
+        data or None, built, recipe, sample, report, output, messages.is_interactive, settings
+    )
+    seconds = time.monotonic() - started
+    if as_json:
+        sys.stdout.buffer.write(result.to_json().encode())
+        sys.stdout.buffer.flush()
+    elif isinstance(result, Report):
+        results.print(*check_lines(result, result.passages, seconds, results), "")
+    else:
+        results.print(*audit_lines(result, seconds, results), "")
+    messages.print(*warning_lines(result.warnings, messages))
+    if report:
+        messages.print(messages.styled(f"Wrote {report}"))
+    if is_strict and result.warnings:
+        forbidden = counted(len(result.warnings), "warning")
+        raise TokenmillError(f"--strict forbids the check's {forbidden}")

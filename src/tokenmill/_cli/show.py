@@ -1,0 +1,64 @@
+"""`tokenmill show`."""
+
+import sys
+from itertools import chain
+
+import click
+
+from tokenmill._views.passage import key_line
+from tokenmill._views.terminal import Terminal
+
+
+@click.command(short_help="Print rows of a built dataset as text.")
+@click.argument("folder")
+@click.argument("rows", nargs=-1, type=int)
+@click.option("--origin", multiple=True, metavar="FILE:LINE", help="The samples of a source row.")
+@click.option(
+    "--random",
+    "count",
+    type=click.IntRange(min=1),
+    is_flag=False,
+    flag_value=1,
+    metavar="[N]",
+    help="One row, or N, chosen at random.",
+)
+@click.option("--seed", type=int, metavar="N", help="Makes --random choose the same again.")
+@click.option("--split", metavar="NAME", help="Default: train, or any for --origin.")
+@click.option("--tokens", is_flag=True, help="A table of position, id, label and text.")
+@click.option("--json", "as_json", is_flag=True, help="Print the rows as JSON alone.")
+def show(
+    folder: str,
+    rows: tuple[int, ...],
+    origin: tuple[str, ...],
+    count: int | None,
+    seed: int | None,
+    split: str | None,
+    tokens: bool,
+    as_json: bool,
+) -> None:
+    """Print ROWS of the dataset in FOLDER, with trained tokens marked. Rows count from 0.
+
+    \b
+    tokenmill show out 0 17
+    tokenmill show out --origin chats.jsonl:812 --tokens
+    """
+    import msgspec
+
+    from tokenmill._show import BuiltFolder
+    from tokenmill._views.rows import row_as_json, row_lines
+
+    built, terminal = BuiltFolder(folder), Terminal(sys.stdout)
+    numbers = rows or (() if origin or count else (0,))
+    found = chain(
+        [built.row(split or "train", number) for number in numbers],
+        built.at_random(split or "train", count, seed) if count else (),
+        *(built.from_origin(place, split) for place in origin),
+    )
+    if as_json:
+        shown = [row_as_json(row, built.decoder) for row in found]
+        sys.stdout.buffer.write(msgspec.json.encode(shown) + b"\n")
+        return
+    for row in found:
+        terminal.print(*row_lines(row, built.decoder, terminal, as_tokens=tokens), "")
+    if terminal.is_interactive and not tokens:
+        terminal.print(key_line(terminal))

@@ -1,0 +1,83 @@
+"""What `tokenmill check` prints."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from tokenmill._passage import Passage
+from tokenmill._report import Report
+from tokenmill._views import facts
+from tokenmill._views.passage import key_line, passage_lines
+from tokenmill._views.summary import figure_lines
+from tokenmill._views.terminal import Terminal, in_columns, one_line
+from tokenmill._wording import counted, percent
+
+_BAR_WIDTH = 32
+_EIGHTHS = " ▏▎▍▌▋▊▉"
+_MOST_EXAMPLE_LINES = 16
+
+
+def check_lines(
+    report: Report, passages: Sequence[Passage], seconds: float, terminal: Terminal
+) -> Iterator[str]:
+    checked = f"Checked {counted(report.rows_read, 'row')} in {seconds:.1f} s"
+    yield terminal.styled(checked, "bold") + ". No dataset was written."
+    if report.sample:
+        yield terminal.wrapped(facts.sample_notice(report.sample), 0, 0, "yellow")
+    yield from figure_lines(report, None, terminal)
+    yield ""
+    yield from example_lines(min(passages, key=_room_needed), "An example", terminal)
+    yield ""
+    yield from _length_lines(report, terminal)
+    yield ""
+    yield from _limit_lines(report, terminal)
+    if report.dropped:
+        yield ""
+        yield from _drop_lines(report, terminal)
+
+
+def example_lines(passage: Passage, heading: str, terminal: Terminal) -> Iterator[str]:
+    yield f"{terminal.styled(heading, 'bold')}  {one_line(passage.place)}"
+    yield f"  {facts.passage_size(passage)}. {key_line(terminal)}"
+    yield from passage_lines(passage, terminal)
+
+
+def _room_needed(passage: Passage) -> int:
+    """All that are short enough tie, so the first of them is shown."""
+    text = "".join(stretch.text for stretch in passage.stretches)
+    return max(sum(len(line) // 80 + 1 for line in text.split("\n")), _MOST_EXAMPLE_LINES)
+
+
+def _length_lines(report: Report, terminal: Terminal) -> Iterator[str]:
+    yield terminal.styled("Tokens in a sample", "bold") + ", before the limit"
+    figures = ", ".join(" ".join(figure) for figure in facts.length_figures(report.lengths))
+    yield f"  {terminal.wrapped(figures, 2, 2)}"
+    doublings: Counter[int] = Counter()
+    for bin_ in report.lengths.histogram:
+        doublings[1 << (bin_.last - 1).bit_length()] += bin_.samples
+    tallest = max(doublings.values())
+    cells = [[f"{top // 2 + 1:,}", "to", f"{top:,}", f"{n:,}"] for top, n in doublings.items()]
+    for line, (top, count) in zip(in_columns(cells, 0, " "), doublings.items(), strict=True):
+        whole, eighths = divmod(-(-8 * _BAR_WIDTH * count // tallest), 8)
+        is_over = report.max_length is not None and top // 2 >= report.max_length
+        bar = terminal.styled("█" * whole + _EIGHTHS[eighths].strip(), ("blue", "yellow")[is_over])
+        over = terminal.styled(" over the limit", "dim") if is_over and count else ""
+        yield f"  {line} {bar}{over}".rstrip()
+
+
+def _limit_lines(report: Report, terminal: Terminal) -> Iterator[str]:
+    yield terminal.styled("What each limit would do", "bold")
+    header, rows = facts.limit_table(report)
+    heading, *lines = in_columns([header, *rows], 0)
+    yield f"  {terminal.styled(heading, 'dim')}"
+    for effect, line in zip(report.limits, lines, strict=True):
+        is_used = effect.max_length == report.max_length
+        yield f"  {terminal.styled(f'{line}  in use', 'bold') if is_used else line}"
+    yield f"  {terminal.wrapped(facts.limit_note(report), 2, 2, 'dim')}"
+
+
+def _drop_lines(report: Report, terminal: Terminal) -> Iterator[str]:
+    yield terminal.styled("Dropped", "bold")
+    for reason, count in report.dropped.items():
+        yield f"  {reason}: {counted(count, 'row')} ({percent(count, report.rows_read)})"
+        for row in facts.first_dropped(report, reason)[:3]:
+            yield f"    {terminal.wrapped(one_line(row), 4, 6, 'dim')}"
