@@ -25,7 +25,7 @@ def pytest_runtest_makereport(item):
 
 @pytest.fixture
 def built(tmp_path):
-    """Builds rows with the example model, unless another is given. Returns the report and folder."""
+    """Builds rows, by default with the example model. Returns the report and the folder."""
     import tokenmill
     from support.tiny import TINY_MODEL, write_jsonl
 

@@ -30,7 +30,7 @@ def test_the_summary_is_on_standard_output_and_warnings_on_standard_error(run):
     done = run(*DEMO, "--max-length", "256", "--pack")
     assert done.returncode == 0
     assert "24 read (messages), 23 kept, 1 dropped (1 nothing_to_train)" in done.stdout
-    assert "packing=False" in done.stdout.splitlines()[-1]
+    assert "packing=False" in done.stdout.partition("To train with trl:")[2]
     assert done.stderr.startswith("warning: 1 row: the data spells a special token")
     assert "\x1b" not in done.stdout + done.stderr
 
@@ -96,7 +96,7 @@ def on_a_terminal(folder, **environment):
         [*COMMAND, *DEMO, "--overwrite"], cwd=folder, stdout=theirs, stderr=theirs, env=environment
     ):
         os.close(theirs)
-        with open(ours, "rb", buffering=0) as screen, suppress(OSError):
+        with os.fdopen(ours, "rb", buffering=0) as screen, suppress(OSError):
             while part := screen.read(4096):
                 shown += part
     return shown.decode()

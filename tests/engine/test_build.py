@@ -146,8 +146,10 @@ def test_a_script_with_no_main_guard_runs_once_and_needs_no_heavy_library(tmp_pa
         "import sys, tokenmill, tokenmill._engine.workers as workers\n"
         "workers._BYTES_PER_SLOW_PROCESS = 1\n"
         "print('started')\n"
-        f"tokenmill.build('rows.jsonl', model={str(TINY_MODEL)!r}, output='out', workers=2, verify=True)\n"
-        "print(sorted({'loky', 'torch', 'transformers', 'datasets', 'pandas'} & set(sys.modules)))\n"
+        f"model = {str(TINY_MODEL)!r}\n"
+        "tokenmill.build('rows.jsonl', model=model, output='out', workers=2, verify=True)\n"
+        "watched = {'loky', 'torch', 'transformers', 'datasets', 'pandas'}\n"
+        "print(sorted(watched & set(sys.modules)))\n"
     )
     done = subprocess.run(
         [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True

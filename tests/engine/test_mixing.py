@@ -135,22 +135,7 @@ def test_duplicates_are_counted_always_and_dropped_across_sources_when_asked(bui
     ]
 
 
-WORDS = [
-    "one",
-    "two",
-    "three",
-    "four",
-    "five",
-    "six",
-    "seven",
-    "eight",
-    "nine",
-    "ten",
-    "eleven",
-    "twelve",
-    "thirteen",
-    "fourteen",
-]
+WORDS = [f"word{number}" for number in range(14)]
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,7 @@ def _simplest_that_renders(source: Source) -> Dialect:
     except RowError as error:
         why = error.cause.removeprefix("the chat template refused it: ")
     raise TokenmillError(
-        f"the chat template cannot render a plain chat, so no answer can be found for certain: {why}",
+        f"answers cannot be found for certain, since the chat template fails a plain chat: {why}",
         "Give it what it asks for with --template-arg, or choose another with --template.",
     )
 
