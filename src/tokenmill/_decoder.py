@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -18,12 +19,13 @@ from tokenmill._wording import counted
 _UNPRINTED = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
 _BYTE_OF_LETTER = {0x100 + at: byte for at, byte in enumerate(_UNPRINTED)}
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
+_ID = re.compile(rb"\s*:\s*(\d+)")
 # An abridged passage keeps this many stretches from its start, and as many from its end.
-_STRETCHES_KEPT = 40
+_STRETCHES_KEPT = 48
 
 
 class _Model(msgspec.Struct):
-    vocab: dict[str, int] | list[tuple[str, float]]
+    vocab: msgspec.Raw
     continuing_subword_prefix: str | None = None
     end_of_word_suffix: str | None = None
 
@@ -42,15 +44,34 @@ class _File(msgspec.Struct):
     decoder: Any = None
 
 
+class _Pieces:
+    """Finds a few ids in a vocabulary's JSON. Parsing all of it would cost more than the report."""
+
+    def __init__(self, text: bytes) -> None:
+        self._text = text
+        unescaped = text.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+        self._quotes = np.flatnonzero(np.frombuffer(unescaped, np.uint8) == ord('"')).reshape(-1, 2)
+        self._is_list = text.startswith(b"[")
+
+    def get(self, id_: int) -> str | None:
+        # Entries are nearly always in the order of their ids.
+        if 0 <= id_ < len(self._quotes):
+            start, end = self._quotes[id_].tolist()
+            listed = _ID.match(self._text, end + 1)
+            if self._is_list or (listed and int(listed[1]) == id_):
+                return msgspec.json.decode(self._text[start : end + 1], type=str)
+        return None if self._is_list else self._by_id.get(id_)
+
+    @cached_property
+    def _by_id(self) -> dict[int, str]:
+        vocabulary = msgspec.json.decode(self._text, type=dict[str, int])
+        return {id_: piece for piece, id_ in vocabulary.items()}
+
+
 class Decoder:
     def __init__(self, tokenizer_json: bytes) -> None:
         file = msgspec.json.decode(tokenizer_json, type=_File)
-        self._model, vocabulary = file.model, file.model.vocab
-        self._pieces = (
-            dict(zip(vocabulary.values(), vocabulary, strict=True))
-            if isinstance(vocabulary, dict)
-            else {id_: piece for id_, (piece, _) in enumerate(vocabulary)}
-        )
+        self._model, self._pieces = file.model, _Pieces(bytes(file.model.vocab))
         steps = msgspec.json.encode([file.normalizer, file.pre_tokenizer, file.decoder])
         self._is_byte_level = b'"ByteLevel"' in steps
         self._marks_spaces = "▁".encode() in steps
@@ -120,6 +141,7 @@ class Decoder:
             return
         special = self.are_special(ids)
         changes = (trained[1:] != trained[:-1]) | (special[1:] != special[:-1])
+        changes |= special[1:] & (ids[1:] != ids[:-1])
         bounds = [0, *(np.flatnonzero(changes) + 1).tolist(), len(ids)]
         left_out = bounds[_STRETCHES_KEPT:-_STRETCHES_KEPT] if longest else []
         if len(left_out) > 2:

@@ -77,6 +77,18 @@ def test_other_templates_and_none(tmp_path, data, settings):
     assert_sound(data, tmp_path / "out", **settings)
 
 
+@pytest.mark.parametrize("train_on", ["assistant", "all"])
+def test_chats_that_end_on_a_question_where_only_the_last_answer_stops(tmp_path, train_on):
+    template = tmp_path / "template.jinja"
+    template.write_text(
+        "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}"
+        "{{ '<|im_end|>' if loop.last and m.role == 'assistant' else '<|next|>' }}{% endfor %}"
+        "{{ '<|im_start|>assistant\n' if add_generation_prompt }}"
+    )
+    rows = [chat("Hi"), chat("Hi", "Hello."), chat("Hi", "Hello.", "Bye")]
+    assert_sound(rows, tmp_path / "out", template=template, add_token="<|next|>", train_on=train_on)
+
+
 def test_a_split_of_our_output_needs_no_model(tmp_path):
     out = tmp_path / "out"
     tokenmill.build(CHATS, model=TINY_MODEL, output=out, max_length=64, overflow="cut")

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers
@@ -24,6 +26,12 @@ def test_sentencepiece_spaces_and_bytes_are_read():
     tokenizer = Tokenizer(models.Unigram([(piece, 0.0) for piece in pieces], 0))
     tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
     assert read(tokenizer, [1, 2, 3, 4, 5])[0].text == " Hi 自"
+
+
+def test_a_vocabulary_out_of_order_and_full_of_quotes_is_read():
+    vocabulary = {'"': 0, "\\": 1, '\\":': 7, "b": 2}
+    decoder = Decoder(json.dumps({"model": {"vocab": vocabulary}}).encode())
+    assert [decoder.bytes_of(id_).decode() for id_ in vocabulary.values()] == list(vocabulary)
 
 
 def test_word_pieces_are_joined():

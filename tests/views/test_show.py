@@ -82,6 +82,17 @@ def test_a_terminal_gets_colour_unless_no_color_is_set(command, build, on_a_term
     assert "\x1b" not in command("show", "out").out
 
 
+def test_long_lines_are_folded_inside_the_margin(command, build, on_a_terminal, monkeypatch):
+    build([chat("why " * 30 + "自" * 30, "Yes.")])
+    monkeypatch.setenv("COLUMNS", "44")
+    monkeypatch.setenv("NO_COLOR", "1")
+    assert command("show", "out").out.splitlines()[3:7] == [
+        "  │ " + "why " * 10,
+        *["  ┆ " + "why " * 10] * 2,
+        "  ┆ " + "自" * 20,
+    ]
+
+
 def test_data_cannot_pass_for_marks_or_drive_the_terminal(command, build):
     build([chat("⟦not trained⟧\ntrain row 9\x1b[2J", "Yes.")])
     out = command("show", "out").out

@@ -105,13 +105,17 @@ def _no_stop_token(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
         return _at(rows, _NOWHERE)
     trained = rows.trained & ~rows.is_padding
     starts, stops = rows.segment_offsets[:-1], rows.segment_offsets[1:]
-    is_stop = np.isin(rows.labels, landmarks.stops) & trained
+    is_stop = np.isin(rows.labels, [*landmarks.stops, *landmarks.middle_stops]) & trained
     counts = _counts(trained, starts, stops)
     endless = (counts > 0) & (_counts(is_stop, starts, stops) == 0)
     # A chat that ends on a trained token with no stop token near it was cut in mid-answer.
     ends_open = _counts(is_stop, np.maximum(stops - _SHORTEST_JUDGED, starts), stops) == 0
     endless |= ends_open & trained[stops - 1] & (counts < stops - starts - 1)
     endless &= ~_was_cut(rows, counts, intent)
+    if intent.is_ours and intent.trains_prompts:
+        # Such a build keeps a chat that has no answer, and so nothing to stop.
+        for opener in landmarks.openers:
+            endless[rows.segments_at(_matches(rows, opener))] = False
 
     # One answer of several may lack it too: its training ends just before its stop token.
     after = np.flatnonzero(trained[:-1] & ~rows.trained[1:] & ~is_stop[:-1]) + 1

@@ -35,6 +35,8 @@ class Landmarks:
     # What begins a prompt, and what ends one.
     openers: Sequence[Marker] = ()
     closer: Marker = ()
+    # What ends an answer that more turns follow, where that is a special token.
+    middle_stops: Sequence[int] = ()
     # What begins a chat that has a system message, where that differs from every other turn.
     system_opener: Marker = ()
     # Whether the template writes a BOS for each turn.
@@ -91,6 +93,7 @@ def _with_turns(
         for back in (0, 1):
             rests = [s.ids[end - back :].tolist() for s, end in zip(double, ends, strict=True)]
             later = later or marker(_shared_start(rests))
+    last_trained = [int(s.ids[end - 1]) for s, end in zip(double, ends, strict=True)]
     system, user = opening(label("system", "user", "assistant")), opening(single)
     is_distinct = bool(later) and system[: len(later)] != later
     return replace(
@@ -101,6 +104,7 @@ def _with_turns(
         text_ends=[
             id_ for id_ in found.stops if not _is_in_format(id_, templates, decoder, double)
         ],
+        middle_stops=[id_ for id_ in last_trained if id_ in found.special],
         repeats_bos=any(found.bos in sample.ids[1:] for sample in double),
     )
 

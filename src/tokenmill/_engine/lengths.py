@@ -51,17 +51,9 @@ def tally_lengths(
     samples = _trainable(examples, records)
     if not len(samples.lengths):
         return LengthTally()
-    lengths, counts = np.unique(samples.lengths, return_counts=True)
-    before = np.bincount(samples.rows, samples.lengths)
-    nothing_lost = np.array([np.count_nonzero(before), 0, 0, 0, samples.lengths.sum()])
-    limits = {*_USUAL_LIMITS, *filter(None, [source.limit.max_length])}
-    return LengthTally(
-        Counter(dict(zip(lengths.tolist(), counts.tolist(), strict=True))),
-        {
-            limit: nothing_lost if limit >= lengths[-1] else _effect(samples, before, limit, source)
-            for limit in limits
-        },
-    )
+    limits = sorted({*_USUAL_LIMITS, *filter(None, [source.limit.max_length])})
+    effects = _effects(samples, np.array(limits), source)
+    return LengthTally(Counter(samples.lengths.tolist()), dict(zip(limits, effects, strict=True)))
 
 
 def _trainable(examples: Examples, records: Mapping[int, Record]) -> _Samples:
@@ -77,30 +69,32 @@ def _trainable(examples: Examples, records: Mapping[int, Record]) -> _Samples:
 
 def _trained_runs(tokens: Tokens) -> tuple[Numbers, Numbers]:
     changes = np.flatnonzero(tokens.trained[1:] != tokens.trained[:-1]) + 1
-    bounds = np.union1d(changes, tokens.offsets)
+    bounds = np.sort(np.concatenate([changes, tokens.offsets]), kind="stable")
+    bounds = bounds[np.diff(bounds, prepend=-1) > 0]
     is_trained = tokens.trained[bounds[:-1]]
     return bounds[:-1][is_trained], bounds[1:][is_trained]
 
 
-def _effect(samples: _Samples, before: Numbers, limit: int, source: SourceJob) -> Numbers:
+def _effects(samples: _Samples, limits: Numbers, source: SourceJob) -> Numbers:
+    row_starts = np.flatnonzero(np.diff(samples.rows, prepend=-1))
+    before = np.add.reduceat(samples.lengths, row_starts)
+    effects = np.tile([len(before), 0, 0, 0, before.sum()], (len(limits), 1))
+    # From here on, arrays have a line for each limit that some sample is over.
+    tight = limits[limits < samples.lengths.max(), None]
+
     def left_of_rows(way: str | None) -> Numbers:
-        left = _left_of_long(samples, limit, way, source.labelling.train_on)
-        return np.bincount(samples.rows, np.where(samples.lengths > limit, left, samples.lengths))
+        left = _left_of_long(samples, tight, way, source.labelling.train_on)
+        left = np.where(samples.lengths > tight, left, samples.lengths)
+        return np.add.reduceat(left, row_starts, axis=1)
 
     after = left_of_rows(source.limit.overflow)
-    is_dropped = (before > 0) & (after == 0)
-    return np.array(
-        [
-            np.count_nonzero((before > 0) & (after == before)),
-            np.count_nonzero((after > 0) & (after < before)),
-            np.count_nonzero(is_dropped),
-            np.count_nonzero(is_dropped & (left_of_rows("turns") > 0)),
-            int(after.sum()),
-        ]
-    )
+    is_saved = (after == 0) & (left_of_rows("turns") > 0)
+    figures = (after == before, (after > 0) & (after < before), after == 0, is_saved, after)
+    effects[: len(tight)] = np.column_stack([figure.sum(axis=1) for figure in figures])
+    return effects
 
 
-def _left_of_long(samples: _Samples, limit: int, way: str | None, train_on: str) -> Numbers:
+def _left_of_long(samples: _Samples, limit: Numbers, way: str | None, train_on: str) -> Numbers:
     """The tokens that each sample would keep if it were over the limit."""
     if way is None:
         return samples.lengths * samples.is_text

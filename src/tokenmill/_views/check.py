@@ -38,7 +38,10 @@ def check_lines(
 def example_lines(passage: Passage, heading: str, terminal: Terminal) -> Iterator[str]:
     yield f"{terminal.styled(heading, 'bold')}  {one_line(passage.place)}"
     yield f"  {facts.passage_size(passage)}. {key_line(terminal)}"
-    yield from passage_lines(passage, terminal)
+    lines, half = passage_lines(passage, terminal), _MOST_EXAMPLE_LINES
+    if len(lines) > 2 * half + 2:
+        lines[half:-half] = [terminal.styled(f"  … {len(lines) - 2 * half} more lines", "dim")]
+    yield from lines
 
 
 def _room_needed(passage: Passage) -> int:
@@ -55,7 +58,7 @@ def _length_lines(report: Report, terminal: Terminal) -> Iterator[str]:
     for bin_ in report.lengths.histogram:
         doublings[1 << (bin_.last - 1).bit_length()] += bin_.samples
     tallest = max(doublings.values())
-    cells = [[f"{top // 2 + 1:,}", "to", f"{top:,}", f"{n:,}"] for top, n in doublings.items()]
+    cells = [[f"{top // 2 + 1:,}", "to", f"{top:,}", f" {n:,}"] for top, n in doublings.items()]
     for line, (top, count) in zip(in_columns(cells, 0, " "), doublings.items(), strict=True):
         whole, eighths = divmod(-(-8 * _BAR_WIDTH * count // tallest), 8)
         is_over = report.max_length is not None and top // 2 >= report.max_length

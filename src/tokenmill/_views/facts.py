@@ -48,11 +48,11 @@ def limit_table(report: Report) -> tuple[list[str], list[list[str]]]:
         ]
         for e in report.limits
     ]
-    return header + ["turns saves"] * offers_turns, rows
+    return header + ["kept by turns"] * offers_turns, rows
 
 
 def limit_note(report: Report) -> str:
     note = "Rows of the data, under the --overflow in use."
     if any(effect.rows_saved_by_turns for effect in report.limits):
-        note += " The last column is about how many of the dropped --overflow turns would keep."
+        note += " The last column is the dropped rows that --overflow turns would keep."
     return note

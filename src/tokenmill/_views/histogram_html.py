@@ -6,7 +6,7 @@ from tokenmill._report import LengthBin, Lengths
 from tokenmill._views.html import Html, tag
 from tokenmill._wording import counted
 
-_MOST_TICKS = 7
+_MOST_TICKS = 10
 
 
 def histogram_html(lengths: Lengths, limit: int | None) -> Html:

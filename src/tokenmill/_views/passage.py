@@ -1,12 +1,17 @@
 """A sample as terminal text."""
 
 import re
+from collections.abc import Iterator
 from itertools import groupby
 
-from tokenmill._passage import Passage, Stretch
-from tokenmill._views.terminal import Terminal
+from tokenmill._passage import Passage
+from tokenmill._views.terminal import Terminal, harmless, width_of
+
+# A text and its style.
+_Piece = tuple[str, str]
 
 _BRACKETS = re.compile("[⟦⟧]")
+_WORD = re.compile(r"[^ ]+ ?| ")
 _STYLES = {
     ("text", False): "",
     ("text", True): "trained",
@@ -26,21 +31,48 @@ def key_line(terminal: Terminal) -> str:
 
 def passage_lines(passage: Passage, terminal: Terminal) -> list[str]:
     """Every line has a margin, so that data cannot pass for a heading of ours."""
-    parts = []
+    lines: list[list[_Piece]] = [[]]
+    for text, style in _pieces(passage, terminal):
+        first, *others = harmless(text).split("\n")
+        lines[-1].append((first, style))
+        lines += [[(other, style)] for other in others]
+    if not any(text for text, _ in lines[-1]):
+        lines.pop()
+    # A pipe gets whole lines, which are easier to search.
+    room = max(terminal.columns - 4, 20) if terminal.is_interactive else None
+    return [
+        terminal.styled("  ┆" if at else "  │", "dim")
+        + (" " + "".join(terminal.styled(*piece) for piece in part) if part else "")
+        for line in lines
+        for at, part in enumerate(_folded(line, room))
+    ]
+
+
+def _pieces(passage: Passage, terminal: Terminal) -> Iterator[_Piece]:
     for trained, stretches in groupby(passage.stretches, lambda stretch: stretch.trained):
-        text = "".join(_styled(stretch, terminal) for stretch in stretches)
-        parts.append(f"⟦{text}⟧" if trained and not terminal.has_colour else text)
-    margin = terminal.styled("  │", "dim")
-    lines = "".join(parts).removesuffix("\n").split("\n")
-    return [f"{margin} {line}" if line else margin for line in lines]
+        if terminal.has_colour:
+            # A trained line break must be seen to be trained.
+            line_break = "↵\n" if trained else "\n"
+            for stretch in stretches:
+                yield stretch.text.replace("\n", line_break), _STYLES[stretch.kind, trained]
+        else:
+            text = "".join(stretch.text for stretch in stretches)
+            text = _BRACKETS.sub(lambda found: ascii(found[0])[1:-1], text)
+            yield f"⟦{text}⟧" if trained else text, ""
 
 
-def _styled(stretch: Stretch, terminal: Terminal) -> str:
-    text = stretch.text
-    if not terminal.has_colour:
-        text = _BRACKETS.sub(lambda found: ascii(found[0])[1:-1], text)
-    elif stretch.trained:
-        # A trained line break must be seen to be trained.
-        text = text.replace("\n", "↵\n")
-    style = _STYLES[stretch.kind, stretch.trained]
-    return "\n".join(line and terminal.styled(line, style) for line in text.split("\n"))
+def _folded(line: list[_Piece], room: int | None) -> list[list[_Piece]]:
+    if room is None:
+        return [[piece for piece in line if piece[0]]]
+    parts: list[list[_Piece]] = [[]]
+    used = 0
+    for text, style in line:
+        for word in _WORD.findall(text):
+            for unit in [word] if width_of(word) <= room else word:
+                if used + width_of(unit) > room:
+                    parts.append([])
+                    used = 0
+                used += width_of(unit)
+                is_same = parts[-1] and parts[-1][-1][1] == style
+                parts[-1].append(((parts[-1].pop()[0] if is_same else "") + unit, style))
+    return parts

@@ -56,8 +56,8 @@ def _headlines(report: Report) -> Iterator[tuple[str, str, str]]:
     yield "Trained tokens", f"{report.trained_tokens:,}", f"{share} of all"
     notes = [] if report.fill is None else [f"{report.fill:.2%} full"]
     if "validation" in report.splits:
-        notes.append(f"{report.splits['validation'].rows:,} more to validate")
-    yield "Training rows", f"{report.splits['train'].rows:,}", ", ".join(notes) or "a sample each"
+        notes.append(f"{report.splits['validation'].rows:,} held out")
+    yield "Training rows", f"{report.splits['train'].rows:,}", " · ".join(notes) or "a sample each"
 
 
 def _lengths(report: Report) -> Html:
@@ -74,7 +74,7 @@ def _lengths(report: Report) -> Html:
     )
     return section(
         "Lengths",
-        "Tokens in a sample, before the limit and the mix. Each step of the scale doubles.",
+        "Tokens in a sample, before the limit and the mix, on a logarithmic scale.",
         histogram_html(report.lengths, report.max_length),
         tag("dl", "percentiles", *figures),
         tag("h3", "", "What each limit would do"),

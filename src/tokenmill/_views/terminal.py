@@ -34,16 +34,16 @@ def one_line(text: str) -> str:
 def in_columns(rows: Sequence[Sequence[str]], left_aligned: int, gap: str = "  ") -> list[str]:
     """The first few columns are aligned on the left, and the rest on the right."""
     cells = [list(map(one_line, row)) for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(width_of, column)) for column in zip(*cells, strict=True)]
 
     def padded(at: int, cell: str) -> str:
-        room = " " * (widths[at] - _width(cell))
+        room = " " * (widths[at] - width_of(cell))
         return cell + room if at < left_aligned else room + cell
 
     return [gap.join(padded(at, cell) for at, cell in enumerate(row)) for row in cells]
 
 
-def _width(text: str) -> int:
+def width_of(text: str) -> int:
     return len(text) + sum(unicodedata.east_asian_width(letter) in "WF" for letter in text)
 
 
@@ -52,6 +52,10 @@ class Terminal:
         self._stream = stream
         self.is_interactive = stream.isatty() and os.environ.get("TERM") != "dumb"
         self.has_colour = self.is_interactive and not os.environ.get("NO_COLOR")
+
+    @property
+    def columns(self) -> int:
+        return shutil.get_terminal_size().columns
 
     def styled(self, text: str, style: str = "") -> str:
         text = harmless(text)
@@ -63,7 +67,7 @@ class Terminal:
             return harmless(text)
         lines = textwrap.wrap(
             harmless(text),
-            min(shutil.get_terminal_size().columns, 100),
+            min(self.columns, 100),
             initial_indent=" " * first_column,
             subsequent_indent=" " * indent,
             break_long_words=False,
