@@ -133,9 +133,7 @@ def main() -> None:
     )
     print(f"{size / 1e6:.0f} MB, {cores} cores, packed to {given.max_length}\n")
     print(table(["Tool", "Seconds", "MB/s", "Against TRL", "Peak MB", "Tokens", "Fill"], rows))
-    print(
-        f"\nOf TRL's best time, {best.result['work_seconds']:.1f} s is preparation and the rest start-up."
-    )
+    print(f"\nOf TRL's best time, {best.result['work_seconds']:.1f} s is past its start-up.")
     print(f"Range of {given.runs} runs: {'; '.join(spreads)}.")
     print(check_same_work(runs["tokenmill --overflow cut"].result, best.result))
 

@@ -1,5 +1,6 @@
 """What to build: the sources and every setting that decides the result."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -60,8 +61,8 @@ class Recipe(Writing, Planning, Screening, Limit, Labelling, Reading, ModelChoic
             self.__dict__.update(vars(make(group, settings)))
         self.__dict__["mix"] = _mix(settings.get("mix"))
         self.__dict__["sources"] = _sources(settings.get("sources", ()))
-        for date in {self.date, *(self.group(Labelling, source).date for source in self.sources)}:
-            _check_date(date)
+        for source in (None, *self.sources):
+            _check_labelling(self.group(Labelling, source))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -78,7 +79,7 @@ class Recipe(Writing, Planning, Screening, Limit, Labelling, Reading, ModelChoic
         """Write every setting as YAML, with paths made absolute."""
         from tokenmill._recipe_file import write_recipe
 
-        settings = {**vars(self), "mix": vars(self.mix)}
+        settings = {"model": self.model, "sources": [], **vars(self), "mix": vars(self.mix)}
         settings["sources"] = [_as_written(source) for source in self.sources]
         write_recipe(settings, Path(path))
 
@@ -97,11 +98,18 @@ class Recipe(Writing, Planning, Screening, Limit, Labelling, Reading, ModelChoic
         return Recipe(**{**vars(self), "sources": sources, **settings})
 
 
-def _check_date(date: str) -> None:
+def _check_labelling(labelling: Labelling) -> None:
     try:
-        datetime.fromisoformat(date)
+        datetime.fromisoformat(labelling.date)
     except ValueError:
-        raise UsageError(f"date cannot be {date!r}", "Write it as YYYY-MM-DD.") from None
+        raise UsageError(f"date cannot be {labelling.date!r}", "Write it as YYYY-MM-DD.") from None
+    for name in ("system", "template_arg"):
+        try:
+            json.dumps(getattr(labelling, name), ensure_ascii=False).encode()
+        except (TypeError, ValueError) as error:
+            raise UsageError(
+                f"{name} must be valid UTF-8, and JSON's types alone", f"{error}."
+            ) from None
 
 
 def _mix(value: Any) -> Mix:

@@ -65,10 +65,10 @@ class TextEncoder:
 
         numbers, starts, ends = texts.spans.T
         measured = np.diff(text_starts)
-        # A text that is trained whole needs no positions, so it may be measured wrongly.
+        # A text that is trained whole needs no positions, so it may change or be measured wrongly.
         whole = np.zeros(len(sure), np.bool_)
         whole[numbers[(starts == 0) & (ends == lengths[numbers])]] = True
-        sure &= (whole | (measured == lengths)) & fast.widths.unchanged(texts.texts)
+        sure &= whole | ((measured == lengths) & fast.widths.unchanged(texts.texts))
         used = (sure & ~whole)[numbers]
         shift = text_starts[numbers[used]]
         trained = trained_by_ruler(ruler, starts[used] + shift, ends[used] + shift)

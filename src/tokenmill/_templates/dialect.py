@@ -52,7 +52,8 @@ class Dialect:
         as_json: Callable[[Any], Any] = arguments_as_json,
     ) -> Variables:
         """The template's variables for some of a chat's messages."""
-        variables = {str(field.key or "tools"): value(field) for field in shape.chat_fields()}
+        # A row's own tools come first among the fields, and win over an argument of that name.
+        variables = {str(field.key): value(field) for field in reversed(shape.chat_fields())}
         variables["messages"] = [self._message(shape, n, value, as_json) for n in numbers]
         return variables
 

@@ -40,7 +40,7 @@ class Shape(NamedTuple):
         return fields + self.chat_fields()
 
     def chat_fields(self) -> list[Field]:
-        tools = [Field(-1, "tools", None)] if self.has_tools else []
+        tools = [Field(-1, "tools", "tools")] if self.has_tools else []
         return tools + [Field(-1, "argument", name) for name in self.argument_names]
 
 

@@ -18,6 +18,7 @@ from tokenmill._templates.tracing.graph import Operation, Untraceable
 from tokenmill._templates.tracing.trace import DICT, TO_TEXT, Opaque, Trace, holds_data
 
 _TRACE: ContextVar[Trace] = ContextVar("trace")
+_SAFE: dict[tuple[type, str], bool] = {}
 
 _SIGNS = {
     "eq": "eq",
@@ -61,6 +62,13 @@ def _is_data(value: Any) -> bool:
 
 class _TracingSandbox(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset(_ARITHMETIC)
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        # The answer depends on the type alone, and working it out is a fifth of a trace's time.
+        key = type(obj), attr
+        if key not in _SAFE:
+            _SAFE[key] = super().is_safe_attribute(obj, attr, value)
+        return _SAFE[key]
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         if type(obj) is dict and attribute in obj and not hasattr(dict, attribute):
