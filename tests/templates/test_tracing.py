@@ -7,7 +7,7 @@ from transformers import AutoTokenizer
 
 import tokenmill
 from support.awkward_text import awkward_text
-from support.tiny import TINY_MODEL, trained_runs, turns
+from support.tiny import TINY_MODEL, chat, read_dropped, trained_runs, turns
 
 TOKENIZER = AutoTokenizer.from_pretrained(TINY_MODEL)
 FRAME = (
@@ -59,14 +59,14 @@ def trained_texts(sample):
 @pytest.mark.parametrize("body", BODIES)
 def test_the_text_is_that_of_transformers(tmp_path, body):
     text = FRAME.replace("BODY", body)
-    chat = with_template(tmp_path, text, control_text="keep", template_arg={"args": {}})
+    ours = with_template(tmp_path, text, control_text="keep", template_arg={"args": {}})
 
     @settings(max_examples=40)
     @given(rows)
     def check(row):
         messages, args = turns(row[0], "a"), row[1]
         expected = TOKENIZER.apply_chat_template(messages, chat_template=text, args=args)
-        [sample] = chat.encode(messages, template_arg={"args": args})
+        [sample] = ours.encode(messages, template_arg={"args": args})
         assert sample.input_ids == expected["input_ids"]
         assert trained_texts(sample)[-1].lstrip("\n") == "a<|im_end|>"
 
@@ -88,6 +88,17 @@ def test_the_text_is_that_of_transformers(tmp_path, body):
 def test_answers_are_found_where_a_template_works_on_its_whole_output(tmp_path, text):
     [sample] = with_template(tmp_path, text).encode(turns("one", "two", "three", "four"))
     assert trained_texts(sample) == ["two<|im_end|>", "four<|im_end|>"]
+
+
+def test_a_row_on_which_a_learnt_step_fails_gets_the_templates_own_error(built, tmp_path):
+    (tmp_path / "t.jinja").write_text(FRAME.replace("BODY", "{{ c[:c.index('?')] }}"))
+    rows = [chat(question, "a") for question in ("a?", "b", "cc?", "d", "e?")]
+    report, output = built(rows, template=tmp_path / "t.jinja", max_invalid=1, verify=True)
+    assert report.rows_kept == 3
+    assert [(row["line"], row["detail"][-19:]) for row in read_dropped(output)] == [
+        (2, "substring not found"),
+        (4, "substring not found"),
+    ]
 
 
 def test_an_answer_that_cannot_be_told_from_its_question_is_refused(tmp_path):
@@ -137,9 +148,9 @@ def test_a_template_that_never_ends_is_stopped(tmp_path, runaway):
     ],
 )
 def test_a_template_cannot_leave_its_sandbox(tmp_path, escape):
-    chat = with_template(tmp_path, FRAME.replace("BODY", escape))
+    ours = with_template(tmp_path, FRAME.replace("BODY", escape))
     with pytest.raises(tokenmill.TokenmillError, match="the chat template refused it"):
-        chat.encode(turns("one", "two"), template_arg={"args": {"n": 1}})
+        ours.encode(turns("one", "two"), template_arg={"args": {"n": 1}})
 
 
 def test_broken_jinja_is_refused_with_its_line(tmp_path):

@@ -17,6 +17,7 @@ _BYTES_PER_PROCESS = 8 << 20
 _BYTES_PER_SLOW_PROCESS = 1 << 20
 # Threads share one loading, but parsing holds the GIL, so past this much text processes win.
 _MOST_FOR_THREADS = 400 << 20
+_MOST_THREADS = 8
 # Standard input is rarely used for a few rows.
 _UNKNOWN_SIZE = 16 << 20
 
@@ -37,7 +38,9 @@ def start_workers(
     cores = asked or usable_cores()
     is_slow = job.verify or job.route == "reference"
     if not is_slow and size <= _MOST_FOR_THREADS and shares_well_among_threads(job.model):
-        return in_threads(worker, min(cores, 8))
+        if job.route == "native" and cores > 1:
+            worker.labeller(0).encoders.start_loading()
+        return in_threads(worker, min(cores, _MOST_THREADS))
     worth_it = size // (_BYTES_PER_SLOW_PROCESS if is_slow else _BYTES_PER_PROCESS)
     processes = min(cores, worth_it, asked or workers_that_fit())
     if processes < 2:

@@ -43,8 +43,6 @@ class Labeller:
                 chats[row] = Chat(turns)
             else:
                 plain[row] = record  # type: ignore[assignment]
-        if route == "native":
-            self.encoders.start_loading()
         rendered = Rendered()
         self.renderer.render(chats, rendered, reference=route == "reference")
         examples = self._encode(rendered, route)

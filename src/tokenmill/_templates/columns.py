@@ -1,13 +1,11 @@
 """Runs a trace's steps on many chats at once, one step at a time."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import compress
 from typing import Any
 
 from tokenmill._templates.tracing.graph import Field, Node
 from tokenmill._templates.tracing.trace import Guards
-
-_FAILED = object()
 
 
 class Columns:
@@ -20,6 +18,8 @@ class Columns:
         self._values = values
         self._places = places
         self._known: dict[Node, list[Any]] = {}
+        # The rows for which a step raised. The template must judge those itself.
+        self._failed: set[int] = set()
 
     def __getitem__(self, node: Node) -> list[Any]:
         if node not in self._known:
@@ -29,40 +29,45 @@ class Columns:
     def values_of(self, position: int) -> list[Any]:
         return self._values[self.rows[position]]
 
+    def keep_fitting(self, guards: Guards, slots: Iterable[Node]) -> list[int]:
+        """Keep the rows that pass every guard and fill every slot, and return the others."""
+        others: list[int] = []
+        for node, expected in guards.items():
+            column = self[node]
+            if column.count(expected) < len(column):
+                others += self._keep([value == expected for value in column])
+                if not self.rows:
+                    return others
+        for node in slots:
+            self[node]
+        if self._failed:
+            others += self._keep([row not in self._failed for row in self.rows])
+        return others
+
+    def _keep(self, passes: list[bool]) -> list[int]:
+        others = [row for row, passed in zip(self.rows, passes, strict=True) if not passed]
+        self.rows = list(compress(self.rows, passes))
+        self._known = {node: list(compress(known, passes)) for node, known in self._known.items()}
+        return others
+
     def _compute(self, node: Node) -> list[Any]:
         if node.field is not None:
             place, values = self._places[node.field], self._values
             return [values[row][place] for row in self.rows]
         if node.operation is None:
             return [node.constant] * len(self.rows)
+        run = node.operation.run
         if not node.arguments:
-            return [node.operation.run() for _ in self.rows]
+            return [run() for _ in self.rows]
         arguments = [self[argument] for argument in node.arguments]
         try:
-            return list(map(node.operation.run, *arguments))
+            return list(map(run, *arguments))
         except Exception:
-            return [_attempt(node, values) for values in zip(*arguments, strict=True)]
+            return [self._attempt(run, *given) for given in zip(self.rows, *arguments, strict=True)]
 
-    def keep_passing(self, guards: Guards) -> list[int]:
-        """Keep the rows that pass every guard, and return the others."""
-        failing: list[int] = []
-        for node, expected in guards.items():
-            column = self[node]
-            if column.count(expected) == len(column):
-                continue
-            passes = [value == expected for value in column]
-            failing += [row for row, passed in zip(self.rows, passes, strict=True) if not passed]
-            self.rows = list(compress(self.rows, passes))
-            if not self.rows:
-                break
-            self._known = {key: list(compress(known, passes)) for key, known in self._known.items()}
-        return failing
-
-
-def _attempt(node: Node, arguments: tuple[Any, ...]) -> Any:
-    """A step that fails for one row passes no guard, so the template judges that row itself."""
-    assert node.operation is not None
-    try:
-        return node.operation.run(*arguments)
-    except Exception:
-        return _FAILED
+    def _attempt(self, run: Callable[..., Any], row: int, *arguments: Any) -> Any:
+        try:
+            return run(*arguments)
+        except Exception:
+            self._failed.add(row)
+            return None

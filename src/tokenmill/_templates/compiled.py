@@ -151,7 +151,8 @@ def _fill(
 ) -> list[int]:
     """Render the rows that fit a plan, and return the others."""
     columns = Columns(rows, values, {field: at for at, field in enumerate(shape.fields())})
-    others = columns.keep_passing(plan.guards) if guarded else []
+    slots = (node for skeleton in plan.skeletons for node in skeleton.slots)
+    others = columns.keep_fitting(plan.guards, slots) if guarded else []
     if columns.rows:
         into.parts += [skeleton.fill(columns) for skeleton in plan.skeletons]
         into.concerns += [(concern, columns.rows) for concern in plan.concerns]

@@ -114,7 +114,7 @@ class Pages:
         shape, trace = self.shape, self.trace
         forms = tuple(shape.brief_messages[number] for number in numbers)
         known = self._library.pages.setdefault((numbers, forms, prompt, shape[1:]), [])
-        page = next((page for page in known if trace.passes(page.guards)), None)
+        page = next((page for page in known if self._fits(page)), None)
         if page is None:
             gathered, trace.guards = trace.guards, {}
             try:
@@ -128,6 +128,14 @@ class Pages:
             known[:] = [page, *known[: _PAGES_PER_SHAPE - 1]]
             self._library.size += len(text) + 20 * len(numbers)
         return page
+
+    def _fits(self, page: Page) -> bool:
+        try:
+            fits = self.trace.passes(page.guards)
+            return fits and all(self.trace.value(node) is not None for _, node in page.slots)
+        except Exception:
+            # Tracing this chat itself will raise the same, as the template's refusal.
+            return False
 
     def _stand_in(self, field: Field) -> Any:
         may_be_anything = field.kind in ("extra", "argument")

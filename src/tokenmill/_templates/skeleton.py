@@ -18,7 +18,7 @@ class Skeleton:
         text = sample.page.text + sample.missing_stop
         self._control = control
         self._pieces = graph.pieces(text) or [graph.constant("")]
-        self._slots = [node for _, node in sample.page.slots]
+        self.slots = [node for _, node in sample.page.slots]
         self._marker_count = len(control.findall(text))
 
         spans = [(turn.start, turn.end + len(turn.missing_stop)) for turn in sample.turns]
@@ -33,7 +33,7 @@ class Skeleton:
     def fill(self, columns: Columns) -> Texts:
         count = len(columns.rows)
         texts = list(map("".join, zip(*(columns[node] for node in self._pieces), strict=True)))
-        lengths = [[0] * count, *(list(map(len, columns[node])) for node in self._slots)]
+        lengths = [[0] * count, *(list(map(len, columns[node])) for node in self.slots)]
         data_before = np.cumsum(np.array(lengths, dtype=np.int64), axis=0).T
         bounds = data_before[:, self._slots_before] + self._literal_before
         numbers = np.repeat(np.arange(count), len(self._slots_before))

@@ -53,7 +53,7 @@ class Node:
     def core(self) -> "Node":
         """This value before it was trimmed, quoted or the like."""
         node = self
-        while node.operation and node.operation.keeps_text:
+        while node.operation and node.operation.keeps_text and node.arguments[0].fields:
             node = node.arguments[0]
         return node
 
