@@ -91,8 +91,8 @@ def test_answers_are_found_where_a_template_works_on_its_whole_output(tmp_path, 
 
 
 def test_a_row_on_which_a_learnt_step_fails_gets_the_templates_own_error(built, tmp_path):
-    (tmp_path / "t.jinja").write_text(FRAME.replace("BODY", "{{ c[:c.index('?')] }}"))
-    rows = [chat(question, "a") for question in ("a?", "b", "cc?", "d", "e?")]
+    (tmp_path / "t.jinja").write_text(FRAME.replace("BODY", "{{ c[:c.index('q')] }}"))
+    rows = [chat(question, "a") for question in ("aq", "b", "ccq", "d", "eq")]
     report, output = built(rows, template=tmp_path / "t.jinja", max_invalid=1, verify=True)
     assert report.rows_kept == 3
     assert [(row["line"], row["detail"][-19:]) for row in read_dropped(output)] == [
@@ -148,7 +148,9 @@ def test_a_template_that_never_ends_is_stopped(tmp_path, runaway):
     ],
 )
 def test_a_template_cannot_leave_its_sandbox(tmp_path, escape):
-    ours = with_template(tmp_path, FRAME.replace("BODY", escape))
+    ours = with_template(
+        tmp_path, FRAME.replace("BODY", f"{{% if c == 'one' %}}{escape}{{% endif %}}")
+    )
     with pytest.raises(tokenmill.TokenmillError, match="the chat template refused it"):
         ours.encode(turns("one", "two"), template_arg={"args": {"n": 1}})
 
