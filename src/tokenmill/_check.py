@@ -1,7 +1,7 @@
 """`tokenmill.check`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
@@ -15,16 +15,18 @@ if TYPE_CHECKING:
     from tokenmill._audit import Audit
 
 PathLike = str | os.PathLike[str]
+# Any iterable of rows will do: dicts or a `datasets.Dataset`.
+Tokenized = PathLike | Iterable[Any]
 
 
 @overload
-def check(*, built: PathLike, **settings: Any) -> "Audit": ...
+def check(*, built: Tokenized, **settings: Any) -> "Audit": ...
 @overload
 def check(data: Any = None, *, built: None = None, **settings: Any) -> Report: ...
 def check(
     data: Any = None,
     *,
-    built: PathLike | None = None,
+    built: Tokenized | None = None,
     recipe: RecipeOrPath | None = None,
     sample: int | None = None,
     report: PathLike | None = None,
@@ -37,8 +39,8 @@ def check(
     The data and settings are those of `build`. `sample` reads only that many rows of each source,
     `report` is an HTML file to write, and `output` is only named in the trainer's settings.
 
-    With `built` in place of data, audit what any tool has tokenized: a file or folder with
-    `input_ids` and `labels`. Each kind of fault is one of the result's `warnings`.
+    With `built` in place of data, audit what any tool has tokenized: a file, a folder or rows,
+    with `input_ids` and `labels`. Each kind of fault is one of the result's `warnings`.
     """
     result, is_strict = examine(data, built, recipe, sample, report, output, progress, settings)
     if is_strict:
@@ -48,7 +50,7 @@ def check(
 
 def examine(
     data: Any,
-    built: PathLike | None,
+    built: Tokenized | None,
     recipe: RecipeOrPath | None,
     sample: int | None,
     report: PathLike | None,
@@ -70,7 +72,7 @@ def examine(
         elif data is None:
             from tokenmill._audit import audit
 
-            result = audit(checked("built", str, built), recipe, settings, sample, begin)
+            result = audit(built, recipe, settings, sample, begin)
         else:
             raise UsageError(
                 "--built audits tokenized data, so it takes no DATA", "Give one or the other."

@@ -165,12 +165,16 @@ def save_parquet(rows, path):
     return path
 
 
+def keep_in_memory(rows, path):
+    return rows
+
+
 def save_json(rows, path):
     path.with_suffix(".json").write_text(json.dumps(rows))
     return path.with_suffix(".json")
 
 
-@pytest.mark.parametrize("save", [save_to_disk, save_parquet, save_json])
+@pytest.mark.parametrize("save", [save_to_disk, save_parquet, save_json, keep_in_memory])
 def test_other_tools_formats_are_read(tmp_path, save, monkeypatch):
     monkeypatch.setattr("tokenmill._audit.reading._BATCH_TOKENS", 100)
     rows = [row | {"id": "text"} for row in sound_rows()]

@@ -1,5 +1,6 @@
 """An audit, from the name of the data to its findings."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,7 +21,8 @@ from tokenmill._labelling import Labelling
 from tokenmill._model import Model
 from tokenmill._models import load_model
 from tokenmill._passage import Passage
-from tokenmill._readers import File
+from tokenmill._readers import File, find
+from tokenmill._reading import Reading
 from tokenmill._recipe import Recipe
 from tokenmill._report import ReportWarning
 from tokenmill._request import RecipeOrPath, resolve
@@ -44,14 +46,17 @@ class _Tally:
 
 
 def audit(
-    given: str,
+    data: object,
     recipe: RecipeOrPath | None,
     settings: Mapping[str, Any],
     sample: int | None,
     progress: Callable[[str, int | None], Callable[[int], None]],
 ) -> Audit:
-    files = find_tokenized(given)
-    ours = our_output(given)
+    if isinstance(data, str | os.PathLike):
+        given = os.fsdecode(data)
+        files, ours = find_tokenized(given), our_output(given)
+    else:
+        given, files, ours = "the data", find(data, Reading()), None
     meant, running = resolve(None, recipe or (ours and ours / "recipe.yaml"), settings)
     saved = ours / "tokenizer" if ours and (ours / "tokenizer").is_dir() else None
     source = settings.get("model") or saved or meant.model
@@ -132,8 +137,8 @@ def _enter(
     tally.columns |= dict.fromkeys(table.columns)
     tally.saw_a_prompt = tally.saw_a_prompt or len(prompts(rows, landmarks)[0]) > 0
     keep_passage("", 0, int(np.append(rows.is_padding, False).argmin()))
-    for code, message, find in FAULTS:
-        found = find(rows, landmarks, intent)
+    for code, message, look_for in FAULTS:
+        found = look_for(rows, landmarks, intent)
         if len(found.rows):
             new = ReportWarning(code=code, message=message, count=0)
             warning = tally.warnings.setdefault(code, new)

@@ -78,14 +78,15 @@ def _trained_runs(tokens: Tokens) -> tuple[Numbers, Numbers]:
 def _effects(samples: _Samples, limits: Numbers, source: SourceJob) -> Numbers:
     row_starts = np.flatnonzero(np.diff(samples.rows, prepend=-1))
     before = np.add.reduceat(samples.lengths, row_starts)
-    effects = np.tile([len(before), 0, 0, 0, before.sum()], (len(limits), 1))
+    effects: Numbers = np.tile([len(before), 0, 0, 0, before.sum()], (len(limits), 1))
     # From here on, arrays have a line for each limit that some sample is over.
     tight = limits[limits < samples.lengths.max(), None]
 
     def left_of_rows(way: str | None) -> Numbers:
         left = _left_of_long(samples, tight, way, source.labelling.train_on)
         left = np.where(samples.lengths > tight, left, samples.lengths)
-        return np.add.reduceat(left, row_starts, axis=1)
+        of_rows: Numbers = np.add.reduceat(left, row_starts, axis=1)
+        return of_rows
 
     after = left_of_rows(source.limit.overflow)
     is_saved = (after == 0) & (left_of_rows("turns") > 0)
