@@ -100,9 +100,10 @@ def _left_of_long(samples: _Samples, limit: Numbers, way: str | None, train_on: 
     if way is None:
         return samples.lengths * samples.is_text
     if way in ("split", "wrap"):
-        return samples.lengths - (way == "split") * (samples.first_trained // limit * limit)
+        skipped: Numbers = samples.first_trained // limit * limit
+        return samples.lengths - skipped if way == "split" else samples.lengths
     if way == "cut":
-        return limit * (samples.first_trained < limit)
+        return np.where(samples.first_trained < limit, limit, 0)
     if way != "turns" or train_on == "last":
         return np.zeros_like(samples.lengths)
     if train_on == "all":
