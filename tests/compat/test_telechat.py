@@ -1,6 +1,7 @@
 import json
 import shutil
 from collections import Counter
+from importlib.util import find_spec
 from itertools import pairwise
 
 import numpy as np
@@ -12,9 +13,12 @@ from hypothesis import strategies as st
 from sentencepiece import sentencepiece_model_pb2
 
 from support.real_models import maxtext_file
-from tokenmill._planning.in_order import fill_rows
+from tokenmill._encoders import Encoders
+from tokenmill._encoders.bare import BareEncoder
+from tokenmill._planning.cycle import fill_rows
 from tokenmill._writers.torch_file import write_torch_rows
 from tokenmill.compat import telechat
+from tokenmill.compat._telechat_tokenizer import load_tokenizer
 
 END, PAD, USER, BOT = 2, 3, 4, 5
 
@@ -98,10 +102,26 @@ def test_a_turn_is_role_ids_around_texts_as_sentencepiece_encodes_them(process, 
     for question, answer in zip(texts[::2], texts[1::2], strict=True):
         sample += [USER, *pieces.encode(question), BOT, *pieces.encode(answer), END]
     [[made]] = process({"a.jsonl": [row]})
-    copies, padding = divmod(64, len(sample))
-    assert made["input_ids"].tolist() == [PAD] * padding + sample * copies
+    padding = 64 - len(sample)
+    assert made["input_ids"].tolist() == [PAD] * padding + sample
     assert made["attention_mask"].tolist() == [0] * padding + [1] * (64 - padding)
-    assert made["labels"].tolist() == [-100] * padding + sample * copies
+    assert made["labels"].tolist() == [-100] * padding + sample
+
+
+def test_any_text_is_encoded_as_sentencepiece_does_and_by_a_native_encoder(model, pieces):
+    loaded, spaces = load_tokenizer(str(model), trust_remote_code=False)
+    encoder = BareEncoder.of_model(loaded, 0)
+    assert Encoders(loaded).fast() or not find_spec("gigatoken")
+    fragments = st.text(max_size=5) | st.sampled_from([" ", "▁", "one", "<_user>", "\n"])
+
+    @seed(1)
+    @settings(max_examples=200, deadline=None, database=None)
+    @given(st.lists(fragments, max_size=5).map("".join))
+    def check(text):
+        assert encoder.lists([spaces(text)]) == [pieces.encode(text)]
+
+    check()
+    assert encoder.lists([spaces("<_pad>one")]) == [[PAD, *pieces.encode("one")]]
 
 
 def test_workers_share_exactly_num_samples_and_older_shards_go(process):
@@ -144,16 +164,19 @@ def test_role_and_pad_ids_come_from_the_tokenizer(process, folder_of):
     roles = {"user_token": "<unk>", "bot_token": "<s>", "end_token": "</s>"}
     files = {"a.jsonl": [{"input": "<unk>Hello", "output": "one two</s>"}]}
     [[row]] = process(files, tokenizer_path=folder_of("llama2"), max_seq_len=17, **roles)
-    assert row["input_ids"].tolist() == [2] * 5 + [0, 15043, 1, 697, 1023, 2] * 2
+    assert row["input_ids"].tolist() == [2] * 11 + [0, 15043, 1, 697, 1023, 2]
 
 
 @pytest.mark.peers
-def test_a_real_sentencepiece_file_behind_custom_code_gives_its_own_ids(process, model, tmp_path):
+@pytest.mark.parametrize("whole", [["\n", "f(x"], ["▁#▁"]])
+def test_a_real_sentencepiece_file_behind_custom_code_gives_its_own_ids(
+    process, model, tmp_path, whole
+):
     folder = shutil.copytree(model, tmp_path / "real")
     proto = sentencepiece_model_pb2.ModelProto.FromString(
         maxtext_file("tokenizer.llama2").read_bytes()
     )
-    for piece in ("<_user>", "<_bot>", "<_end>", "<_pad>"):
+    for piece in ("<_user>", "<_bot>", "<_end>", "<_pad>", *whole):
         proto.pieces.add(piece=piece, type=4)
     (folder / "tokenizer.model").write_bytes(proto.SerializeToString())
     encode = sentencepiece.SentencePieceProcessor(str(folder / "tokenizer.model")).encode
@@ -219,17 +242,27 @@ def test_the_command_takes_the_originals_flags(command, model, tmp_path):
 @seed(1)
 @settings(max_examples=100, deadline=None, database=None)
 @given(st.lists(st.integers(1, 20), min_size=1, max_size=12), st.integers(1, 30))
-def test_rows_are_filled_in_order_and_each_pass_uses_every_example_once(lengths, rows):
+def test_rows_keep_to_their_size_and_each_pass_uses_every_example_once(lengths, rows):
     count = len(lengths)
     layout = fill_rows(
         np.arange(count), np.array(lengths, np.int32), 20, rows, np.random.default_rng(0)
     )
     assert len(layout) == rows
     assert (layout.row_lengths() <= 20).all()
-    assert (layout.row_lengths()[:-1] + layout.lengths[layout.offsets[1:-1]] > 20).all()
+    assert (layout.row_lengths() > 0).all()
     for start in range(0, len(layout.examples), count):
         one_pass = layout.examples[start : start + count].tolist()
         assert len(set(one_pass)) == len(one_pass)
+
+
+def test_rows_are_nearly_full_and_copies_rarely_share_one():
+    random = np.random.default_rng(0)
+    examples = np.tile(np.arange(1000), 3)
+    lengths = random.integers(10, 400, 1000, np.int32)[examples]
+    layout = fill_rows(examples, lengths, 512, 1000, random)
+    assert layout.row_lengths().mean() > 0.95 * 512
+    rows = np.split(layout.examples, layout.offsets[1:-1])
+    assert sum(len(set(row)) < len(row) for row in rows) < 20
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,9 @@ from collections.abc import Callable
 from tokenmill._errors import TokenmillError, UsageError
 from tokenmill._views.terminal import Terminal
 
+# The first is in these tools' style. The second is how the model loader's errors spell it.
+TRUST_FLAGS = ("--trust_remote_code", "--trust-remote-code")
+
 
 def exit_with(main: Callable[[], None]) -> None:
     # Parsed rows hold no cycles, so looking for some is wasted time.
@@ -20,6 +23,11 @@ def exit_with(main: Callable[[], None]) -> None:
     except KeyboardInterrupt:
         errors.print("Stopped.")
         sys.exit(130)
+    except MemoryError:
+        errors.print(
+            f"{errors.styled('error:', 'red')} out of memory", "  Ask for fewer or shorter rows."
+        )
+        sys.exit(1)
     except TokenmillError as error:
         errors.print(f"{errors.styled('error:', 'red')} {errors.styled(str(error))}")
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,6 +1,8 @@
 """TeleChat's token layout: user id, question, bot id, answer, end id, for each turn of a row."""
 
+import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,19 +14,22 @@ from tokenmill._schemas.columns import listed
 from tokenmill._schemas.shape import Row, Schema
 from tokenmill._schemas.telechat import TELECHAT
 from tokenmill._schemas.values import as_text, kind_of
+from tokenmill._texts import any_of
 from tokenmill._tokens import Tokens, offsets_of
+from tokenmill.compat._telechat_tokenizer import LeadingSpaces
 
 USER, BOT, END = "<_user>", "<_bot>", "<_end>"
 _SCHEMA = Schema("telechat", {"input": "input", "output": "output"}, frozenset(), {}, "", "")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class TurnLayout:
     # Those of the user, the bot and the end.
     tokens: tuple[str, str, str]
     ids: tuple[int, int, int]
     # A sample of this many tokens, or more, is left out.
     limit: int
+    spaces: LeadingSpaces | None
 
     def encode(self, encoder: BareEncoder, rows: Rows) -> tuple[Tokens, int]:
         """The samples that are short enough, and how many there were in all."""
@@ -38,7 +43,7 @@ class TurnLayout:
                 rows.invalid.append((line, error.detail))
         if rows.invalid or not texts:
             return Tokens.join([]), 0
-        ids, offsets = encoder.encode(texts)
+        ids, offsets = encoder.encode(list(map(self.spaces, texts)) if self.spaces else texts)
         places = np.column_stack([offsets[:-1:2], offsets[1::2], offsets[2::2]]).ravel()
         ids = np.insert(ids, places, np.tile(np.array(self.ids, np.uint32), len(texts) // 2))
         bounds = np.array([*firsts, len(texts)])
@@ -50,16 +55,24 @@ class TurnLayout:
         """Questions and answers in turn."""
         if not isinstance(row, dict):
             raise RowError(f"the row is {kind_of(row)}", 'Write {"input": ..., "output": ...}.')
-        fields = {}
-        for name in _SCHEMA.columns:
-            if name not in row:
-                raise RowError(
-                    f'the row has no "{name}"; its columns are {listed(tuple(row))}',
-                    'Every row needs "input" and "output".',
-                )
-            fields[name] = self._with_usual_markers(as_text(row[name], f'"{name}"'))
+        if "input" not in row or "output" not in row:
+            raise RowError(
+                f'the row has no "{"output" if "input" in row else "input"}"; '
+                f"its columns are {listed(tuple(row))}",
+                'Every row needs "input" and "output".',
+            )
+        asked, answered = as_text(row["input"], '"input"'), as_text(row["output"], '"output"')
+        # Most rows are one turn, which needs no splitting.
+        turn = [asked.removeprefix(USER), answered.removeprefix(BOT)]
+        return self._split(asked, answered) if any(map(self._any_marker.search, turn)) else turn
+
+    def _split(self, asked: str, answered: str) -> list[str]:
+        user, bot, end = self._markers
+        for given, usual in ((user, USER), (bot, BOT)):
+            if given != usual:
+                asked, answered = asked.replace(given, usual), answered.replace(given, usual)
         # The stage refuses an empty answer, which this tool keeps. It drops the marker again.
-        fields["output"] = BOT + fields["output"].removeprefix(BOT)
+        fields = {"input": asked, "output": BOT + answered.removeprefix(BOT)}
         chat = TELECHAT.convert(Row(fields, _SCHEMA))
         assert isinstance(chat, Chat)
         if chat.messages[0].role == "system":
@@ -67,19 +80,17 @@ class TurnLayout:
                 "this format has no place for <_system>",
                 "Move its text into the question, or use tokenmill build.",
             )
-        end = self.tokens[2] if _is_marker(self.tokens[2]) else END
         texts = [str(message.content).removesuffix(end) for message in chat.messages]
-        if any(end in text for text in texts):
+        if end in "\n".join(texts):
             raise RowError(f"{end} stands in the middle of a turn", "Take it out.")
         return texts
 
-    def _with_usual_markers(self, text: str) -> str:
-        for given, usual in zip(self.tokens, (USER, BOT), strict=False):
-            if given != usual and _is_marker(given):
-                text = text.replace(given, usual)
-        return text
+    @cached_property
+    def _markers(self) -> list[str]:
+        """An ordinary word may serve as a role's token, but in the data it is still a word."""
+        pairs = zip(self.tokens, (USER, BOT, END), strict=True)
+        return [t if len(t) > 2 and t.startswith(("<", "[")) else usual for t, usual in pairs]
 
-
-def _is_marker(token: str) -> bool:
-    """An ordinary word may serve as a role's token, but in the data it is still a word."""
-    return len(token) > 2 and token.startswith(("<", "["))
+    @cached_property
+    def _any_marker(self) -> re.Pattern[str]:
+        return any_of([USER, BOT, END, "<_system>", *self._markers])

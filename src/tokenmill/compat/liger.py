@@ -18,7 +18,7 @@ from tokenmill._readers.every_line import cut_every_line
 from tokenmill._reading import Reading
 from tokenmill._writers.batch import Column
 from tokenmill.compat._blocks import encode_blocks, start_encoders
-from tokenmill.compat._command import exit_with
+from tokenmill.compat._command import TRUST_FLAGS, exit_with
 from tokenmill.compat._extras import import_extra
 from tokenmill.compat._loaded_tokenizer import bare_encoder
 from tokenmill.compat._output import replacing
@@ -100,7 +100,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     add("--text_file_path", required=True, help="Text with one example on each line.")
     add("--output_dir", required=True, help="The folder for datasets.load_from_disk.")
     add("--max_length", type=int, default=_MAX_LENGTH, help="Tokens in a row. Default: 128.")
-    add("--trust_remote_code", action="store_true", help="Allow the tokenizer's own code to run.")
+    add(*TRUST_FLAGS, action="store_true", help="Allow the tokenizer's own code to run.")
     generate_tokenized_dataset(**vars(parser.parse_args(arguments)))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tokenmill._errors import RowError, UsageError
+from tokenmill._schemas.values import as_text
 from tokenmill._tokens import IGNORE
 from tokenmill._wording import counted
 from tokenmill.compat._extras import import_extra
@@ -125,7 +126,11 @@ def _valid_chats(examples: _Examples, lead: str) -> dict[int, Messages]:
         if len(prompt or ()) % 2 == 0 or len(response or ()) != 1:
             dropped.append(row + 1)
             continue
-        first = {**prompt[0], "content": lead + prompt[0]["content"]} if lead else prompt[0]
+        first = dict(prompt[0])
+        if lead:
+            first["content"] = lead + as_text(
+                first.get("content"), f"row {row + 1}'s first message"
+            )
         chats[row] = [first, *prompt[1:], *response]
     if dropped:
         warnings.warn(

@@ -14,8 +14,7 @@ from tokenmill._errors import TokenmillError, UsageError
 from tokenmill._executors import in_threads, usable_cores
 from tokenmill._layout import Layout
 from tokenmill._model import Model
-from tokenmill._models import load_model
-from tokenmill._planning.in_order import fill_rows
+from tokenmill._planning.cycle import fill_rows
 from tokenmill._planning.mix import draw
 from tokenmill._planning.seeding import generator
 from tokenmill._readers import cut
@@ -24,11 +23,12 @@ from tokenmill._views.terminal import Terminal, harmless
 from tokenmill._wording import counted
 from tokenmill._writers.torch_file import write_torch_rows
 from tokenmill.compat._blocks import encode_blocks, start_encoders
-from tokenmill.compat._command import exit_with
+from tokenmill.compat._command import TRUST_FLAGS, exit_with
 from tokenmill.compat._output import replacing
 from tokenmill.compat._telechat_mix import WeightedSource, read_mix
+from tokenmill.compat._telechat_tokenizer import LeadingSpaces, load_tokenizer
 from tokenmill.compat._telechat_turns import BOT, END, USER, TurnLayout
-from tokenmill.compat._tokenizer_files import id_of, load_without_its_code, locate
+from tokenmill.compat._tokenizer_files import id_of
 
 __all__ = ["main", "parse_args"]
 
@@ -55,7 +55,7 @@ def parse_args(arguments: Sequence[str] | None = None) -> argparse.Namespace:
     methods = ("single", "multiple")
     add("--process_method", choices=methods, required=True, help="One file, or one per worker.")
     add("--gradient_checkpointing_use_reentrant", nargs="?", help="Accepted, with no effect.")
-    add("--trust_remote_code", action="store_true", help="Allow the tokenizer's own code to run.")
+    add(*TRUST_FLAGS, action="store_true", help="Allow the tokenizer's own code to run.")
     args = parser.parse_args(arguments)
     least_length = _MARGIN + _SHORTEST_SAMPLE + 1
     least = {"num_samples": 1, "num_workers": 1, "seed": 0, "max_seq_len": least_length}
@@ -68,8 +68,8 @@ def parse_args(arguments: Sequence[str] | None = None) -> argparse.Namespace:
 def main(arguments: Sequence[str] | None = None) -> None:
     args = parse_args(arguments)
     sources = read_mix(args.data_path)
-    model = _load(args.tokenizer_path, args.trust_remote_code)
-    turns = _turn_layout(model, args)
+    model, spaces = load_tokenizer(args.tokenizer_path, args.trust_remote_code)
+    turns = _turn_layout(model, spaces, args)
     with replacing(args.data_output_path, r"train_data_\d+\.pt") as folder:
         parts = _encode(sources, model, turns, args.num_workers)
         samples, mixed = Tokens.join(parts), _mix(sources, parts, args)
@@ -88,13 +88,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     )
 
 
-def _load(path: str, trust_remote_code: bool) -> Model:
-    if trust_remote_code:
-        return load_model(path, trust_remote_code=True)
-    return load_without_its_code(locate(path))
-
-
-def _turn_layout(model: Model, args: argparse.Namespace) -> TurnLayout:
+def _turn_layout(
+    model: Model, spaces: LeadingSpaces | None, args: argparse.Namespace
+) -> TurnLayout:
     def role_id(option: str) -> int:
         if (found := id_of(model, getattr(args, option))) is None:
             raise TokenmillError(
@@ -106,7 +102,7 @@ def _turn_layout(model: Model, args: argparse.Namespace) -> TurnLayout:
 
     tokens = args.user_token, args.bot_token, args.end_token
     ids = role_id("user_token"), role_id("bot_token"), role_id("end_token")
-    return TurnLayout(tokens, ids, args.max_seq_len - _MARGIN)
+    return TurnLayout(tokens, ids, args.max_seq_len - _MARGIN, spaces)
 
 
 def _pad_id(model: Model, turns: TurnLayout) -> int:
