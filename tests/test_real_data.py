@@ -6,6 +6,7 @@ Every 20th row of the bulk corpus is compared. TOKENMILL_ALL_ROWS=1 compares the
 import gzip
 import json
 import os
+import re
 
 import pytest
 from transformers import AutoTokenizer
@@ -44,6 +45,10 @@ def twins_runs(tokenizer, name, chats):
 @pytest.mark.parametrize("name", ["llama3", "qwen3", "gemma3"])
 def test_bulk_rows_have_transformers_ids_and_the_twins_labels(built, tmp_path, name):
     rows, tokenizer = list(bulk_rows()), AutoTokenizer.from_pretrained(model_folder(name))
+    # A few rows spell one of Gemma's special tokens, and there our ids depart on purpose.
+    special = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
+    spelt = re.compile("|".join(map(re.escape, special)))
+    rows = [row for row in rows if not spelt.search(json.dumps(row))]
     data = write_jsonl(tmp_path / "bulk.jsonl", rows)
     report, output = built(data, model=model_folder(name), history="keep")
     assert (report.rows_kept, report.departures["control_text"]) == (len(rows), 0)
