@@ -16,6 +16,7 @@ from support.awkward_text import awkward_text
 from support.real_models import model_folder
 from support.tiny import TINY_MODEL, chat, read_rows, trained_runs, turns
 from tokenmill._encoders import Encoders, encoders, native
+from tokenmill._encoders.definition import Definition
 from tokenmill._examples.encoding import TextEncoder
 from tokenmill._models import load_model
 from tokenmill._texts import Texts
@@ -68,6 +69,17 @@ def test_any_span_gets_the_tokens_that_the_offsets_give(name, expected, tmp_path
             assert sample.trained.tolist() == overlaps
 
     check()
+
+
+merge_parts = st.text('",[]\\\n a▁#', min_size=1, max_size=3)
+
+
+@given(st.lists(st.tuples(merge_parts, merge_parts), max_size=4), st.sampled_from([None, 2]))
+def test_the_lean_form_of_a_tokenizer_has_the_same_merges(merges, indent):
+    lean = Definition(json.dumps({"model": {"merges": merges}}, indent=indent).encode()).lean_json()
+    has_space = any(" " in a + b for a, b in merges)
+    expected = [[a, b] if has_space else f"{a} {b}" for a, b in merges]
+    assert json.loads(lean)["model"]["merges"] == expected
 
 
 def test_escaped_text_gets_no_leading_space_of_its_own():

@@ -32,7 +32,10 @@ def main() -> None:
     gc.set_threshold(200_000, 20, 20)
     # Ending as on Ctrl-C stops the workers and clears the unfinished folder.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(_status())
+    status = _status()
+    # Freeing the tokenizers piece by piece would only delay the exit.
+    gc.freeze()
+    sys.exit(status)
 
 
 def _status() -> int:

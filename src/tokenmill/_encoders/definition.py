@@ -7,7 +7,6 @@ import msgspec
 from msgspec import Raw
 
 _object = msgspec.json.Decoder(dict[str, Raw])
-_pairs = msgspec.json.Decoder(list[tuple[str, str]])
 
 
 class Definition:
@@ -41,14 +40,16 @@ class Definition:
 
 
 def _merges_as_strings(merges: Raw) -> Raw | None:
-    try:
-        joined = list(map(" ".join, _pairs.decode(merges)))
-    except msgspec.ValidationError:
+    # No JSON string holds a raw line break, so once laid out, the joints are plain to find.
+    start, joint, between, end = b'[\n [\n  "', b'",\n  "', b'"\n ],\n [\n  "', b'"\n ]\n]'
+    pairs = msgspec.json.format(merges, indent=1)
+    if not pairs.startswith(start):
         return None
+    inner = pairs[len(start) : -len(end)].replace(between, b'","').replace(joint, b" ")
+    joined = b'["' + inner + b'"]'
+    has_spaces = joined.count(b" ") != pairs.count(joint) or b"\\u0020" in joined
     # The older form also takes a merge that starts with "#version" for a header.
-    encoded = msgspec.json.encode(joined)
-    is_safe = encoded.count(b" ") == len(joined) and b'"#version' not in encoded
-    return Raw(encoded) if is_safe else None
+    return None if has_spaces or b'"#version' in joined else Raw(joined)
 
 
 def _steps(stage: Any, key: str) -> Iterator[dict[str, Any]]:
