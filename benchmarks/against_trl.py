@@ -62,7 +62,7 @@ def check_same_work(ours: dict[str, int], theirs: dict[str, int]) -> str:
     figures = ("samples", "tokens", "trained_tokens", "id_sum")
     differing = {key: (ours[key], theirs[key]) for key in figures if ours[key] != theirs[key]}
     if not differing:
-        return "Both made the same samples, tokens, trained tokens and sum of ids."
+        return "Both made the same trainable samples, tokens, trained tokens and sum of ids."
     # TRL's templates may train the line break after a stop token, or render reasoning differently.
     if any(abs(mine - other) > 0.03 * other for mine, other in differing.values()):
         raise SystemExit(f"the tools did different work (tokenmill, TRL): {differing}")
@@ -86,9 +86,9 @@ def main() -> None:
     for processes in sorted({1, cores}):
         command = [sys.executable, HERE / "trl_prepare.py", given.model, given.trl_template]
         offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
-        runs[f"TRL, dataset_num_proc={processes}"] = measure(
-            [*command, given.max_length, processes, *files], offline
-        )
+        run = measure([*command, given.max_length, processes, *files], offline)
+        seconds = run.seconds - run.result["counting_seconds"]
+        runs[f"TRL, dataset_num_proc={processes}"] = Run(seconds, run.peak_bytes, run.result)
     best = min(runs.values(), key=lambda run: run.seconds)
     spreads = []
     # TRL cuts a sample at the limit, which is not our default.
@@ -135,7 +135,7 @@ def main() -> None:
     print(table(["Tool", "Seconds", "MB/s", "Against TRL", "Peak MB", "Tokens", "Fill"], rows))
     print(f"\nOf TRL's best time, {best.result['work_seconds']:.1f} s is past its start-up.")
     print(f"Range of {given.runs} runs: {'; '.join(spreads)}.")
-    print(check_same_work(runs["tokenmill --overflow cut"].result, best.result))
+    print(check_same_work(runs["tokenmill --overflow cut"].result, best.result["useful"]))
 
 
 if __name__ == "__main__":

@@ -6,13 +6,16 @@ import tempfile
 import time
 from contextlib import redirect_stdout
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
 
 
 def prepare(
     model: str, template: str, max_length: int, processes: int, files: list[str]
-) -> dict[str, float]:
+) -> dict[str, Any]:
     import datasets
-    import pyarrow.compute as pc
     from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
     from trl import SFTConfig, SFTTrainer
 
@@ -40,15 +43,29 @@ def prepare(
         )
         trainer = SFTTrainer(tiny, settings, train_dataset=data, processing_class=tokenizer)
         seconds = time.perf_counter() - started
-        made = trainer.train_dataset.data
-        return {
-            "work_seconds": seconds,
-            "rows": made.num_rows,
-            "samples": len(pc.list_flatten(made["seq_lengths"])),
-            "tokens": len(pc.list_flatten(made["input_ids"])),
-            "id_sum": pc.sum(pc.list_flatten(made["input_ids"])).as_py(),
-            "trained_tokens": pc.sum(pc.not_equal(pc.list_flatten(made["labels"]), -100)).as_py(),
-        }
+        figures = count(trainer.train_dataset.data)
+        counting = time.perf_counter() - started - seconds
+        return {"work_seconds": seconds, "counting_seconds": counting, **figures}
+
+
+def count(made: Any) -> dict[str, Any]:
+    """TRL keeps a sample that the limit left with nothing to train, so those are counted apart."""
+    ids, labels, lengths = (
+        pc.list_flatten(made[name]).to_numpy() for name in ("input_ids", "labels", "seq_lengths")
+    )
+    starts = np.cumsum(lengths) - lengths
+    trained = np.add.reduceat(labels != -100, starts, dtype=np.int64)
+    useful = {
+        "samples": np.count_nonzero(trained),
+        "tokens": lengths[trained > 0].sum(),
+        "trained_tokens": trained.sum(),
+        "id_sum": np.add.reduceat(ids, starts, dtype=np.int64)[trained > 0].sum(),
+    }
+    return {
+        "rows": made.num_rows,
+        "tokens": len(ids),
+        "useful": {k: int(n) for k, n in useful.items()},
+    }
 
 
 if __name__ == "__main__":
