@@ -6,6 +6,9 @@ from msgspec import Struct
 
 Role = Literal["system", "developer", "user", "assistant", "tool"]
 
+# What a build writes: ordinary samples, chosen and rejected pairs, or good and bad answers.
+Kind = Literal["plain", "pairs", "rated"]
+
 MAX_MESSAGES = 20_000
 
 
@@ -40,8 +43,24 @@ class Completion(Struct, gc=False):
     completion: str
 
 
+class Continuation(Completion, gc=False):
+    """One text, its end trained, whether or not there is a template."""
+
+
 class Text(Struct, gc=False):
     text: str
 
 
-Record = Chat | Completion | Text
+class Pair(Struct, gc=False):
+    """The two sides differ only in their final answers, and train nothing else."""
+
+    chosen: Chat | Completion
+    rejected: Chat | Completion
+
+
+class Rated(Struct, gc=False):
+    answered: Chat | Completion
+    is_good: bool
+
+
+Record = Chat | Completion | Text | Pair | Rated

@@ -24,6 +24,7 @@ from tokenmill._templates import choose_templates
 from tokenmill._tokens import Tokens
 
 _SETTINGS = [*names_of(Labelling, Limit), "add_token", "eos_token", "schema", "column", "role"]
+_SETTINGS += ["chosen_only"]
 # A native encoder takes a second or two to load, which only this many tokens make up for.
 _TOKENS_BEFORE_NATIVE = 300_000
 
@@ -87,7 +88,13 @@ class ChatTokenizer:
     def __call__(self, batch: Mapping[str, Sequence[Any]]) -> dict[str, list[list[int]]]:
         """For `dataset.map(chat, batched=True, remove_columns=dataset.column_names)`."""
         rows = _rows_of(batch, self._reading)
-        converted = to_records(rows, detect(rows, self._reading, "the batch"))
+        schema = detect(rows, self._reading, "the batch")
+        if schema.gives != "plain":
+            raise UsageError(
+                "the batch holds preference data, which input_ids and labels cannot express",
+                "Use tokenmill.build. For the chosen or good answers alone, pass chosen_only=True.",
+            )
+        converted = to_records(rows, schema)
         for row, detail in converted.invalid:
             raise RowError(f"row {row + 1} of the batch: {detail}")
         records = dict(zip(converted.positions, converted.records, strict=True))

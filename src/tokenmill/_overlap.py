@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenmill._chat import Completion, Record, Text
+from tokenmill._chat import Completion, Pair, Rated, Record, Text
 from tokenmill._layout import Hashes
 from tokenmill._tokens import Numbers, offsets_of, ranges
 
@@ -91,6 +91,10 @@ def _texts_of(record: Record) -> Iterator[str]:
         yield record.text
     elif isinstance(record, Completion):
         yield from (record.prompt, record.completion)
+    elif isinstance(record, Pair):
+        yield from (*_texts_of(record.chosen), *_texts_of(record.rejected))
+    elif isinstance(record, Rated):
+        yield from _texts_of(record.answered)
     else:
         for message in record.messages:
             yield " ".join(strings_in(message.content))

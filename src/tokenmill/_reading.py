@@ -17,6 +17,9 @@ class Reading:
     role: dict[str, str] = option(
         {}, "What an unknown role means, such as agent=assistant.", "NAME=ROLE"
     )
+    chosen_only: bool = option(
+        False, "Read preference data as ordinary data: only its chosen or good answers."
+    )
     text_unit: Literal["line", "paragraph", "file"] = option(
         "line", "What one sample of a text file is."
     )

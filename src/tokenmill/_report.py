@@ -97,6 +97,8 @@ class Report(Figures, kw_only=True):
     max_length: int | None
     packed: bool
     mixed_by: str | None
+    # plain, pairs (chosen and rejected) or rated (good or bad).
+    kind: str
     trainer: str
     # What that trainer needs to be told to read the output.
     trainer_settings: list[str]

@@ -19,6 +19,7 @@ from tokenmill._decoder import Decoder
 from tokenmill._errors import TokenmillError, UsageError, suggest
 from tokenmill._tokens import IGNORE, Numbers
 from tokenmill._wording import counted
+from tokenmill._writers.preferences import holds_preferences, sides_of
 from tokenmill._writers.read_back import Row
 from tokenmill._writers.read_back import _open as open_shard
 
@@ -34,6 +35,8 @@ class Segment:
     start: int
     ids: NDArray[np.integer]
     labels: NDArray[np.integer]
+    # In preference data: chosen, rejected, good or bad.
+    answer: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,11 +132,17 @@ class BuiltFolder:
         return [found[number] for number in sorted(found)]
 
     def _segments(self, columns: Row, origins: list[dict[str, str]]) -> list[Segment]:
+        if holds_preferences(columns):
+            [origin] = origins
+            return [
+                Segment(1, origin["source"], f"{origin['file']}:{origin['line']}", 0, *side, name)
+                for name, side in sides_of(columns).items()
+            ]
         ids = columns.get("input_ids", columns.get("tokens"))
         if ids is None:
             raise ValueError("a shard has no input_ids")
         # A format with no labels trains every token.
-        labels = columns.get("labels", ids)
+        labels = np.asarray(columns.get("labels", ids))
         starts = self._starts(columns, ids, labels)
         places = [(n, o["source"], f"{o['file']}:{o['line']}") for n, o in enumerate(origins, 1)]
         if len(starts) > len(places):

@@ -73,6 +73,11 @@ class Tokens:
             return self
         return self.pieces(self.offsets[numbers], self.lengths[numbers])
 
+    def sides(self) -> "Tokens":
+        """For preference data, in which each run of trained tokens ends a sequence: those."""
+        ends = np.flatnonzero(self.trained & ~np.append(self.trained[1:], False)) + 1
+        return Tokens(self.ids, self.trained, np.append(0, ends))
+
     def labels(self) -> NDArray[np.int32]:
         return np.where(self.trained, self.ids.view(np.int32), np.int32(IGNORE))
 

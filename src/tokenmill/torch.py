@@ -12,6 +12,7 @@ import numpy as np
 
 from tokenmill._errors import TokenmillError, UsageError
 from tokenmill._tokens import IGNORE, Numbers, ranges
+from tokenmill._writers.preferences import holds_preferences
 from tokenmill._writers.read_back import SplitRows
 
 try:
@@ -34,6 +35,7 @@ class Dataset(torch.utils.data.Dataset):  # type: ignore[misc]
 
     def __init__(self, folder: str | os.PathLike[str], split: str = "train") -> None:
         self._rows = SplitRows(folder, split)
+        _refuse_preferences(self._rows[0])
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -106,6 +108,14 @@ class _Row(NamedTuple):
         return np.arange(len(self.input_ids)) if self.position_ids is None else self.position_ids
 
 
+def _refuse_preferences(columns: Mapping[str, Any]) -> None:
+    if holds_preferences(columns):
+        raise TokenmillError(
+            "this is preference data, and tokenmill.torch makes batches only for fine-tuning",
+            "Train with the lines that the build printed, or build again with --chosen-only.",
+        )
+
+
 def _row_of(columns: Mapping[str, Any]) -> _Row:
     """From any trainer's columns, without the padding that a mask marks."""
 
@@ -114,6 +124,7 @@ def _row_of(columns: Mapping[str, Any]) -> _Row:
 
     ids = column("input_ids", "tokens")
     if ids is None:
+        _refuse_preferences(columns)
         raise TokenmillError(
             f"a row has no input_ids, only: {', '.join(columns)}",
             "Give the collator rows that tokenmill built.",

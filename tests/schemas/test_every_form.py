@@ -108,7 +108,9 @@ def test_the_same_chats_in_every_shape_and_file_type_are_the_same(tmp_path_facto
         ("alpaca_en.json", "alpaca", 300, 0),
         ("sharegpt_tools_en.json", "sharegpt", 112, 0),
         ("sharegpt_identity.json", "sharegpt", 500, 0),
-        ("messages_kto_en.json", "messages", 52, 41),
+        ("messages_kto_en.json", "messages", 93, 0),
+        ("sharegpt_preference_en.json", "preference", 63, 0),
+        ("openai_preference.jsonl", "preference", 83, 0),
         ("messages_images.json", "messages", 0, 6),
         ("messages_typed_parts_reasoning_tools.jsonl", "messages", 50, 0),
         ("messages_reasoning_loss_flags.jsonl", "messages", 12, 5),
@@ -131,6 +133,7 @@ def test_public_files_are_read_with_no_option(name, shape, kept, invalid):
     [
         ("alpaca_en_demo", "alpaca_en.json"),
         ("glaive_toolcall_en_demo", "sharegpt_tools_en.json"),
+        ("dpo_en_demo", "sharegpt_preference_en.json"),
         ("kto_en_demo", "messages_kto_en.json"),
         ("wiki_demo", "text_wiki.txt"),
     ],

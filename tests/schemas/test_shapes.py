@@ -110,7 +110,7 @@ def test_columns_can_be_named(record):
         ({"prompt": 1, "question": 2, "answer": 3}, {}, ["--schema qa", "--schema completion"]),
         ({"text": 1}, {"schema": "alpaca"}, ["--column instruction=NAME --column output=NAME"]),
         ({"text": 1}, {"column": {"text": "body"}}, ['no column "body"', 'found: "text"']),
-        ({"prompt": 1, "chosen": 2, "rejected": 3}, {}, ["preference pairs"]),
+        ({"prompt": 1, "chosen": 2, "rejected": 3}, {"schema": "qa"}, ["preference pairs"]),
         ({"data": [{"text": 1}, {"text": 2}]}, {}, ['list under "data"']),
         ("words", {}, ["text, not an object"]),
     ],

@@ -19,6 +19,7 @@ from tokenmill._reading import Reading
 from tokenmill._tokens import Numbers, offsets_of
 from tokenmill._writers.batch import Column
 from tokenmill._writers.indexed import read_indexed
+from tokenmill._writers.preferences import holds_preferences
 
 _BATCH_TOKENS = 1 << 20
 _PARQUET_ROWS = 256
@@ -145,6 +146,11 @@ def _from_values(values: list[Any], lines: Numbers, file: str) -> Table:
 def _chosen(names: Iterable[str], file: str) -> dict[str, str]:
     found = list(names)
     chosen = {ours: theirs for theirs, ours in _NAMES.items() if theirs in found}
+    if "input_ids" not in chosen and holds_preferences(found):
+        raise TokenmillError(
+            f"{file} holds preference data, and --built audits only fine-tuning data",
+            "To read the rows of a tokenmill output, use: tokenmill show DIR",
+        )
     if "input_ids" not in chosen:
         raise TokenmillError(
             f"{file} has no input_ids" + (f", only {', '.join(found[:8])}" if found else ""),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tokenmill._chat import Kind
 from tokenmill._engine.encode import BlockTask, EncodedBlock, encode_block
 from tokenmill._engine.job import Worker
 from tokenmill._engine.judge import judge_block, judge_source, judge_whole
@@ -25,6 +26,7 @@ class Encoded:
     block_files: Numbers
     file_names: list[str]
     encoder: str
+    kind: Kind
 
     def blocks_of(self, examples: Numbers) -> Numbers:
         return np.searchsorted(self.block_starts, examples, side="right") - 1
@@ -62,7 +64,8 @@ def encode_all(
             judge_source(recipe, source, ledger)
         judged, encoder, number = task.source, block.encoder, block_files[task.number]
         name, before = files[number].name, lines_before[number]
-        judge_block(recipe, task.source, block, name, before)
+        ledger.kind = task.schema.gives if task.schema else ledger.kind
+        judge_block(recipe, task.source, block, name, before, ledger)
         _enter(ledger, task, block, name, before)
         indexes.append(replace(block.index, line=block.index.line + before))
         lines_before[number] += block.line_count
@@ -72,7 +75,12 @@ def encode_all(
     judge_whole(ledger)
     starts = offsets_of(list(map(len, indexes)))[:-1]
     return Encoded(
-        Index.join(indexes), starts, np.array(block_files), [f.name for f in files], encoder
+        Index.join(indexes),
+        starts,
+        np.array(block_files),
+        [f.name for f in files],
+        encoder,
+        ledger.kind,
     )
 
 

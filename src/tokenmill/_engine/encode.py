@@ -11,8 +11,9 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from tokenmill._chat import Record, Text
+from tokenmill._chat import Rated, Record, Text
 from tokenmill._concerns import Concern
+from tokenmill._engine.extras import store_extras
 from tokenmill._engine.job import Worker
 from tokenmill._engine.lengths import LengthTally, tally_lengths
 from tokenmill._engine.token_files import to_stored, token_file
@@ -20,10 +21,12 @@ from tokenmill._errors import RowError
 from tokenmill._examples.checking import first_difference
 from tokenmill._examples.examples import Examples
 from tokenmill._examples.fit import Fitted, fit
+from tokenmill._examples.preferences import longer_sides, with_both_sides
 from tokenmill._layout import Hashes, Index
 from tokenmill._readers import Block, read
 from tokenmill._schemas import Records, Schema, to_records
 from tokenmill._tokens import Numbers
+from tokenmill._writers.batch import Extras
 
 # The reference is forty times slower, so checking one row in this many adds a few percent.
 _CHECK_ONE_IN = 1024
@@ -70,7 +73,7 @@ def encode_block(worker: Worker, task: BlockTask) -> EncodedBlock:
     rows = read(task.block)
     converted = to_records(rows.values, task.schema) if task.schema else Records()
     records = dict(zip(converted.positions, converted.records, strict=True))
-    refused = {row: RowError(detail) for row, detail in converted.invalid}
+    refused = {row: RowError(detail) for row, detail in converted.invalid} | converted.unwanted
     if job.excluded and not source.is_validation:
         for row, place in job.excluded.matches(records).items():
             refused[row] = RowError(f"it overlaps the evaluation row {place}", reason="excluded")
@@ -85,20 +88,28 @@ def encode_block(worker: Worker, task: BlockTask) -> EncodedBlock:
     label = (
         None if source.labelling.train_on == "last" else partial(labeller.label, route=job.route)
     )
-    fitted = fit(examples, records, source.limit.max_length, source.limit.overflow, label)
+    kind = task.schema.gives if task.schema else "plain"
+    measured = longer_sides(examples) if kind == "pairs" else examples
+    fitted = fit(measured, records, source.limit.max_length, source.limit.overflow, label)
+    extras = []
+    if kind == "pairs":
+        fitted = with_both_sides(fitted, examples)
+    elif kind == "rated":
+        kept = (records[row] for row in fitted.examples.rows.tolist())
+        extras = [Extras(is_good=record.is_good) for record in kept if isinstance(record, Rated)]
 
     lines = np.array(rows.lines, np.int64)
     refused |= fitted.examples.refused
     dropped = [Drop(line, "invalid", detail) for line, detail in rows.invalid]
     dropped += [Drop(rows.lines[row], error.reason, error.detail) for row, error in refused.items()]
     return EncodedBlock(
-        index=_store(worker, task, fitted, row_content, lines),
+        index=_store(worker, task, fitted, extras, row_content, lines),
         line_count=rows.line_count,
         rows_read=len(rows.values) + len(rows.invalid),
         dropped=sorted(dropped),
         concerns=_concerns_of_kept(converted, fitted.examples, lines),
         too_long=fitted.too_long,
-        lengths=tally_lengths(examples, records, source),
+        lengths=tally_lengths(measured, records, source),
         trained_lost={
             rows.lines[row]: count
             for row, count in _trained_lost(examples, fitted, records, source.limit.overflow)
@@ -136,12 +147,20 @@ def _spot_checked(examples: Examples, row_content: Hashes, first_too: bool) -> l
 
 
 def _store(
-    worker: Worker, task: BlockTask, fitted: Fitted, row_content: Hashes, lines: Numbers
+    worker: Worker,
+    task: BlockTask,
+    fitted: Fitted,
+    extras: list[Extras],
+    row_content: Hashes,
+    lines: Numbers,
 ) -> Index:
     tokens, rows = fitted.examples.tokens, fitted.examples.rows
     stored = to_stored(tokens).data
     token_file(worker.job.work, task.number).write_bytes(stored)
     content = [xxh3_64_intdigest(stored[a:b]) for a, b in pairwise(tokens.offsets.tolist())]
+    if extras:
+        hashes = store_extras(worker.job.work, task.number, extras)
+        content = [own ^ other for own, other in zip(content, hashes, strict=True)]
     return Index(
         lengths=tokens.lengths.astype(np.int32),
         trained=tokens.trained_counts().astype(np.int32),

@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from tokenmill._engine.collect import Encoded
+from tokenmill._engine.extras import gather_extras
 from tokenmill._engine.token_files import from_stored, gather
 from tokenmill._layout import Layout
 from tokenmill._recipe import Recipe
 from tokenmill._tokens import Tokens, offsets_of
+from tokenmill._writers.preferences import SIDES
 
 _MOST_OF_A_SOURCE = 5
 _MOST_IN_ALL = 60
@@ -42,9 +44,19 @@ def take_excerpts(
     tokens = from_stored(gather(work, blocks, starts, lengths, 0), offsets_of(lengths))
     if recipe.pack:
         tokens.trained[tokens.offsets[:-1]] = False
-    return [
+    excerpts = [
         Excerpt(str(recipe.sources[source].name), f"{file}:{line}", tokens.sample(at))
         for at, (source, (file, line)) in enumerate(
             zip(index.source[chosen], encoded.places_of(chosen), strict=True)
+        )
+    ]
+    if encoded.kind == "plain":
+        return excerpts
+    extras = gather_extras(work, blocks, chosen - encoded.block_starts[blocks])
+    return [
+        Excerpt(excerpt.source, f"{excerpt.place} ({name})", excerpt.tokens.sides().sample(side))
+        for excerpt, own in zip(excerpts, extras, strict=True)
+        for side, name in enumerate(
+            SIDES if encoded.kind == "pairs" else ["good" if own.is_good else "bad"]
         )
     ]

@@ -105,9 +105,10 @@ def _report(outcome: Outcome, recipe: Recipe, output: str) -> Report:
         max_length=recipe.max_length,
         packed=recipe.pack,
         mixed_by=recipe.mix.by if is_mix(recipe) else None,
+        kind=ledger.kind,
         trainer=recipe.trainer,
         trainer_settings=TRAINERS[recipe.trainer].settings(
-            replace(described, weights=_weights(outcome, recipe, output))
+            replace(described, weights=_weights(outcome, recipe, output), kind=ledger.kind)
         ),
         lengths=lengths_report(ledger.lengths),
         limits=limit_effects(ledger.lengths, recipe.max_length),

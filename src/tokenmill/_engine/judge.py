@@ -11,7 +11,6 @@ from tokenmill._wording import counted, percent
 
 _TOO_MUCH_LOST = 0.05
 _FEWEST_FORMATTED_ROWS = 20
-_OTHER_OVERFLOWS = "shorten them with --overflow turns, cut or split"
 
 
 class FastPathMismatch(TokenmillError):
@@ -25,7 +24,15 @@ class FastPathMismatch(TokenmillError):
         self.place = place
 
 
-def judge_block(recipe: Recipe, source: int, block: EncodedBlock, file: str, before: int) -> None:
+def _or_shorten(ledger: Ledger, lead: str) -> str:
+    """Answers that were judged cannot be shortened."""
+    remedy = f"{lead} shorten them with --overflow turns, cut or split"
+    return remedy if ledger.kind == "plain" else ""
+
+
+def judge_block(
+    recipe: Recipe, source: int, block: EncodedBlock, file: str, before: int, ledger: Ledger
+) -> None:
     if block.mismatch is not None:
         raise FastPathMismatch(f"{file}:{before + block.mismatch}")
     if len(block.too_long) or block.index.shortened.any():
@@ -37,7 +44,8 @@ def judge_block(recipe: Recipe, source: int, block: EncodedBlock, file: str, bef
             line, detail = min(over)
             raise TokenmillError(
                 f"{file}:{before + line}: {detail}",
-                f"Raise --max-length, drop such rows with --overflow drop, or {_OTHER_OVERFLOWS}.",
+                "Raise --max-length, or drop such rows with --overflow drop"
+                f"{_or_shorten(ledger, ', or')}.",
             )
 
 
@@ -80,7 +88,7 @@ def _warn_of_length(account: Account, ledger: Ledger) -> None:
     if max(rows / account.rows_read, share) > _TOO_MUCH_LOST:
         message = (
             f"dropped from {account.name} as too long, with {share:.1%} of its tokens. Raise "
-            f"--max-length ({account.too_long_range[1]} keeps all), or {_OTHER_OVERFLOWS}."
+            f"--max-length ({account.too_long_range[1]} keeps all){_or_shorten(ledger, ', or')}."
         )
         places = (entry.partition(": ")[0] for entry in account.first_dropped.get("too_long", []))
         ledger.note(Concern("too_long", message), rows or 1, places)
@@ -117,8 +125,8 @@ def judge_whole(ledger: Ledger) -> None:
     remedy = []
     if lengths:
         remedy = [
-            f"--max-length {max(lengths)} would keep all, and {min(lengths)} the shortest. "
-            f"Or {_OTHER_OVERFLOWS}."
+            f"--max-length {max(lengths)} would keep all, and {min(lengths)} the shortest"
+            f"{_or_shorten(ledger, '. Or')}."
         ]
     rows = "the only row was" if read == 1 else f"all {read:,} rows were"
     raise TokenmillError(

@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 import msgspec
 
+from tokenmill._chat import Kind
 from tokenmill._concerns import Concern
 from tokenmill._engine.lengths import LengthTally
 
@@ -42,6 +43,7 @@ class Ledger:
         self.accounts = [Account(name) for name in names]
         self.counts: Counter[Concern] = Counter()
         self.first: dict[Concern, list[str]] = {}
+        self.kind: Kind = "plain"
         self.lengths = LengthTally()
         self._dropped_file = dropped_file
 

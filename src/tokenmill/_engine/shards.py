@@ -108,7 +108,9 @@ def _tasks(
             token_offsets[part.examples] - token_offsets[encoded.block_starts[blocks]] + part.starts
         )
         sources = index.source[part.examples].astype(np.int64)
-        pieces = Pieces(blocks, starts, part.lengths.astype(np.int64), sources, part.offsets)
+        in_block = part.examples - encoded.block_starts[blocks]
+        lengths = part.lengths.astype(np.int64)
+        pieces = Pieces(blocks, starts, lengths, sources, in_block, part.offsets)
         if writing.pad and recipe.max_length:
             pieces = pieces.padded(writing.pad, recipe.max_length)
         origins = Origins(
@@ -121,7 +123,15 @@ def _tasks(
         )
         origins_path = folder.parent / "origins" / f"{folder.name}-{Path(name).stem}.arrow"
         yield ShardTask(
-            folder / name, origins_path, pieces, origins, writing, recipe.pack, pad_id, only_counts
+            folder / name,
+            origins_path,
+            pieces,
+            origins,
+            writing,
+            recipe.pack,
+            pad_id,
+            only_counts,
+            encoded.kind,
         )
 
 

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from tokenmill._chat import Kind
+from tokenmill._engine import kinds
 from tokenmill._engine.encode import BlockTask
 from tokenmill._engine.sampling import FirstRows
 from tokenmill._errors import TokenmillError, UsageError
@@ -48,6 +50,7 @@ def block_tasks(
     """
     rows_taken: Counter[int] = Counter()
     first_of_source: dict[int, int] = {}
+    first_of_kind: dict[Kind, str] = {}
     for number, entry in enumerate(files):
         is_early = number - first_of_source.setdefault(entry.source, number) < _FILES_CHECKED
         if sample and rows_taken[entry.source] >= sample:
@@ -57,6 +60,9 @@ def block_tasks(
             head = [] if schema else read(block, _ROWS_FOR_DETECTION).values
             if head:
                 schema = detect(head, entry.file.reading, entry.name)
+                first_of_kind.setdefault(schema.gives, entry.name)
+                kinds.check_one_kind(first_of_kind)
+                kinds.check_settings(recipe, recipe.sources[entry.source], entry.name, schema.gives)
                 _check_needs_no_labels(recipe, entry, schema.name)
             if sample:
                 left = sample - rows_taken[entry.source]

@@ -7,6 +7,8 @@ from typing import Literal
 
 import numpy as np
 
+from tokenmill._chat import Kind
+from tokenmill._engine.extras import gather_extras
 from tokenmill._engine.job import Worker
 from tokenmill._engine.token_files import PADDING, from_stored, gather
 from tokenmill._layout import cut_evenly
@@ -29,6 +31,8 @@ class Pieces:
     starts: Numbers
     lengths: Numbers
     sources: Numbers
+    # Each piece's example, counted from its block's first.
+    examples: Numbers
     offsets: Numbers
 
     def row_lengths(self) -> Numbers:
@@ -42,6 +46,7 @@ class Pieces:
             self.starts[at],
             self.lengths[at],
             self.sources[at],
+            self.examples[at],
             offsets - offsets[0],
         )
 
@@ -53,6 +58,7 @@ class Pieces:
             np.insert(self.starts, at, 0),
             np.insert(self.lengths, at, room[room > 0]),
             np.insert(self.sources, at, 0),
+            np.insert(self.examples, at, 0),
             self.offsets + offsets_of(room > 0),
         )
 
@@ -68,6 +74,7 @@ class ShardTask:
     pad_id: int
     # For a check: the rows are made and counted, and no file is written.
     only_counts: bool
+    kind: Kind
 
 
 def write_shard(worker: Worker, task: ShardTask) -> Numbers:
@@ -85,7 +92,7 @@ def write_shard(worker: Worker, task: ShardTask) -> Numbers:
     if trainer.is_indexed:
         write_indexed(task.path, map(Batch.input_ids, batches), worker.job.model.vocabulary_size)
     else:
-        columns = trainer.columns_for(task.packed, task.writing.pad is not None)
+        columns = trainer.columns_for(task.kind, task.packed, task.writing.pad is not None)
         tables = ({name: make(batch) for name, make in columns.items()} for batch in batches)
         WRITE_TABLE[task.writing.format](task.path, tables)
     write_origins(task.origins_path, task.origins)
@@ -95,7 +102,8 @@ def write_shard(worker: Worker, task: ShardTask) -> Numbers:
 def _batches(work: Path, task: ShardTask, trained: Numbers) -> Iterator[Batch]:
     for part in map(task.pieces.rows, cut_evenly(task.pieces.row_lengths(), SHARD_TOKENS)):
         stored = gather(work, part.blocks, part.starts, part.lengths, task.pad_id)
-        done = 0
+        extras = gather_extras(work, part.blocks, part.examples) if task.kind == "rated" else []
+        done, pieces_done = 0, 0
         for pieces in map(part.rows, cut_evenly(part.row_lengths(), _BATCH_TOKENS)):
             offsets = offsets_of(pieces.lengths)
             segments = from_stored(stored[done : done + offsets[-1]], offsets)
@@ -104,4 +112,6 @@ def _batches(work: Path, task: ShardTask, trained: Numbers) -> Iterator[Batch]:
                 # A packed sample's first token would be predicted from its neighbour's last.
                 segments.trained[offsets[:-1]] = False
             np.add.at(trained, pieces.sources, segments.trained_counts())
-            yield Batch(segments, pieces.blocks == PADDING, pieces.offsets)
+            own = extras[pieces_done : pieces_done + len(segments)]
+            pieces_done += len(segments)
+            yield Batch(segments, pieces.blocks == PADDING, pieces.offsets, own)

@@ -6,11 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from tokenmill._chat import Chat, Completion, Message, Record, Text
+from tokenmill._chat import Chat, Completion, Message, Pair, Rated, Record, Text
 from tokenmill._encoders import Encoders
 from tokenmill._errors import RowError, TokenmillError
 from tokenmill._examples.encoding import TextEncoder
 from tokenmill._examples.examples import Examples
+from tokenmill._examples.preferences import label_preferences
 from tokenmill._labelling import Labelling
 from tokenmill._model import Model
 from tokenmill._templates import Rendered, Renderer, render_plain
@@ -35,17 +36,23 @@ class Labeller:
     def label(self, records: Mapping[int, Record], route: Route) -> Examples:
         chats: dict[int, Chat] = {}
         plain: dict[int, Text | Completion] = {}
+        judged: dict[int, Pair | Rated] = {}
         for row, record in records.items():
             if type(record) is Chat:
                 chats[row] = record
-            elif isinstance(record, Completion) and self.renderer.templates:
+            elif type(record) is Completion and self.renderer.templates:
                 turns = [Message("user", record.prompt), Message("assistant", record.completion)]
                 chats[row] = Chat(turns)
+            elif isinstance(record, Pair | Rated):
+                judged[row] = record
             else:
                 plain[row] = record  # type: ignore[assignment]
         rendered = Rendered()
         self.renderer.render(chats, rendered, reference=route == "reference")
         examples = self._encode(rendered, route)
+        if judged:
+            preferences = label_preferences(judged, lambda sides: self.label(sides, route))
+            examples = Examples.merge([examples, preferences])
         return Examples.merge([examples, self._label_plain(plain, route)]) if plain else examples
 
     def prompt(self, chat: Chat) -> Examples:

@@ -40,10 +40,6 @@ def look_up(name: str, info: str, reading: Reading) -> tuple[str, Reading]:
     path = path / "dataset_info.json" if path.is_dir() else path
     entry = _entry(name, path)
     place = f'{path}: "{name}"'
-    if entry.ranking:
-        raise TokenmillError(
-            f"{place} holds preference pairs, which are not supported", "Name another dataset."
-        )
     if entry.file_name is None:
         raise TokenmillError(
             f"{place} has no file_name",
@@ -84,6 +80,11 @@ def _entry(name: str, path: Path) -> _Entry:
 def _columns(entry: _Entry) -> tuple[str, dict[str, str]]:
     schema = _SHAPES[entry.formatting]
     given = {key: column for key, column in entry.columns.items() if column}
+    if entry.ranking:
+        fields = {name: name for name in (*_SHARED_FIELDS[:-1], "chosen", "rejected", "history")}
+        fields |= {"prompt": "prompt", "messages": "prompt", "query": "input"}
+        pairs = ((fields[key], column) for key, column in given.items() if key in fields)
+        return "preference", {field: column for field, column in pairs if field != column}
     if schema == "alpaca" and given.keys() == {"prompt"}:
         return "text", {"text": given["prompt"]}
     fields = {name: name for name in _SHARED_FIELDS}
@@ -94,5 +95,7 @@ def _columns(entry: _Entry) -> tuple[str, dict[str, str]]:
     # A column under its field's own name is found anyway, and may then be absent from a file.
     named = {fields[key]: column for key, column in given.items() if key in fields}
     return schema, {
-        field: column for field, column in named.items() if field != column or field == "messages"
+        field: column
+        for field, column in named.items()
+        if field != column or field in ("messages", "kto_tag")
     }

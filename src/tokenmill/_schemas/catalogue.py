@@ -3,6 +3,7 @@
 from tokenmill._schemas.alpaca import ALPACA
 from tokenmill._schemas.completion import COMPLETION
 from tokenmill._schemas.messages import MESSAGES, SHAREGPT
+from tokenmill._schemas.preference import PREFERENCE
 from tokenmill._schemas.qa import QA
 from tokenmill._schemas.raft import RAFT
 from tokenmill._schemas.telechat import TELECHAT
@@ -11,5 +12,16 @@ from tokenmill._schemas.xtuner import XTUNER
 
 SHAPES = {
     shape.name: shape
-    for shape in (MESSAGES, SHAREGPT, ALPACA, COMPLETION, QA, TELECHAT, XTUNER, RAFT, TEXT)
+    for shape in (
+        MESSAGES,
+        SHAREGPT,
+        ALPACA,
+        COMPLETION,
+        QA,
+        TELECHAT,
+        XTUNER,
+        RAFT,
+        TEXT,
+        PREFERENCE,
+    )
 }

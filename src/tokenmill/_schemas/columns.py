@@ -7,6 +7,7 @@ from tokenmill._concerns import Concern
 from tokenmill._errors import RowError
 from tokenmill._reading import fold
 from tokenmill._schemas.catalogue import SHAPES
+from tokenmill._schemas.unsupported import CHOSEN_COLUMNS, REJECTED_COLUMNS
 from tokenmill._schemas.values import has_items, kind_of, quoted
 
 # A column under one of these names holds content, however short. Any other does if it is long.
@@ -14,7 +15,7 @@ _CONTENT_NAMES = {
     *("context", "system", "tools", "history", "reasoning", "reasoning_content", "thinking"),
     *("rationale", "explanation", "choices", "options", "passage", "documents"),
     *(name for shape in SHAPES.values() for names in shape.required.values() for name in names),
-}
+} - {*CHOSEN_COLUMNS, *REJECTED_COLUMNS}
 _CONTENT_LENGTH = 100
 
 

@@ -13,7 +13,7 @@ _STORED_MESSAGES = re.compile(r"""\[\s*\{\s*["'](role|content)["']\s*:""")
 
 def _convert(row: Row) -> Chat | Completion:
     prompt, completion = row.fields["prompt"], row.fields["completion"]
-    if prompt_has_turns := _has_turns(prompt):
+    if prompt_has_turns := has_turns(prompt):
         messages = read_messages(prompt, '"prompt"', row.schema)
         # The answers inside a prompt are context, as they are in TRL.
         for message in messages:
@@ -24,7 +24,7 @@ def _convert(row: Row) -> Chat | Completion:
     if isinstance(completion, dict) and ("role" in completion or "from" in completion):
         completion = [completion]
     # After a prompt of text, a string that spells messages is the answer itself.
-    if isinstance(completion, list | tuple) or (prompt_has_turns and _has_turns(completion)):
+    if isinstance(completion, list | tuple) or (prompt_has_turns and has_turns(completion)):
         turns = read_messages(completion, '"completion"', row.schema)
         return make_chat(messages + turns, row)
 
@@ -35,7 +35,7 @@ def _convert(row: Row) -> Chat | Completion:
     return chat
 
 
-def _has_turns(value: object) -> bool:
+def has_turns(value: object) -> bool:
     if isinstance(value, str):
         return _STORED_MESSAGES.match(value) is not None
     return isinstance(value, list | tuple)

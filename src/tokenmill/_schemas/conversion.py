@@ -18,6 +18,7 @@ from tokenmill._schemas.columns import (
     listed,
     unused_column,
 )
+from tokenmill._schemas.feedback import with_feedback
 from tokenmill._schemas.shape import Row, Schema, Shape
 from tokenmill._schemas.unsupported import check_not_a_pair
 from tokenmill._schemas.values import is_missing
@@ -30,6 +31,8 @@ class Records:
     records: list[Record] = field(default_factory=list)
     positions: list[int] = field(default_factory=list)
     invalid: list[tuple[int, str]] = field(default_factory=list)
+    # Rows that are valid, and not wanted.
+    unwanted: dict[int, RowError] = field(default_factory=dict)
     concerns: list[tuple[Concern, int]] = field(default_factory=list)
 
 
@@ -46,6 +49,7 @@ class _Layout(NamedTuple):
 def to_records(values: list[object], schema: Schema) -> Records:
     shape = SHAPES[schema.name]
     result = Records()
+    is_plain = schema.holds == "plain"
     # An optional column may first appear long after the rows that detection saw.
     layouts: dict[tuple[Any, ...], _Layout] = {}
     for position, value in enumerate(values):
@@ -55,9 +59,13 @@ def to_records(values: list[object], schema: Schema) -> Records:
             if (layout := layouts.get(columns)) is None:
                 layout = layouts[columns] = _layout(columns, shape, schema)
             row = Row(_fields(cells, layout), schema)
-            result.records.append(shape.convert(row))
+            record = shape.convert(row)
+            result.records.append(record if is_plain else with_feedback(record, row))
         except RowError as error:
-            result.invalid.append((position, error.detail))
+            if error.reason == "invalid":
+                result.invalid.append((position, error.detail))
+            else:
+                result.unwanted[position] = error
             continue
         result.positions.append(position)
         for concern in row.concerns:

@@ -10,9 +10,11 @@ from tokenmill._errors import RowError, TokenmillError, UsageError, suggest
 from tokenmill._reading import Reading, fold
 from tokenmill._schemas.catalogue import SHAPES
 from tokenmill._schemas.columns import as_row, columns_named, find_column, listed
+from tokenmill._schemas.feedback import kind_of_rows
+from tokenmill._schemas.preference import PREFERENCE
 from tokenmill._schemas.shape import Schema, Shape
 from tokenmill._schemas.turns import known_roles
-from tokenmill._schemas.unsupported import PAIRS_REFUSED, PAIRS_REMEDY, check_not_a_pair
+from tokenmill._schemas.unsupported import check_not_a_pair, has_pair
 from tokenmill._schemas.values import is_missing, quoted
 
 _Rows = list[Mapping[Any, Any]]
@@ -37,7 +39,7 @@ def detect(values: list[object], reading: Reading, file_name: str) -> Schema:
         found = Counter(column for row in rows for column in row if isinstance(column, str))
         named = {field: _named_column(field, name, found) for field, name in named.items()}
         free = [c for c in found if fold(c) not in ignored and c not in named.values()]
-        check_not_a_pair([c for c in free if 2 * found[c] > len(rows)])
+        shapes = _pairs_or_not(shapes, [c for c in free if 2 * found[c] > len(rows)])
         candidates = [c for shape in shapes for c in _candidates(shape, rows, free, named)]
         if not candidates:
             _check_not_wrapped(rows, named)
@@ -52,12 +54,20 @@ def detect(values: list[object], reading: Reading, file_name: str) -> Schema:
         roles,
         role_key or shape.message_keys[0],
         content_key or shape.message_keys[1],
+        kind_of_rows(shape, rows, free, named),
+        reading.chosen_only,
     )
 
 
+def _pairs_or_not(shapes: list[Shape], usual_columns: list[str]) -> list[Shape]:
+    """Rows with both sides are pairs, whatever else their columns would fit."""
+    if PREFERENCE in shapes and (len(shapes) == 1 or has_pair(usual_columns)):
+        return [PREFERENCE]
+    check_not_a_pair(usual_columns)
+    return [shape for shape in shapes if shape is not PREFERENCE]
+
+
 def _allowed_shapes(name: str | None, named: dict[str, str]) -> list[Shape]:
-    if name == "preference":
-        raise TokenmillError(PAIRS_REFUSED, PAIRS_REMEDY)
     if name is not None and fold(name) not in SHAPES:
         raise UsageError(f'--schema: no shape is called "{name}"', suggest(name, SHAPES))
     shapes = list(SHAPES.values()) if name is None else [SHAPES[fold(name)]]

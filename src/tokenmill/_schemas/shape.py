@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from tokenmill._chat import Record
+from tokenmill._chat import Kind, Record
 from tokenmill._concerns import Concern
 
 
@@ -23,6 +23,12 @@ class Schema:
     # The keys of a message that hold its role and its content.
     role_key: str
     content_key: str
+    holds: Kind = "plain"
+    chosen_only: bool = False
+
+    @property
+    def gives(self) -> Kind:
+        return "plain" if self.chosen_only else self.holds
 
 
 class Row(Struct):

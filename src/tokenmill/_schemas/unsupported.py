@@ -1,4 +1,4 @@
-"""Media and preference data, which must be refused rather than trained as plain chats."""
+"""Media, and judged answers among plain rows, which must not be trained as plain chats."""
 
 from collections.abc import Iterable
 
@@ -14,10 +14,8 @@ MEDIA = frozenset(
     for medium in ("image", "video", "audio")
     for form in ("{}", "{}s", "{}_url", "{}_path", "input_{}")
 )
-_PREFERRED = frozenset({"chosen", "preferred_output", "chosen_response", "response_chosen"})
-_REJECTED = frozenset(
-    {"rejected", "non_preferred_output", "rejected_response", "response_rejected"}
-)
+CHOSEN_COLUMNS = ("chosen", "preferred_output", "chosen_response", "response_chosen")
+REJECTED_COLUMNS = ("rejected", "non_preferred_output", "rejected_response", "response_rejected")
 
 MEDIA_FIELDS: dict[str, tuple[str, ...]] = {
     "images": ("images", "image", "image_path"),
@@ -25,12 +23,6 @@ MEDIA_FIELDS: dict[str, tuple[str, ...]] = {
     "audios": ("audios", "audio", "audio_path"),
 }
 LABEL_FIELDS = {"kto_tag": ("kto_tag",), "label": ("label",)}
-
-PAIRS_REFUSED = "chosen and rejected answers (preference pairs) are not supported"
-PAIRS_REMEDY = (
-    "To fine-tune on the chosen side alone, name it, as in "
-    "--column prompt=NAME --column completion=chosen"
-)
 
 _ZERO_LABEL = Concern(
     "zero_label",
@@ -46,23 +38,32 @@ def media_error(what: str) -> RowError:
     )
 
 
+def has_pair(columns: Iterable[str]) -> bool:
+    names = {fold(name) for name in columns}
+    return not (names.isdisjoint(CHOSEN_COLUMNS) or names.isdisjoint(REJECTED_COLUMNS))
+
+
 def check_not_a_pair(unused_columns: Iterable[str]) -> None:
     """A user who names the chosen side as a field wants it as ordinary fine-tuning data."""
-    unused = {fold(name) for name in unused_columns}
-    if unused & _PREFERRED and unused & _REJECTED:
-        raise RowError(PAIRS_REFUSED, PAIRS_REMEDY)
+    if has_pair(unused_columns):
+        raise RowError(
+            "chosen and rejected answers (preference pairs) cannot be read as another shape",
+            "Keep pairs in files of their own, and read those with --schema preference.",
+        )
 
 
 def check_supported(row: Row) -> None:
     fields = row.fields
     if any(has_items(fields[name]) for name in fields.keys() & MEDIA_FIELDS):
         raise media_error("the row")
+    if row.schema.holds == "rated":
+        return
     label = fields.get("label")
     is_false = label is False or (isinstance(label, str) and fold(label) == "false")
     if is_false or ("kto_tag" in fields and not as_flag(fields["kto_tag"])):
         raise RowError(
-            "the answer is labelled bad, and labelled (KTO) data is not supported",
-            "To fine-tune on the good answers alone, raise --max-invalid. "
+            "the answer is labelled bad, and most of the file's first rows have no label",
+            "If every answer is labelled good or bad, say where: --column kto_tag=NAME. "
             "If the label means something else, ignore it: --column label=",
         )
     # Beside questions and answers, a number is the class of the topic.

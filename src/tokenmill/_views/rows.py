@@ -26,6 +26,7 @@ def row_lines(
         if segment.number:
             passage = _passage(segment, decoder)
             which = f"sample {segment.number} of {row.samples}  " if row.samples > 1 else ""
+            which += f"{terminal.styled(segment.answer, 'bold')}  " if segment.answer else ""
             size = terminal.styled(facts.passage_size(passage), "dim")
             yield f"  {which}{terminal.styled(one_line(segment.place), 'blue')}  {size}"
         else:
@@ -42,6 +43,7 @@ def row_as_json(row: ShownRow, decoder: Decoder) -> dict[str, Any]:
         {
             "source": segment.source,
             "origin": segment.place,
+            **({"answer": segment.answer} if segment.answer else {}),
             "start": segment.start,
             "input_ids": segment.ids.tolist(),
             "labels": segment.labels.tolist(),

@@ -1,9 +1,11 @@
 """Finished rows, from which each trainer takes its columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from tokenmill._tokens import Flags, Numbers, Tokens, offsets_of, ranges
@@ -16,6 +18,19 @@ class Column(NamedTuple):
     offsets: Numbers
 
 
+class Cells(NamedTuple):
+    """A value for each row."""
+
+    values: list[Any]
+    type: Literal["flag", "null"]
+
+
+class Extras(Struct, frozen=True, omit_defaults=True):
+    """What an example has beside its tokens."""
+
+    is_good: bool | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Batch:
     # One sample of `segments` for each piece of an example, and for each row's padding.
@@ -23,6 +38,8 @@ class Batch:
     is_padding: Flags
     # Row i has the segments row_segments[i]:row_segments[i + 1].
     row_segments: Numbers
+    # One for each segment, or none where the build has no use for them.
+    extras: Sequence[Extras] = ()
 
     def input_ids(self) -> Column:
         return self._per_token(self.segments.ids.view(np.int32))

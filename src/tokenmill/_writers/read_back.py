@@ -6,18 +6,18 @@ import struct
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from tokenmill._errors import TokenmillError, suggest
 from tokenmill._tokens import Numbers, offsets_of
 from tokenmill._writers.indexed import read_indexed
 
-Row = dict[str, NDArray[np.integer]]
+# A list of whole numbers is an array. Any other cell is a plain value.
+Row = dict[str, Any]
 
 
 class _Shard(NamedTuple):
@@ -96,9 +96,19 @@ def _in_parts(sizes: list[int], part: Callable[[int], pa.RecordBatch | pa.Table]
     def read(number: int) -> Row:
         at, row = _locate(offsets, number)
         table = part(at)
-        return {name: table[name][row].values.to_numpy() for name in table.column_names}
+        return {name: _from_arrow(table[name][row]) for name in table.column_names}
 
     return _Shard(sum(sizes), read)
+
+
+def _from_arrow(cell: pa.Scalar) -> Any:
+    is_numbers = pa.types.is_list(cell.type) and pa.types.is_integer(cell.type.value_type)
+    return cell.values.to_numpy() if is_numbers and cell.is_valid else cell.as_py()
+
+
+def _from_json(cell: Any) -> Any:
+    is_numbers = isinstance(cell, list) and cell and isinstance(cell[0], int)
+    return np.array(cell, np.int32) if is_numbers else cell
 
 
 def _open_arrow(path: Path) -> _Shard:
@@ -129,7 +139,7 @@ def _open_jsonl(path: Path) -> _Shard:
 
     def read(number: int) -> Row:
         columns = msgspec.json.decode(text[offsets[number] : offsets[number + 1]])
-        return {name: np.array(values, np.int32) for name, values in columns.items()}
+        return {name: _from_json(cell) for name, cell in columns.items()}
 
     return _Shard(len(offsets) - 1, read)
 

@@ -1,18 +1,21 @@
 """Shards as Arrow, Parquet or JSON Lines."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tokenmill._writers.batch import Column
+from tokenmill._writers.batch import Cells, Column
 
-Batches = Iterator[dict[str, Column]]
+Batches = Iterator[Mapping[str, Column | Cells]]
+
+_CELL_TYPES = {"flag": pa.bool_(), "null": pa.null()}
 
 
 def arrow_array(values: NDArray[np.integer]) -> pa.Array:
@@ -21,12 +24,21 @@ def arrow_array(values: NDArray[np.integer]) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
 
 
-def _record_batch(columns: dict[str, Column]) -> pa.RecordBatch:
-    arrays = [
-        pa.ListArray.from_arrays(arrow_array(offsets.astype(np.int32)), arrow_array(values))
-        for values, offsets in columns.values()
-    ]
-    return pa.RecordBatch.from_arrays(arrays, list(columns))
+def _as_arrow(column: Column | Cells) -> pa.Array:
+    if isinstance(column, Cells):
+        return pa.array(column.values, _CELL_TYPES[column.type])
+    offsets = arrow_array(column.offsets.astype(np.int32))
+    return pa.ListArray.from_arrays(offsets, arrow_array(column.values))
+
+
+def _as_python(column: Column | Cells) -> Iterator[Any]:
+    if isinstance(column, Cells):
+        return iter(column.values)
+    return (row.tolist() for row in np.split(column.values, column.offsets[1:-1]))
+
+
+def _record_batch(columns: Mapping[str, Column | Cells]) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays(list(map(_as_arrow, columns.values())), list(columns))
 
 
 def _write_arrow(path: Path, batches: Batches) -> None:
@@ -49,11 +61,8 @@ def _write_jsonl(path: Path, batches: Batches) -> None:
     encoder = msgspec.json.Encoder()
     with path.open("wb") as file:
         for columns in batches:
-            lists = [np.split(values, offsets[1:-1]) for values, offsets in columns.values()]
-            for row in zip(*lists, strict=True):
-                file.write(
-                    encoder.encode(dict(zip(columns, (v.tolist() for v in row), strict=True)))
-                )
+            for row in zip(*map(_as_python, columns.values()), strict=True):
+                file.write(encoder.encode(dict(zip(columns, row, strict=True))))
                 file.write(b"\n")
 
 

@@ -1,4 +1,5 @@
 from tokenmill._writers.batch import Batch
+from tokenmill._writers.preferences import SIDES, nothing, of_side
 from tokenmill._writers.trainers.trainer import USUAL_COLUMNS, Output, Trainer, yaml_path
 
 
@@ -9,6 +10,7 @@ def _settings(output: Output) -> list[str]:
         "dataset: unused",
         *(["eval_dataset: unused"] if output.has_validation else []),
         *(["neat_packing: true"] if output.packed else []),
+        *(["stage: dpo"] if output.kind == "pairs" else []),
     ]
 
 
@@ -23,4 +25,12 @@ LLAMAFACTORY = Trainer(
     pads_packed_rows=True,
     packed_length_multiple=8,
     formats=("arrow",),
+    preferences={
+        "pairs": {
+            f"{side}_{name}": of_side(side, make)
+            for side in SIDES
+            for name, make in USUAL_COLUMNS.items()
+        }
+        | dict.fromkeys(("images", "videos", "audios"), nothing)
+    },
 )

@@ -6,9 +6,10 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from tokenmill._writers.batch import Batch, Column
+from tokenmill._chat import Kind
+from tokenmill._writers.batch import Batch, Cells, Column
 
-Columns = Mapping[str, Callable[[Batch], Column]]
+Columns = Mapping[str, Callable[[Batch], Column | Cells]]
 
 USUAL_COLUMNS: Columns = {
     "input_ids": Batch.input_ids,
@@ -28,6 +29,7 @@ class Output:
     max_length: int | None
     # By split: each file's path without its suffix, and its share of the mix's tokens.
     weights: dict[str, dict[str, float]] = field(default_factory=dict)
+    kind: Kind = "plain"
 
     @property
     def has_validation(self) -> bool:
@@ -81,6 +83,10 @@ class Trainer:
     formats: tuple[str, ...] = ("arrow", "parquet", "jsonl")
     # It reads one Megatron file for each source, with no labels, and mixes them itself.
     is_indexed: bool = False
+    # The columns of each kind of preference data that it reads.
+    preferences: Mapping[Kind, Columns] = field(default_factory=dict)
 
-    def columns_for(self, packed: bool, padded: bool) -> Columns:
+    def columns_for(self, kind: Kind, packed: bool, padded: bool) -> Columns:
+        if kind != "plain":
+            return self.preferences[kind]
         return (self.packed_columns if packed else padded and self.padded_columns) or self.columns
