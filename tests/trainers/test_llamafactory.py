@@ -66,3 +66,22 @@ def test_it_trains_on_tokenized_path_with_the_loss_of_the_samples_alone(
         name: mean_loss(name, "train") for name in LAYOUTS
     }
     assert metrics["validated"]["eval_loss"] == mean_loss("validated", "validation")
+
+
+def test_its_dpo_stage_trains_on_pairs(build, run_peer, tmp_path):
+    rows = [{"prompt": f"Q{n}", "chosen": "Blue.", "rejected": "Red, I think."} for n in range(2)]
+    built = build(rows, trainer="llamafactory")
+    model = shutil.copytree(built.folder / "tokenizer", tmp_path / "model")
+    tiny_llama().save_pretrained(model)
+    run = {
+        "model_name_or_path": model,
+        "template": "default",
+        "finetuning_type": "full",
+        "do_train": True,
+        "max_steps": 1,
+        "use_cpu": True,
+        "report_to": "none",
+    }
+    metrics = run_peer("llamafactory", REQUIREMENTS, {"dpo": run | yaml.safe_load(built.settings)})
+    # Before its first step the model equals its reference, which gives a loss of log 2.
+    assert metrics["dpo"]["train_loss"] == pytest.approx(0.6931, abs=1e-3)
