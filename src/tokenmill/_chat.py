@@ -29,11 +29,21 @@ class Message(Struct, gc=False):
     extra: dict[str, Any] | None = None
 
 
+class ImageMessage(Message, gc=False):
+    """Its content is always a tuple of text parts, perhaps of one or none."""
+
+    # How many text parts come before each image, and its path, URL or bytes.
+    images: tuple[tuple[int, str | bytes | None], ...] = ()
+
+
 class Chat(Struct, gc=False):
     messages: list[Message]
     # Each is {"type": "function", "function": {...}}. None, never empty, if there are no tools.
     tools: list[dict[str, Any]] | None = None
     template_args: dict[str, Any] | None = None
+
+    def has_images(self) -> bool:
+        return ImageMessage in map(type, self.messages)
 
 
 class Completion(Struct, gc=False):

@@ -98,6 +98,7 @@ class ChatTokenizer:
         for row, detail in converted.invalid:
             raise RowError(f"row {row + 1} of the batch: {detail}")
         records = dict(zip(converted.positions, converted.records, strict=True))
+        _refuse_images(converted.records)
         input_ids, labels = _lists(self._label(records, "row {} of the batch: "))
         return {"input_ids": input_ids, "labels": labels}
 
@@ -124,6 +125,7 @@ class ChatTokenizer:
             raise RowError(detail)
         [chat] = converted.records
         assert isinstance(chat, Chat)
+        _refuse_images([chat])
         return chat
 
     def _label(self, records: Mapping[int, Record], place: str) -> Tokens:
@@ -143,6 +145,11 @@ class ChatTokenizer:
                 "Raise max_length, or choose another overflow.",
             )
         return fitted.examples.tokens
+
+
+def _refuse_images(records: Sequence[Record]) -> None:
+    if any(isinstance(record, Chat) and record.has_images() for record in records):
+        raise UsageError("ChatTokenizer does not take images", "Use tokenmill.build.")
 
 
 def _rows_of(batch: Mapping[str, Sequence[Any]], reading: Reading) -> list[object]:

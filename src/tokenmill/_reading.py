@@ -20,6 +20,9 @@ class Reading:
     chosen_only: bool = option(
         False, "Read preference data as ordinary data: only its chosen or good answers."
     )
+    image_root: str | None = option(
+        None, "The folder that image paths start from. Default: the data file's.", "DIR", path=True
+    )
     text_unit: Literal["line", "paragraph", "file"] = option(
         "line", "What one sample of a text file is."
     )

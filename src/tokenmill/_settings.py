@@ -62,6 +62,7 @@ class Writing:
     trainer: TrainerName = option("trl", "Who reads the output: sets the columns and layout.")
     format: Literal["arrow", "parquet", "jsonl"] = option("arrow", "The shards' file format.")
     pad: Literal["left", "right"] | None = option(None, "Pad rows to --max-length on this side.")
+    pixels: bool = option(False, "Store each image's pixel_values too, so training need not.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,3 +76,5 @@ class Running:
     )
     # Not in a recipe, so that running someone's recipe never runs their code.
     trust_remote_code: bool = option(False, "Allow a tokenizer that needs its own Python code.")
+    allow_outside_images: bool = option(False, "Let rows name images outside --image-root.")
+    allow_image_urls: bool = option(False, "Fetch the http and https images that rows name.")

@@ -13,7 +13,7 @@ from pathlib import Path
 from tokenmill._errors import TokenmillError, UsageError
 
 _OURS = {"dataset_dict.json", "dropped.jsonl", "origins", "recipe.yaml", "report.html"}
-_OURS |= {"report.json", "tokenizer", "train", "validation", ".DS_Store"}
+_OURS |= {"report.json", "tokenizer", "train", "validation", ".DS_Store", "images", "processor"}
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,11 +6,14 @@ loader = DataLoader(Dataset("out"), batch_size=8, shuffle=True, collate_fn=Colla
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tokenmill._errors import TokenmillError, UsageError
+from tokenmill._images.batches import pixels_of
+from tokenmill._images.processor import TOKEN_TYPES
 from tokenmill._tokens import IGNORE, Numbers, ranges
 from tokenmill._writers.preferences import holds_preferences
 from tokenmill._writers.read_back import SplitRows
@@ -40,10 +43,12 @@ class Dataset(torch.utils.data.Dataset):  # type: ignore[misc]
     def __len__(self) -> int:
         return len(self._rows)
 
-    def __getitem__(self, number: int) -> dict[str, torch.Tensor]:
+    def __getitem__(self, number: int) -> dict[str, Any]:
         # Under these names, since `Trainer` drops any key that the model does not take.
-        columns = _row_of(self._rows[number])._asdict()
-        return {name: torch.tensor(v) for name, v in columns.items() if v is not None}
+        row = self._rows[number]
+        columns = _row_of(row)._asdict() | {name: row.get(name) for name in TOKEN_TYPES}
+        tensors = {name: torch.tensor(v).long() for name, v in columns.items() if v is not None}
+        return tensors | ({"images": row["images"]} if "images" in row else {})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +66,8 @@ class Collator:
     pad_to_multiple_of: int = 1
     # Join the batch into one packed row, which needs no padding.
     flatten: bool = False
+    # The output folder, for rows with images: their pixels join the batch.
+    folder: str | os.PathLike[str] | None = None
 
     def __post_init__(self) -> None:
         for name, least in {"pad_id": 0, "pad_to_multiple_of": 1}.items():
@@ -92,10 +99,31 @@ class Collator:
         labels[positions == 0] = IGNORE
 
         arrays = {"input_ids": ids, "labels": labels, "position_ids": positions}
+        arrays |= self._of_images(rows, is_token)
         batch = {name: torch.from_numpy(values) for name, values in arrays.items()}
         if any(part.position_ids is not None for part in parts):
             return batch | _boundaries(positions)
         return batch | {"attention_mask": torch.from_numpy(is_token.astype(np.int64))}
+
+    def _of_images(self, rows: Sequence[Mapping[str, Any]], is_token: Any) -> dict[str, Any]:
+        if (
+            self.folder is not None
+            and "images" not in rows[0]
+            and Path(self.folder, "images").exists()
+        ):
+            raise UsageError("the rows have lost their images", "Set remove_unused_columns=False.")
+        arrays = {}
+        for name in (name for name in TOKEN_TYPES if name in rows[0] and "images" in rows[0]):
+            if self.flatten:
+                raise UsageError(f"rows with {name} cannot be joined", "Leave out flatten.")
+            arrays[name] = np.zeros(is_token.shape, np.int64)
+            arrays[name][is_token] = np.concatenate([np.asarray(row[name]) for row in rows])
+        images = [image for row in rows for image in row.get("images", ())]
+        if not images:
+            return arrays
+        if self.folder is None:
+            raise UsageError("the rows have images", 'Say where they are: Collator(folder="out")')
+        return arrays | pixels_of(Path(self.folder).absolute(), images)
 
 
 class _Row(NamedTuple):

@@ -21,7 +21,7 @@ def sections(*own: click.Option) -> dict[str, list[click.Option]]:
         "Reading": options_for([*names_of(Reading), "max_invalid"]),
         "Templates and labels": options_for([*names_of(Labelling), "add_token", "eos_token"]),
         "Cleaning and writing": options_for(
-            ["dedupe", "exclude", "shuffle", "seed", "pad", "format"]
+            ["dedupe", "exclude", "shuffle", "seed", "pad", "format", "pixels"]
         ),
         "Running": [
             *options_for([*names_of(Running), "verify", "strict"]),

@@ -27,6 +27,8 @@ class Encoded:
     file_names: list[str]
     encoder: str
     kind: Kind
+    # "images" and then the processor's token types, or none if no kept row has an image.
+    image_columns: tuple[str, ...]
 
     def blocks_of(self, examples: Numbers) -> Numbers:
         return np.searchsorted(self.block_starts, examples, side="right") - 1
@@ -58,6 +60,7 @@ def encode_all(
     indexes: list[Index] = []
     lines_before = [0] * len(files)
     judged, encoder = 0, ""
+    image_columns: set[str] = set()
     for block in executor.map(encode_block, tasks()):
         task = under_way.popleft()
         for source in range(judged, task.source):
@@ -67,6 +70,7 @@ def encode_all(
         ledger.kind = task.schema.gives if task.schema else ledger.kind
         judge_block(recipe, task.source, block, name, before, ledger)
         _enter(ledger, task, block, name, before)
+        image_columns |= block.image_columns
         indexes.append(replace(block.index, line=block.index.line + before))
         lines_before[number] += block.line_count
         advance(task.block.stored_bytes)
@@ -81,6 +85,7 @@ def encode_all(
         [f.name for f in files],
         encoder,
         ledger.kind,
+        tuple(sorted(image_columns)),
     )
 
 

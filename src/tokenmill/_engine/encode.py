@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from tokenmill._chat import Rated, Record, Text
+from tokenmill._chat import Chat, Rated, Record, Text
 from tokenmill._concerns import Concern
 from tokenmill._engine.extras import store_extras
 from tokenmill._engine.job import Worker
@@ -21,7 +22,9 @@ from tokenmill._errors import RowError
 from tokenmill._examples.checking import first_difference
 from tokenmill._examples.examples import Examples
 from tokenmill._examples.fit import Fitted, fit
+from tokenmill._examples.images import ImageLabeller
 from tokenmill._examples.preferences import longer_sides, with_both_sides
+from tokenmill._images.files import Access
 from tokenmill._layout import Hashes, Index
 from tokenmill._readers import Block, read
 from tokenmill._schemas import Records, Schema, to_records
@@ -41,6 +44,7 @@ class BlockTask:
     # None until the file has shown a row.
     schema: Schema | None
     check_first_row: bool
+    image_root: Path | None = None
 
 
 class Drop(NamedTuple):
@@ -65,6 +69,8 @@ class EncodedBlock:
     encoder: str
     # The line of a row on which the fast path and the reference differ.
     mismatch: int | None
+    # The columns that its images need.
+    image_columns: frozenset[str] = frozenset()
 
 
 def encode_block(worker: Worker, task: BlockTask) -> EncodedBlock:
@@ -80,19 +86,26 @@ def encode_block(worker: Worker, task: BlockTask) -> EncodedBlock:
             del records[row]
 
     row_content = _hash_rows(records, len(rows.values))
-    examples = labeller.label(records, job.route)
+    with_images = {row for row, r in records.items() if type(r) is Chat and r.has_images()}
+    images = _image_labeller(worker, task) if with_images else None
+    examples = (images or labeller).label(records, job.route)
     checked = records if job.verify else _spot_checked(examples, row_content, task.check_first_row)
+    checked = [row for row in checked if row not in with_images]
     differing = (
         None if job.route == "reference" else first_difference(labeller, records, examples, checked)
     )
     label = (
-        None if source.labelling.train_on == "last" else partial(labeller.label, route=job.route)
+        None
+        if source.labelling.train_on == "last"
+        else partial((images or labeller).label, route=job.route)
     )
     kind = task.schema.gives if task.schema else "plain"
     measured = longer_sides(examples) if kind == "pairs" else examples
     fitted = fit(measured, records, source.limit.max_length, source.limit.overflow, label)
     extras = []
-    if kind == "pairs":
+    if images:
+        extras = images.extras(fitted.examples)
+    elif kind == "pairs":
         fitted = with_both_sides(fitted, examples)
     elif kind == "rated":
         kept = (records[row] for row in fitted.examples.rows.tolist())
@@ -116,7 +129,15 @@ def encode_block(worker: Worker, task: BlockTask) -> EncodedBlock:
         },
         encoder=labeller.encoder_name(job.route),
         mismatch=None if differing is None else rows.lines[differing],
+        image_columns=frozenset(n for e in extras if e.images for n in ("images", *e.token_types)),
     )
+
+
+def _image_labeller(worker: Worker, task: BlockTask) -> ImageLabeller:
+    job, running = worker.job, worker.job.running
+    access = Access(task.image_root, running.allow_outside_images, running.allow_image_urls)
+    labeller, limit = worker.labeller(task.source), job.sources[task.source].limit
+    return ImageLabeller(labeller, worker.processor, access, limit, job.work / "images")
 
 
 def _trained_lost(

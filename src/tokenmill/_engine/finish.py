@@ -22,6 +22,7 @@ from tokenmill._report import Report
 from tokenmill._settings import Measure
 from tokenmill._templates import Renderer
 from tokenmill._tokens import Numbers
+from tokenmill._writers.images import image_settings
 from tokenmill._writers.trainers import TRAINERS, Output
 
 _SEVERAL_TEMPLATES = Concern(
@@ -87,6 +88,9 @@ def _report(outcome: Outcome, recipe: Recipe, output: str) -> Report:
     room = sum(split.rows for split in splits.values()) * (recipe.max_length or 0)
     with_template = [renderer for renderer in outcome.renderers if renderer.templates]
     described = Output(output, recipe.format, recipe.pack, is_padded, recipe.max_length)
+    settings = (
+        image_settings if outcome.encoded.image_columns else TRAINERS[recipe.trainer].settings
+    )
     return Report(
         **totals,
         fill=totals["tokens"] / room if recipe.pack or is_padded else None,
@@ -107,7 +111,7 @@ def _report(outcome: Outcome, recipe: Recipe, output: str) -> Report:
         mixed_by=recipe.mix.by if is_mix(recipe) else None,
         kind=ledger.kind,
         trainer=recipe.trainer,
-        trainer_settings=TRAINERS[recipe.trainer].settings(
+        trainer_settings=settings(
             replace(described, weights=_weights(outcome, recipe, output), kind=ledger.kind)
         ),
         lengths=lengths_report(ledger.lengths),

@@ -1,15 +1,16 @@
 """What workers are told, as plain data, and what each makes of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock
 
 from tokenmill._encoders import Encoders
 from tokenmill._examples.labeller import Labeller, Route
+from tokenmill._images.processor import Processor
 from tokenmill._labelling import Labelling
 from tokenmill._model import Model
 from tokenmill._overlap import EvaluationSet
-from tokenmill._settings import Limit
+from tokenmill._settings import Limit, Running
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +29,7 @@ class Job:
     route: Route
     verify: bool
     work: Path
+    running: Running = field(default_factory=Running)
 
 
 class Worker:
@@ -38,6 +40,13 @@ class Worker:
         self._encoders = encoders
         self._labellers: dict[str, Labeller] = {}
         self._lock = Lock()
+        self._processor: Processor | None = None
+
+    def processor(self) -> Processor:
+        with self._lock:
+            trusted = self.job.running.trust_remote_code
+            self._processor = self._processor or Processor(self.job.model.name, trusted)
+            return self._processor
 
     def labeller(self, source: int) -> Labeller:
         settings = self.job.sources[source]

@@ -11,6 +11,7 @@ from tokenmill._engine.collect import encode_all
 from tokenmill._engine.conflicts import refuse_conflicts
 from tokenmill._engine.excerpts import take_excerpts
 from tokenmill._engine.finish import Finished, Outcome, finish, write_small_files
+from tokenmill._engine.images import check_image_settings, write_images
 from tokenmill._engine.job import Job, SourceJob, Worker
 from tokenmill._engine.judge import FastPathMismatch, judge_whole
 from tokenmill._engine.ledger import Ledger
@@ -66,7 +67,7 @@ def run(
     )
     sources = [_source_job(recipe, source, model) for source in recipe.sources]
     route = choose_route(_size(files, recipe, goal), recipe.verify)
-    job = Job(model, sources, read_evaluation_sets(recipe), route, recipe.verify, Path())
+    job = Job(model, sources, read_evaluation_sets(recipe), route, recipe.verify, Path(), running)
     attempt = partial(_attempt, recipe, running, goal, progress, conclude, files)
     try:
         return attempt(job, [])
@@ -113,6 +114,8 @@ def _attempt(
             advance = progress("Encoding", total)
             encoded = encode_all(executor, files, recipe, ledger, advance, goal.sample)
 
+            if encoded.image_columns:
+                check_image_settings(recipe, encoded, worker)
             splits = select(encoded, recipe, ledger)
             judge_whole(ledger)
             mixed = mix(encoded.index, splits["train"], recipe)
@@ -141,6 +144,8 @@ def _attempt(
                 )
                 for name, layout in layouts.items()
             }
+        if encoded.image_columns and not goal.is_check:
+            write_images(encoded, layouts.values(), worker, folders.unfinished, recipe.pixels)
         excerpts = take_excerpts(encoded, layouts.values(), recipe, folders.work)
         outcome = Outcome(job, renderers, encoded, mixed, written, ledger, excerpts, goal.sample)
         finished = finish(outcome, recipe, goal.output)

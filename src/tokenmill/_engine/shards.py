@@ -132,6 +132,7 @@ def _tasks(
             pad_id,
             only_counts,
             encoded.kind,
+            encoded.image_columns,
         )
 
 

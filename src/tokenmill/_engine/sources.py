@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from tokenmill._chat import Kind
 from tokenmill._engine import kinds
@@ -31,6 +32,12 @@ class SourceFile:
     def name(self) -> str:
         # A file's name need not be valid UTF-8, and everything that we write must be.
         return self.file.name.encode(errors="backslashreplace").decode()
+
+    @property
+    def image_root(self) -> Path | None:
+        if given := self.file.reading.image_root:
+            return Path(given).expanduser().absolute()
+        return self.file.local_path and self.file.local_path.parent
 
 
 def find_files(recipe: Recipe) -> list[SourceFile]:
@@ -71,7 +78,12 @@ def block_tasks(
                 rows_taken[entry.source] += len(rows.values) + len(rows.invalid)
             block_files.append(number)
             yield BlockTask(
-                len(block_files) - 1, entry.source, block, schema, is_early and bool(head)
+                len(block_files) - 1,
+                entry.source,
+                block,
+                schema,
+                is_early and bool(head),
+                entry.image_root,
             )
             if sample and rows_taken[entry.source] >= sample:
                 break

@@ -15,6 +15,7 @@ from tokenmill._layout import cut_evenly
 from tokenmill._settings import Writing
 from tokenmill._tokens import Numbers, offsets_of
 from tokenmill._writers.batch import Batch
+from tokenmill._writers.images import image_columns
 from tokenmill._writers.origins import Origins, write_origins
 from tokenmill._writers.trainers import TRAINERS
 
@@ -75,6 +76,7 @@ class ShardTask:
     # For a check: the rows are made and counted, and no file is written.
     only_counts: bool
     kind: Kind
+    image_columns: tuple[str, ...]
 
 
 def write_shard(worker: Worker, task: ShardTask) -> Numbers:
@@ -93,6 +95,8 @@ def write_shard(worker: Worker, task: ShardTask) -> Numbers:
         write_indexed(task.path, map(Batch.input_ids, batches), worker.job.model.vocabulary_size)
     else:
         columns = trainer.columns_for(task.kind, task.packed, task.writing.pad is not None)
+        has_suffix = "token_type_ids" in task.image_columns and worker.processor().takes_suffix
+        columns = {**columns, **image_columns(task.image_columns, has_suffix)}
         tables = ({name: make(batch) for name, make in columns.items()} for batch in batches)
         WRITE_TABLE[task.writing.format](task.path, tables)
     write_origins(task.origins_path, task.origins)
@@ -100,9 +104,10 @@ def write_shard(worker: Worker, task: ShardTask) -> Numbers:
 
 
 def _batches(work: Path, task: ShardTask, trained: Numbers) -> Iterator[Batch]:
+    has_extras = task.kind == "rated" or task.image_columns
     for part in map(task.pieces.rows, cut_evenly(task.pieces.row_lengths(), SHARD_TOKENS)):
         stored = gather(work, part.blocks, part.starts, part.lengths, task.pad_id)
-        extras = gather_extras(work, part.blocks, part.examples) if task.kind == "rated" else []
+        extras = gather_extras(work, part.blocks, part.examples) if has_extras else []
         done, pieces_done = 0, 0
         for pieces in map(part.rows, cut_evenly(part.row_lengths(), _BATCH_TOKENS)):
             offsets = offsets_of(pieces.lengths)

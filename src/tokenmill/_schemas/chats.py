@@ -6,6 +6,7 @@ from tokenmill._chat import Chat, Message
 from tokenmill._concerns import Concern
 from tokenmill._errors import RowError
 from tokenmill._schemas import unsupported
+from tokenmill._schemas.images import with_images
 from tokenmill._schemas.shape import Row
 from tokenmill._schemas.tools import read_tools
 from tokenmill._schemas.turns import check_length
@@ -36,6 +37,8 @@ def make_chat(messages: list[Message], row: Row) -> Chat:
     if len(fields) == 1:
         check_length(len(messages))
         return Chat(messages)
+    if "images" in fields:
+        messages = with_images(messages, fields.pop("images"))
     unsupported.check_supported(row)
     if system := optional_text(fields, "system"):
         if messages[0].role not in ("system", "developer"):

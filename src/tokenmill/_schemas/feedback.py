@@ -43,6 +43,11 @@ def as_context(messages: list[Message]) -> list[Message]:
 
 def with_feedback(record: Record, row: Row) -> Record:
     """The record of a row in a file of pairs or of rated answers."""
+    side = record.chosen if isinstance(record, Pair) else record
+    if isinstance(side, Chat) and side.has_images() and not row.schema.chosen_only:
+        raise RowError(
+            "images in preference data are not supported", "Remove the row, or use --chosen-only."
+        )
     if isinstance(record, Pair):
         return record.chosen if row.schema.chosen_only else record
     assert isinstance(record, Chat | Completion)

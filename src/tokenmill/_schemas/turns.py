@@ -7,6 +7,7 @@ from typing import Any, cast, get_args
 from tokenmill._chat import MAX_MESSAGES, Message, Role, ToolCall
 from tokenmill._errors import RowError, UsageError, suggest
 from tokenmill._reading import fold
+from tokenmill._schemas.images import IMAGE_KEYS, image_in, image_message
 from tokenmill._schemas.shape import Schema
 from tokenmill._schemas.tools import read_calls
 from tokenmill._schemas.unsupported import MEDIA, media_error
@@ -110,16 +111,17 @@ def _message(item: object, what: str, schema: Schema) -> Message:
     calls = read_calls(rest.pop("tool_calls", None), call) + read_calls(rest.pop(_CALL, None), call)
 
     texts: list[str] = []
+    images: list[tuple[int, str | bytes | None]] = []
     if role == _CALL:
         role, calls = "assistant", calls + read_calls(content, call)
     elif role == "tool" and isinstance(content, dict | list) and not _are_parts(content):
         texts = [json.dumps(as_json(content, what), ensure_ascii=False)]
     elif isinstance(content, list | tuple):
-        texts = _read_parts(content, what, reasoning, calls)
+        texts = _read_parts(content, what, reasoning, calls, images)
     elif content is not None:
         texts = [as_text(content, f"the content of {what}")]
 
-    if not (texts or calls or any(reasoning)):
+    if not (texts or images or calls or any(reasoning)):
         raise RowError(
             f"{what} has no content",
             "Fill it in, or name the key that holds it: --column content=KEY",
@@ -130,7 +132,7 @@ def _message(item: object, what: str, schema: Schema) -> Message:
             "Only an assistant's message may: correct the role.",
         )
     extra = {k: as_json(v, f"{quoted(k)} of {what}") for k, v in given.items() if fold(k) in rest}
-    return Message(
+    message = Message(
         cast(Role, role),
         tuple(texts) if len(texts) > 1 else next(iter(texts), None),
         "\n".join(filter(None, reasoning)) if reasoning else None,
@@ -138,6 +140,7 @@ def _message(item: object, what: str, schema: Schema) -> Message:
         train,
         extra or None,
     )
+    return image_message(message, texts, images) if images else message
 
 
 def _take(pairs: dict[str, Any], *keys: str) -> Any:
@@ -167,14 +170,21 @@ def _are_parts(content: dict[Any, Any] | list[Any]) -> bool:
 
 
 def _read_parts(
-    parts: list[Any] | tuple[Any, ...], what: str, reasoning: list[str], calls: list[ToolCall]
+    parts: list[Any] | tuple[Any, ...],
+    what: str,
+    reasoning: list[str],
+    calls: list[ToolCall],
+    images: list[tuple[int, str | bytes | None]],
 ) -> list[str]:
-    """The text parts. The others are added to `reasoning` and `calls`."""
-    texts = []
+    """The text parts. The others are added to `reasoning`, `calls` and `images`."""
+    texts: list[str] = []
     where = f"a part of {what}"
     for item in parts:
         part = {"text": item} if isinstance(item, str) else as_object(item, where)
         kind = fold(as_text(part.get("type") or "text", where))
+        if kind in IMAGE_KEYS:
+            images.append((len(texts), image_in(part)))
+            continue
         if kind in MEDIA or any(not is_empty(part[key]) for key in part.keys() & MEDIA):
             raise media_error(what)
         values = (part.get(key) for key in (kind, "text", "value", "content"))

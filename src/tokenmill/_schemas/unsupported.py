@@ -33,7 +33,7 @@ _ZERO_LABEL = Concern(
 
 def media_error(what: str) -> RowError:
     return RowError(
-        f"{what} has an image, video or audio, and media are not supported",
+        f"{what} has a video, audio or an image outside a chat's content, which is not supported",
         "Remove such rows, or let the build leave them out with a higher --max-invalid.",
     )
 

@@ -73,7 +73,11 @@ class Dialect:
             texts = [f"<think>{gap}{reasoning}{gap}</think>{gap * 2}{''.join(texts)}"]
 
         message: Variables = {"role": role}
-        if form.parts == NO_CONTENT and form.calls and not texts:
+        if form.images:
+            message["content"] = [{"type": "text", "text": text} for text in texts]
+            for at in reversed(form.images):
+                message["content"].insert(at, {"type": "image"})
+        elif form.parts == NO_CONTENT and form.calls and not texts:
             if self.no_content != "absent":
                 message["content"] = "" if self.no_content == "empty" else None
         elif role in self.needs_parts or (len(texts) > 1 and role in self.takes_parts):

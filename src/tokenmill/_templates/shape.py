@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tokenmill._chat import Chat, Message
+from tokenmill._chat import Chat, ImageMessage, Message
 from tokenmill._templates.tracing.graph import Field
 
 NO_CONTENT, ONE_TEXT = -1, 0
@@ -18,6 +18,8 @@ class MessageShape(NamedTuple):
     calls: tuple[bool, ...] = ()
     extra_keys: tuple[str, ...] = ()
     train: bool = True
+    # How many text parts come before each image.
+    images: tuple[int, ...] = ()
 
 
 class Shape(NamedTuple):
@@ -95,6 +97,7 @@ def _take_apart_message(message: Message, values: list[Any]) -> MessageShape:
     extra = message.extra or {}
     values.extend(extra.values())
     calls = tuple(call.id is not None for call in message.tool_calls)
+    images = tuple(at for at, _ in message.images) if isinstance(message, ImageMessage) else ()
     return MessageShape(
-        message.role, parts, bool(message.reasoning), calls, tuple(extra), message.train
+        message.role, parts, bool(message.reasoning), calls, tuple(extra), message.train, images
     )

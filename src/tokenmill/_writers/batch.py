@@ -22,13 +22,16 @@ class Cells(NamedTuple):
     """A value for each row."""
 
     values: list[Any]
-    type: Literal["flag", "null"]
+    type: Literal["flag", "null", "texts"]
 
 
 class Extras(Struct, frozen=True, omit_defaults=True):
     """What an example has beside its tokens."""
 
     is_good: bool | None = None
+    images: tuple[str, ...] = ()
+    # What the processor gives for each token, beside its id.
+    token_types: dict[str, list[int]] = {}
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,7 +15,7 @@ from tokenmill._writers.batch import Cells, Column
 
 Batches = Iterator[Mapping[str, Column | Cells]]
 
-_CELL_TYPES = {"flag": pa.bool_(), "null": pa.null()}
+_CELL_TYPES = {"flag": pa.bool_(), "null": pa.null(), "texts": pa.list_(pa.string())}
 
 
 def arrow_array(values: NDArray[np.integer]) -> pa.Array:

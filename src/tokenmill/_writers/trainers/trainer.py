@@ -83,6 +83,8 @@ class Trainer:
     formats: tuple[str, ...] = ("arrow", "parquet", "jsonl")
     # It reads one Megatron file for each source, with no labels, and mixes them itself.
     is_indexed: bool = False
+    # Its rows can go through tokenmill.torch's collator, which makes the pixels of images.
+    takes_our_collator: bool = False
     # The columns of each kind of preference data that it reads.
     preferences: Mapping[Kind, Columns] = field(default_factory=dict)
 

@@ -22,4 +22,5 @@ TRANSFORMERS = Trainer(
         "labels": Batch.labels,
         "position_ids": Batch.position_ids,
     },
+    takes_our_collator=True,
 )

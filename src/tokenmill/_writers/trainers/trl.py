@@ -46,6 +46,7 @@ TRL = Trainer(
     packed_columns={**_COLUMNS, "seq_lengths": Batch.segment_lengths},
     padded_columns=USUAL_COLUMNS,
     ignores_attention_mask=True,
+    takes_our_collator=True,
     preferences={
         "pairs": {
             "prompt_ids": prompt_ids("chosen"),

@@ -1,0 +1,175 @@
+"""Labels one block's chats that have images."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tokenmill._chat import Chat, ImageMessage, Record
+from tokenmill._errors import RowError
+from tokenmill._examples.aligning import aligned
+from tokenmill._examples.examples import Examples
+from tokenmill._examples.labeller import Labeller, Route
+from tokenmill._images.files import Access, decode_image, read_image
+from tokenmill._images.processor import TOKEN_TYPES, Processor
+from tokenmill._settings import Limit
+from tokenmill._templates import Rendered
+from tokenmill._texts import Texts
+from tokenmill._tokens import Numbers, Tokens, offsets_of
+from tokenmill._writers.batch import Extras
+
+
+class _Sample(NamedTuple):
+    tokens: Tokens
+    images: list[str]
+    # Each image's first token, and the one after its last.
+    spans: Numbers
+    token_types: dict[str, list[int]]
+
+
+class ImageLabeller:
+    """Each image that it reads is kept in `folder`, under the hash of its bytes."""
+
+    def __init__(
+        self,
+        labeller: Labeller,
+        processor: Callable[[], Processor],
+        access: Access,
+        limit: Limit,
+        folder: Path,
+    ) -> None:
+        self._labeller, self._processor, self._access = labeller, processor, access
+        self._limit, self._folder = limit, folder
+        self._made: dict[int, list[_Sample]] = {}
+
+    def label(self, records: Mapping[int, Record], route: Route) -> Examples:
+        chats = {row: r for row, r in records.items() if type(r) is Chat and r.has_images()}
+        plain = {row: record for row, record in records.items() if row not in chats}
+        parts = [self._labeller.label(plain, route)]
+        for row, chat in chats.items():
+            try:
+                parts.append(self._label_one(row, chat))
+            except RowError as error:
+                parts.append(Examples(Tokens.join([]), np.empty(0, np.int64), {row: error}))
+        return Examples.merge(parts)
+
+    def extras(self, examples: Examples) -> list[Extras]:
+        """For examples that `label` made, or their starts: the images that each still shows."""
+        found = []
+        for number, row in enumerate(examples.rows.tolist()):
+            ids = examples.tokens.sample(number).ids
+            own = (
+                s for s in self._made.get(row, ()) if np.array_equal(s.tokens.ids[: len(ids)], ids)
+            )
+            if (sample := next(own, None)) is None:
+                found.append(Extras())
+                continue
+            images = sample.images[: int((sample.spans[:, 1] <= len(ids)).sum())]
+            types = {name: values[: len(ids)] for name, values in sample.token_types.items()}
+            found.append(Extras(images=tuple(images), token_types=types))
+        return found
+
+    def _label_one(self, row: int, chat: Chat) -> Examples:
+        with_images = (m for m in chat.messages if isinstance(m, ImageMessage))
+        images = [self._load(source) for m in with_images for _, source in m.images]
+        if self._processor().takes_suffix and not self._labeller.renderer.templates:
+            samples = [self._as_prefix_and_suffix(chat, images)]
+            ours = Examples(samples[0].tokens, np.array([row]))
+        else:
+            # The processor is far slower than the reference path, so nothing is gained by another.
+            ours, rendered = self._labeller.label({row: chat}, "reference"), Rendered()
+            if ours.refused:
+                return ours
+            self._labeller.renderer.render({row: chat}, rendered)
+            texts = Texts.in_row_order(rendered.parts).texts
+            samples = [
+                self._expanded(ours.tokens.sample(n), t, images) for n, t in enumerate(texts)
+            ]
+            if len(samples[-1].images) < len(images):
+                raise RowError(
+                    "the chat template leaves out an image", "Use the model's own template."
+                )
+        for sample in samples:
+            self._check_not_cut(sample)
+        self._made.setdefault(row, []).extend(samples)
+        return replace(ours, tokens=Tokens.join([sample.tokens for sample in samples]))
+
+    def _load(self, source: str | bytes | None) -> tuple[str, Any]:
+        if source is None:
+            raise RowError("an image part has no image", 'Give it one, or add an "images" column.')
+        content = read_image(source, self._access)
+        picture, suffix = decode_image(content)
+        name = f"{hashlib.sha256(content).hexdigest()}.{suffix}"
+        self._folder.mkdir(exist_ok=True)
+        if not (self._folder / name).exists():
+            (self._folder / name).write_bytes(content)
+        return name, picture
+
+    def _expanded(self, ours: Tokens, text: str, images: list[tuple[str, Any]]) -> _Sample:
+        processor = self._processor()
+        tokenizer = processor.loaded.tokenizer
+        markers = np.flatnonzero(ours.ids == tokenizer.convert_tokens_to_ids(processor.image_token))
+        if not len(markers):
+            return _Sample(ours, [], np.empty((0, 2), np.int64), {})
+        if len(markers) > len(images) or len(markers) != text.count(processor.image_token):
+            raise RowError(
+                f"the text has {processor.image_token} where there is no image", "Take it out."
+            )
+        sample = self._process(text, images[: len(markers)])
+        trained = aligned(ours, markers, sample.tokens.ids, sample.spans, tokenizer.decode)
+        return sample._replace(tokens=replace(sample.tokens, trained=trained))
+
+    def _as_prefix_and_suffix(self, chat: Chat, images: list[tuple[str, Any]]) -> _Sample:
+        if [m.role for m in chat.messages] != ["user", "assistant"] or chat.tools:
+            raise RowError(
+                "a model with no chat template takes one question and its answer", "Split the chat."
+            )
+        question, answer = ("".join(m.content or "") for m in chat.messages)
+        if self._labeller.renderer.control.search(f"{question} {answer}"):
+            raise RowError("the text beside an image spells a special token", "Take it out.")
+        if not (answer and chat.messages[1].train):
+            raise RowError("no token of it is trained", reason="nothing_to_train")
+        prefix = self._processor().image_token * len(images) + question
+        sample = self._process(prefix, images, suffix=answer)
+        trained = np.array(sample.token_types["token_type_ids"]) == 1
+        return sample._replace(tokens=replace(sample.tokens, trained=trained))
+
+    def _process(self, text: str, images: list[tuple[str, Any]], **options: Any) -> _Sample:
+        made = self._processor()(
+            text,
+            [picture for _, picture in images],
+            add_special_tokens=False,
+            return_offsets_mapping=True,
+            return_text_replacement_offsets=True,
+            **options,
+        )
+        replaced = made.get("text_replacement_offsets", [[]])[0]
+        if len(replaced) != len(images) or "offset_mapping" not in made:
+            raise RowError("the processor does not say where each image's tokens are")
+        ids = np.array(made["input_ids"][0], np.uint32)
+        starts, ends = np.array(made["offset_mapping"][0]).T
+        spans = []
+        for start, end in (entry["new_span"] for entry in replaced):
+            inside = np.flatnonzero((starts < end) & (ends > start))
+            # A suffix counts its characters from 0 again, so only the first run is the image.
+            spans.append(
+                (inside[0], inside[0] + (inside - inside[0] == np.arange(len(inside))).sum())
+            )
+        tokens = Tokens(ids, np.zeros(len(ids), np.bool_), offsets_of([len(ids)]))
+        types = {name: list(map(int, made[name][0])) for name in TOKEN_TYPES if name in made}
+        return _Sample(tokens, [name for name, _ in images], np.array(spans), types)
+
+    def _check_not_cut(self, sample: _Sample) -> None:
+        limit, length = self._limit.max_length, len(sample.tokens.ids)
+        if limit is None or length <= limit or not sample.images:
+            return
+        is_inside = ((sample.spans[:, 0] < limit) & (limit < sample.spans[:, 1])).any()
+        if self._limit.overflow == "split" or (self._limit.overflow == "cut" and is_inside):
+            raise RowError(
+                f"it has {length:,} tokens, and the limit of {limit:,} would part an image from "
+                "its text or cut through it",
+                reason="too_long",
+            )

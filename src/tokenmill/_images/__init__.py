@@ -1,0 +1,1 @@
+"""Image files and the model's processor. Pillow and transformers are imported on first use."""
