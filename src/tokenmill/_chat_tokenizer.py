@@ -14,7 +14,7 @@ from tokenmill._examples.labeller import Labeller, Route
 from tokenmill._labelling import Labelling
 from tokenmill._models import load_model
 from tokenmill._option import make, names_of, refuse_unknown
-from tokenmill._readers import cut, find, read
+from tokenmill._readers import cut, find, read, rows_of_batch
 from tokenmill._reading import Reading
 from tokenmill._recipe import Recipe
 from tokenmill._sample import Sample
@@ -49,8 +49,8 @@ class ChatTokenizer:
             eos_token=recipe.eos_token,
             trust_remote_code=trust_remote_code,
         )
-        self._reading, self._limit = recipe.group(Reading), recipe.group(Limit)
-        self._labelling = recipe.group(Labelling)
+        self._reading, self._limit = recipe._group(Reading), recipe._group(Limit)
+        self._labelling = recipe._group(Labelling)
         self._templates = choose_templates(self._model, recipe.template)
         self._tokens_made = 0
         # A template that cannot be used is refused now, not at the first chat.
@@ -153,17 +153,10 @@ def _refuse_images(records: Sequence[Record]) -> None:
 
 
 def _rows_of(batch: Mapping[str, Sequence[Any]], reading: Reading) -> list[object]:
-    # The Arrow table behind a batch of `datasets` tells the nulls that Arrow added from the user's.
-    data = getattr(batch, "pa_table", None)
-    if data is None:
-        if not all(
-            isinstance(column, Sequence) and not isinstance(column, str)
-            for column in batch.values()
-        ):
-            raise UsageError("this is one row, not a batch", "Call dataset.map with batched=True.")
-        data = [dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True)]
+    if any(isinstance(column, str | Mapping) for column in batch.values()):
+        raise UsageError("this is one row, not a batch", "Call dataset.map with batched=True.")
     rows: list[object] = []
-    for part in map(read, cut(find(data, reading)[0])):
+    for part in map(read, cut(find(rows_of_batch(batch), reading)[0])):
         for line, detail in part.invalid:
             raise RowError(f"row {len(rows) + line} of the batch: {detail}")
         rows += part.values

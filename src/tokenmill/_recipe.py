@@ -62,7 +62,7 @@ class Recipe(Writing, Planning, Screening, Limit, Labelling, Reading, ModelChoic
         self.__dict__["mix"] = _mix(settings.get("mix"))
         self.__dict__["sources"] = _sources(settings.get("sources", ()))
         for source in (None, *self.sources):
-            _check_labelling(self.group(Labelling, source))
+            _check_labelling(self._group(Labelling, source))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -83,11 +83,11 @@ class Recipe(Writing, Planning, Screening, Limit, Labelling, Reading, ModelChoic
         settings["sources"] = [_as_written(source) for source in self.sources]
         write_recipe(settings, Path(path))
 
-    def group(self, group: type[Group], source: Source | None = None) -> Group:
+    def _group(self, group: type[Group], source: Source | None = None) -> Group:
         """One stage's settings, with a source's own values where it has any."""
         return make(group, vars(self) | (source.settings if source else {}))
 
-    def override(self, settings: Mapping[str, Any]) -> "Recipe":
+    def _override(self, settings: Mapping[str, Any]) -> "Recipe":
         """A recipe in which these settings hold for every source."""
         sources = [
             replace(

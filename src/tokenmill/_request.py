@@ -22,7 +22,7 @@ def resolve(
         overrides["sources"] = list(data) if _is_list_of_paths(data) else [{"path": data}]
     if not isinstance(recipe, Recipe):
         recipe = Recipe() if recipe is None else Recipe.load(recipe)
-    return recipe.override(overrides), running
+    return recipe._override(overrides), running
 
 
 def stages(

@@ -20,8 +20,7 @@ from tokenmill._errors import TokenmillError, UsageError, suggest
 from tokenmill._tokens import IGNORE, Numbers
 from tokenmill._wording import counted
 from tokenmill._writers.preferences import holds_preferences, sides_of
-from tokenmill._writers.read_back import Row
-from tokenmill._writers.read_back import _open as open_shard
+from tokenmill._writers.read_back import Row, open_shard
 
 
 @dataclass(frozen=True, slots=True)

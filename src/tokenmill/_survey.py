@@ -85,7 +85,7 @@ def survey(trust_remote_code: bool = False, **settings: Any) -> Survey:
         trust_remote_code=trust_remote_code,
     )
     templates = choose_templates(model, recipe.template)
-    labeller = Labeller(model, Encoders(model), templates, recipe.group(Labelling))
+    labeller = Labeller(model, Encoders(model), templates, recipe._group(Labelling))
     records = dict(enumerate(CHATS.values()))
     differing = first_difference(labeller, records, labeller.label(records, "native"), records)
     return Survey(

@@ -32,4 +32,4 @@ def test_missing_pillow_is_named_with_its_install_command(monkeypatch, refusal, 
     limits = SimpleNamespace(cutoff_len=99, reserved_label_len=1, train_on_prompt=False)
     arguments = examples, llamafactory.get_template("default", llama2), llama2, object(), limits
     message = refusal(llamafactory.preprocess_supervised_dataset, *arguments)
-    assert "pip install 'tokenmill[images]'" in message
+    assert "pip install 'tokenmill[vision]'" in message

@@ -32,7 +32,7 @@ def our_output(given: str) -> Path | None:
 
 def intent_of(recipe: Recipe, is_ours: bool) -> Intent:
     sources = recipe.sources or [None]
-    labellings = [recipe.group(Labelling, source) for source in sources]
+    labellings = [recipe._group(Labelling, source) for source in sources]
     return Intent(
         trains_prompts=any(labelling.train_on == "all" for labelling in labellings),
         omits_eos=any(labelling.no_eos for labelling in labellings),
@@ -40,5 +40,5 @@ def intent_of(recipe: Recipe, is_ours: bool) -> Intent:
         is_ours=is_ours,
         keeps_control_text=any(e.control_text == "keep" or e.keep_token for e in labellings),
         max_length=recipe.max_length,
-        overflows={recipe.group(Limit, source).overflow for source in sources},
+        overflows={recipe._group(Limit, source).overflow for source in sources},
     )

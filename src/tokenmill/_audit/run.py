@@ -70,7 +70,7 @@ def audit(
     )
     decoder = Decoder(model.tokenizer_json)
     templates = _templates(model, meant, None if "template" in settings else saved)
-    landmarks = find_landmarks(model, templates, meant.group(Labelling), decoder)
+    landmarks = find_landmarks(model, templates, meant._group(Labelling), decoder)
     intent, tally = intent_of(meant, ours is not None), _Tally()
     for name, table in _tables(files, sample, progress("Auditing", len(files))):
         _enter(tally, name, table, landmarks, intent, decoder)

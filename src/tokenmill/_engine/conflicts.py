@@ -33,7 +33,7 @@ def _check_given(recipe: Recipe) -> None:
 
 
 def _check_lengths(recipe: Recipe) -> None:
-    overflows = {recipe.group(Limit, source).overflow for source in recipe.sources}
+    overflows = {recipe._group(Limit, source).overflow for source in recipe.sources}
     needing = {"--pack": recipe.pack, "--pad": recipe.pad, "--overflow": any(overflows)}
     for name, is_given in needing.items():
         if is_given and recipe.max_length is None:

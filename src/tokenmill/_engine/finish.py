@@ -75,7 +75,7 @@ def write_small_files(outcome: Outcome, report: Report, recipe: Recipe, folder: 
     served = next((s.templates for s in outcome.job.sources if s.templates), model.templates)
     save_tokenizer(model, folder / "tokenizer", templates=served, stop_tokens=report.stop_tokens)
     pinned = {"model": model.name} if isinstance(recipe.model, str) else {}
-    recipe.override(pinned).save(folder / "recipe.yaml")
+    recipe._override(pinned).save(folder / "recipe.yaml")
     (folder / "report.json").write_text(report.to_json(), encoding="utf-8")
     if recipe.format == "arrow" and not TRAINERS[recipe.trainer].is_indexed:
         describe_dataset(folder, list(outcome.splits))

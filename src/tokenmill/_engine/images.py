@@ -22,7 +22,7 @@ def check_image_settings(recipe: Recipe, encoded: Encoded, worker: Worker) -> No
             f"the data has images, which cannot be written for {recipe.trainer}",
             "Use --trainer transformers or trl.",
         )
-    if recipe.pad or any(recipe.group(Limit, s).overflow == "wrap" for s in recipe.sources):
+    if recipe.pad or any(recipe._group(Limit, s).overflow == "wrap" for s in recipe.sources):
         raise UsageError(
             "the data has images, which cannot be padded ahead or wrapped over rows",
             "Leave out --pad and --overflow wrap.",

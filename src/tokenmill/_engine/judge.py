@@ -36,7 +36,7 @@ def judge_block(
     if block.mismatch is not None:
         raise FastPathMismatch(f"{file}:{before + block.mismatch}")
     if len(block.too_long) or block.index.shortened.any():
-        limit = recipe.group(Limit, recipe.sources[source])
+        limit = recipe._group(Limit, recipe.sources[source])
         over = [(drop.line, drop.detail) for drop in block.dropped if drop.reason == "too_long"]
         longer = f"one of its samples has more than {limit.max_length:,} tokens"
         over += [(line, longer) for line in block.index.line[block.index.shortened].tolist()]
@@ -52,7 +52,7 @@ def judge_block(
 def judge_source(recipe: Recipe, number: int, ledger: Ledger) -> None:
     source, account = recipe.sources[number], ledger.accounts[number]
     invalid, read = account.dropped["invalid"], account.rows_read
-    allowed = recipe.group(Screening, source).max_invalid
+    allowed = recipe._group(Screening, source).max_invalid
     if invalid and invalid / read > allowed:
         first = account.first_dropped["invalid"]
         raise TokenmillError(
@@ -61,7 +61,7 @@ def judge_source(recipe: Recipe, number: int, ledger: Ledger) -> None:
             "\n".join([*first, _invalid_remedy(invalid, read)]),
         )
     formatted = account.concerns[CONTROL_TEXT]
-    asks = recipe.group(Labelling, source).control_text == "auto"
+    asks = recipe._group(Labelling, source).control_text == "auto"
     if asks and formatted >= _FEWEST_FORMATTED_ROWS and 2 * formatted > read:
         raise TokenmillError(
             f"{account.name}: {formatted:,} of {counted(read, 'row')} spell special tokens, so the "
@@ -70,7 +70,7 @@ def judge_source(recipe: Recipe, number: int, ledger: Ledger) -> None:
             "leaves it text,\nand --keep-token TEXT makes one token of it alone.",
         )
     _warn_of_length(account, ledger)
-    _warn_of_lost_answers(account, recipe.group(Limit, source), ledger)
+    _warn_of_lost_answers(account, recipe._group(Limit, source), ledger)
 
 
 def _invalid_remedy(invalid: int, read: int) -> str:

@@ -34,10 +34,10 @@ def check_settings(recipe: Recipe, source: Source, file: str, kind: Kind) -> Non
     for name, is_given in {"--pack": recipe.pack, "--pad": recipe.pad}.items():
         if is_given:
             raise refusal("which trainers score one by one, and pad", f"Leave out {name}.")
-    if (overflow := recipe.group(Limit, source).overflow) not in (None, "drop", "error"):
+    if (overflow := recipe._group(Limit, source).overflow) not in (None, "drop", "error"):
         raise refusal(
             f"and --overflow {overflow} would change the answers that were judged",
             "Use --overflow drop or error.",
         )
-    if recipe.group(Labelling, source).train_on == "all":
+    if recipe._group(Labelling, source).train_on == "all":
         raise refusal("in which only the final answers are trained", "Leave out --train-on all.")

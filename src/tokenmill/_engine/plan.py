@@ -89,6 +89,6 @@ def lay_out(index: Index, examples: Numbers, recipe: Recipe, split: str) -> Layo
     lengths = index.lengths[examples]
     if not recipe.pack or recipe.max_length is None:
         return Layout.of_whole(examples, lengths)
-    if any(recipe.group(Limit, source).overflow == "wrap" for source in recipe.sources):
+    if any(recipe._group(Limit, source).overflow == "wrap" for source in recipe.sources):
         return wrap(examples, lengths, recipe.max_length)
     return pack(examples, lengths, recipe.max_length, random)

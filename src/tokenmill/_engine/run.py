@@ -160,10 +160,10 @@ def _size(files: list[SourceFile], recipe: Recipe, goal: Goal) -> int:
 
 
 def _source_job(recipe: Recipe, source: Source, model: Model) -> SourceJob:
-    labelling = recipe.group(Labelling, source)
+    labelling = recipe._group(Labelling, source)
     templates = choose_templates(model, labelling.template)
     return SourceJob(
-        templates, labelling, recipe.group(Limit, source), source.split == "validation"
+        templates, labelling, recipe._group(Limit, source), source.split == "validation"
     )
 
 

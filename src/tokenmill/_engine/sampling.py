@@ -30,6 +30,6 @@ class FirstRows(Block):
 def for_a_sample(recipe: Recipe) -> Recipe:
     """Without the amounts that were chosen for the whole data, and would swamp a part of it."""
     is_count = (recipe.validation or 0) >= 1
-    return recipe.override(
+    return recipe._override(
         {"mix": {"by": recipe.mix.by}, "validation": None if is_count else recipe.validation}
     )

@@ -30,7 +30,7 @@ class WrittenSplit:
 
 
 def writing_of(recipe: Recipe) -> Writing:
-    writing = recipe.group(Writing)
+    writing = recipe._group(Writing)
     needs_padding = recipe.pack and TRAINERS[recipe.trainer].pads_packed_rows
     return replace(writing, pad=writing.pad or "right") if needs_padding else writing
 

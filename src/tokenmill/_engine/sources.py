@@ -44,7 +44,7 @@ def find_files(recipe: Recipe) -> list[SourceFile]:
     return [
         SourceFile(number, file)
         for number, source in enumerate(recipe.sources)
-        for file in find(source.path, recipe.group(Reading, source))
+        for file in find(source.path, recipe._group(Reading, source))
     ]
 
 
@@ -90,7 +90,7 @@ def block_tasks(
 
 
 def _check_needs_no_labels(recipe: Recipe, entry: SourceFile, schema: str) -> None:
-    train_on = recipe.group(Labelling, recipe.sources[entry.source]).train_on
+    train_on = recipe._group(Labelling, recipe.sources[entry.source]).train_on
     if TRAINERS[recipe.trainer].is_indexed and schema != "text" and train_on != "all":
         raise UsageError(
             f"{entry.name}: {recipe.trainer}'s format has no labels, so prompts are trained too",

@@ -30,7 +30,7 @@ class SplitRows:
 
     def __init__(self, folder: str | os.PathLike[str], split: str) -> None:
         self._place = (Path(folder).absolute(), split)
-        self._shards = [_open(path) for path in _shard_paths(folder, split)]
+        self._shards = [open_shard(path) for path in _shard_paths(folder, split)]
         self._offsets = offsets_of([shard.rows for shard in self._shards])
 
     def __len__(self) -> int:
@@ -69,7 +69,7 @@ def _shard_paths(folder: str | os.PathLike[str], split: str) -> list[Path]:
     return [root / split / m[0] for m in sorted(found, key=lambda m: int(m[1] or m[3]))]
 
 
-def _open(path: Path) -> _Shard:
+def open_shard(path: Path) -> _Shard:
     try:
         return _OPENERS[path.suffix](path)
     except (OSError, ValueError, KeyError, struct.error) as error:

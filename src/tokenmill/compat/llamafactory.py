@@ -194,6 +194,6 @@ def _pixels(images: Sequence[Any] | None, processor: Any) -> Any:
     if images:
         image = images[0]
     else:
-        pillow = import_extra("PIL.Image", "images", "an example with no image")
+        pillow = import_extra("PIL.Image", "vision", "an example with no image")
         image = pillow.new("RGB", (100, 100), "white")
     return processor.image_processor(image, return_tensors="pt")["pixel_values"][0]
