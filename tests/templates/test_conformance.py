@@ -161,6 +161,9 @@ def test_each_answer_is_trained_once_from_its_prompt_to_a_stop_token(name, histo
                 assert straddled <= 1
             elif history == "split":
                 assert "prompt_not_followed" in codes(examples, row)
+                # These keep the last answer's reasoning only until another answer follows.
+                if name in ("lfm2_2_5_v4", "lfm2_2_5_vl_v2"):
+                    prompts = [p.replace("<think>Air scatters.</think>", "") for p in prompts]
                 assert any(prompt.startswith(before) for prompt in prompts)
             else:
                 explained = {"prompt_not_followed", "history_differs", "history_loses_text"}
@@ -194,7 +197,7 @@ def test_labels_agree_with_the_twins_masks(name):
             continue
         ours = tokenizer_for(used).batch_decode([[n] for n in examples.tokens.ids.tolist()])
         trained = examples.tokens.trained.tolist()
-        prefill = renderings(twin, messages[:1], tools, prompt=True)[0].rpartition("?")[2]
+        prefill = renderings(twin, PLAIN[:1], tools, prompt=True)[0].rpartition("?")[2]
         for given in forms(twin, messages):
             try:
                 options = {"tools": tools, "return_assistant_tokens_mask": True}
@@ -229,7 +232,7 @@ def test_generation_tags_render_as_in_transformers(name):
 MARKS = {
     "history_split": "split",
     "history_differs": "history",
-    "prompt_not_followed": "prefill",
+    "prompt_not_followed": "prompt",
     "stop_token_added": "stop",
     "template_drops_data": "drops",
 }
@@ -246,7 +249,7 @@ labels are also compared with the `{{% generation %}}` masks of TRL's {twins} `_
 | ok | Trained exactly as at inference. |
 | split | The template removes text from earlier turns, so the chat becomes several samples. |
 | history | Only the template's own markers differ in earlier turns. A warning counts them. |
-| prefill | The generation prompt prefills what the finished turn lacks. A warning counts them. |
+| prompt | The finished chat does not begin with the prompt, mostly for a prefill. It warns. |
 | stop | The last answer has no stop token, so one is added. |
 | drops | The template leaves out some of the data. A warning says which. |
 | refused | The template cannot express the chat. The row is invalid, with the reason. |
