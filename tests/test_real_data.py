@@ -13,7 +13,7 @@ from transformers import AutoTokenizer
 
 from support.real_models import model_folder, template_file, template_text
 from support.shared_data import shared
-from support.tiny import read_origins, read_rows, trained_runs, write_jsonl
+from support.tiny import read_dropped, read_origins, read_rows, trained_runs, write_jsonl
 
 EVERY = 1 if os.environ.get("TOKENMILL_ALL_ROWS") else 20
 STOP = {"llama3": "<|eot_id|>", "qwen3": "<|im_end|>", "gemma3": "<end_of_turn>"}
@@ -87,10 +87,8 @@ def test_tool_and_reasoning_files_build_verified(built, file, rows, model, templ
     assert report.rows_read == rows
     assert len({origin["line"] for origin in read_origins(output)}) == report.rows_kept
     # Besides rows with media, only what Llama 3.1's template itself refuses may be dropped.
-    for line in (output / "dropped.jsonl").read_text().splitlines():
-        assert any(why in line for why in ("not supported", "only supports single tool-calls")), (
-            line
-        )
+    refused = [row for row in read_dropped(output) if "single tool-calls" not in row["detail"]]
+    assert [row["line"] for row in refused] == ([13, 14, 15, 16, 17] if rows == 17 else [])
 
 
 def test_every_row_that_holds_a_gsm8k_question_is_excluded(built, tmp_path):
