@@ -13,12 +13,12 @@ from tokenmill._examples.fit import fit
 from tokenmill._examples.labeller import Labeller, Route
 from tokenmill._labelling import Labelling
 from tokenmill._models import load_model
-from tokenmill._option import make, names_of, refuse_unknown
+from tokenmill._option import names_of, refuse_unknown
 from tokenmill._readers import cut, find, read, rows_of_batch
 from tokenmill._reading import Reading
 from tokenmill._recipe import Recipe
 from tokenmill._sample import Sample
-from tokenmill._schemas import detect, to_records
+from tokenmill._schemas import detect, to_chat, to_records
 from tokenmill._settings import Limit
 from tokenmill._templates import choose_templates
 from tokenmill._tokens import Tokens
@@ -116,15 +116,8 @@ class ChatTokenizer:
         return Labeller(self._model, Encoders(self._model), self._templates, self._labelling)
 
     def _chat(self, messages: Any, tools: Any, template_arg: Any) -> Chat:
-        row: list[object] = [
-            {"messages": messages, "tools": tools, "chat_template_kwargs": template_arg}
-        ]
-        reading = make(Reading, {"schema": "messages", "role": self._reading.role})
-        converted = to_records(row, detect(row, reading, "the chat"))
-        for _, detail in converted.invalid:
-            raise RowError(detail)
-        [chat] = converted.records
-        assert isinstance(chat, Chat)
+        row = {"messages": messages, "tools": tools, "chat_template_kwargs": template_arg}
+        chat = to_chat(row, self._reading.role, "the chat")
         _refuse_images([chat])
         return chat
 

@@ -3,6 +3,7 @@
 
 from tokenmill._schemas.conversion import Records, to_records
 from tokenmill._schemas.detection import detect
+from tokenmill._schemas.one_chat import to_chat
 from tokenmill._schemas.shape import Schema
 
-__all__ = ["Records", "Schema", "detect", "to_records"]
+__all__ = ["Records", "Schema", "detect", "to_chat", "to_records"]

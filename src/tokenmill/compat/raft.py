@@ -15,7 +15,7 @@ from tokenmill._chat import Chat
 from tokenmill._errors import RowError, TokenmillError, UsageError
 from tokenmill._readers import cut, find, read
 from tokenmill._reading import Reading
-from tokenmill._schemas import detect, to_records
+from tokenmill._schemas import to_chat
 from tokenmill._schemas.columns import listed
 from tokenmill._schemas.raft import SYSTEM_PROMPT, USER_PROMPT, raft_messages, split_instruction
 from tokenmill._schemas.values import as_text, is_empty, kind_of
@@ -33,13 +33,7 @@ _BATCH_ROWS = 256
 
 def tokenize_dialog(dialog: Sequence[Mapping[str, Any]], tokenizer: Any) -> dict[str, list[int]]:
     """`input_ids`, `labels` and `attention_mask`. Only answers and stop tokens are trained."""
-    row: list[object] = [{"messages": dialog}]
-    converted = to_records(row, detect(row, Reading(schema="messages"), "the dialog"))
-    for _, detail in converted.invalid:
-        raise RowError(detail)
-    [chat] = converted.records
-    assert isinstance(chat, Chat)
-    return _tokenize(chat, tokenizer)
+    return _tokenize(to_chat({"messages": dialog}, {}, "the dialog"), tokenizer)
 
 
 def raft_tokenize(
