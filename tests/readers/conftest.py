@@ -2,24 +2,23 @@ import pickle
 
 import pytest
 
-from tokenmill._readers import Rows, blocks, cut, find, read
+from tokenmill._readers import LineCounter, Rows, blocks, cut, find, read
 from tokenmill._reading import Reading
 
 
 def _read_all(data, block_bytes=None, **settings):
-    """Every row with its true line, as the engine adds them up."""
+    """Every row with its true line, from blocks that were sent as to a worker."""
     result = Rows()
     with pytest.MonkeyPatch.context() as patch:
         if block_bytes:
             patch.setattr(blocks, "BLOCK_BYTES", block_bytes)
         for file in find(data, Reading(**settings)):
-            before = 0
+            counter = LineCounter()
             for block in cut(file):
-                rows = read(pickle.loads(pickle.dumps(block)))
+                rows = counter.renumber(read(pickle.loads(pickle.dumps(block))))
                 result.values += rows.values
-                result.lines += [before + line for line in rows.lines]
-                result.invalid += [(before + line, detail) for line, detail in rows.invalid]
-                before += rows.line_count
+                result.lines += rows.lines
+                result.invalid += rows.invalid
     return result
 
 

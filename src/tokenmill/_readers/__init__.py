@@ -1,6 +1,6 @@
 """Files and in-memory data to rows: `find` lists the files, `cut` makes blocks, `read` parses one.
 
-A new file type is a module with a cutter and a `Block`, and a line in `cutting`.
+`read_file` does the last two for a whole file. CONTRIBUTING.md says how to add a file type.
 """
 
 from tokenmill._readers.batches import rows_of_batch
@@ -8,5 +8,16 @@ from tokenmill._readers.blocks import Block, Rows, read
 from tokenmill._readers.cutting import cut
 from tokenmill._readers.files import File
 from tokenmill._readers.finding import find
+from tokenmill._readers.numbering import LineCounter, read_file
 
-__all__ = ["Block", "File", "Rows", "cut", "find", "read", "rows_of_batch"]
+__all__ = [
+    "Block",
+    "File",
+    "LineCounter",
+    "Rows",
+    "cut",
+    "find",
+    "read",
+    "read_file",
+    "rows_of_batch",
+]
