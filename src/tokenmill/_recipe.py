@@ -69,7 +69,7 @@ class Recipe(Writing, Planning, Screening, Limit, Labelling, Reading, ModelChoic
         """Read a YAML or JSON recipe. Its paths are relative to it."""
         from tokenmill._recipe_file import read_recipe
 
-        settings = read_recipe(Path(path))
+        settings = read_recipe(Path(path).expanduser())
         try:
             return cls(**settings)
         except UsageError as error:
@@ -81,7 +81,7 @@ class Recipe(Writing, Planning, Screening, Limit, Labelling, Reading, ModelChoic
 
         settings = {"model": self.model, "sources": [], **vars(self), "mix": vars(self.mix)}
         settings["sources"] = [_as_written(source) for source in self.sources]
-        write_recipe(settings, Path(path))
+        write_recipe(settings, Path(path).expanduser())
 
     def _group(self, group: type[Group], source: Source | None = None) -> Group:
         """One stage's settings, with a source's own values where it has any."""

@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from tokenmill._errors import TokenmillError, UsageError
+from tokenmill._format_version import check_format_version
 from tokenmill._labelling import Labelling
 from tokenmill._reading import Reading
 from tokenmill._settings import ModelChoice, Screening
@@ -42,12 +43,7 @@ def read_recipe(path: Path) -> dict[str, Any]:
         raise UsageError(f"{place}: the recipe cannot be read: {problem}") from None
     if not isinstance(settings, dict) or not all(isinstance(key, str) for key in settings):
         raise UsageError(f"{path}: a recipe is a mapping of settings, as in: model: Qwen/Qwen3-8B")
-    version = settings.pop("format_version", FORMAT_VERSION)
-    if version != FORMAT_VERSION:
-        raise TokenmillError(
-            f"{path}: the recipe has format version {version}, and this tokenmill reads version 1",
-            "Upgrade tokenmill.",
-        )
+    check_format_version(path, settings.pop("format_version", FORMAT_VERSION), FORMAT_VERSION)
     return _with_paths(settings, lambda given: os.path.join(path.parent, given))  # noqa: PTH118
 
 

@@ -3,7 +3,6 @@
 import json
 import random
 import re
-from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,16 +10,16 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import yaml
 from numpy.typing import NDArray
 
 from tokenmill._decoder import Decoder
 from tokenmill._errors import TokenmillError, UsageError, suggest
-from tokenmill._tokens import IGNORE, Numbers
+from tokenmill._tokens import IGNORE
 from tokenmill._wording import counted
 from tokenmill._writers.preferences import holds_preferences, sides_of
-from tokenmill._writers.read_back import Row, open_shard
+from tokenmill._writers.read_back import Row, open_shard, read_report
+from tokenmill._writers.read_origins import Origin, SplitOrigins
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,15 +51,9 @@ class BuiltFolder:
 
     def __init__(self, name: str) -> None:
         self._name, self._path = name, Path(name).expanduser()
-        if not (self._path / "report.json").is_file():
-            raise TokenmillError(
-                f"{name} is not a tokenmill output",
-                "Name the folder that a build wrote: the one that holds report.json.\n"
-                "For another tool's data, use: tokenmill check --built DIR --model MODEL",
-            )
+        report = read_report(name)
         with self._reading():
-            splits = json.loads((self._path / "report.json").read_bytes())["splits"]
-            self.row_counts = {split: int(figures["rows"]) for split, figures in splits.items()}
+            self.row_counts = {split: int(own["rows"]) for split, own in report["splits"].items()}
             recipe = yaml.safe_load((self._path / "recipe.yaml").read_bytes())
             self._pad, self._format = recipe["pad"], recipe["format"]
 
@@ -77,16 +70,11 @@ class BuiltFolder:
                 f"Give a number from 0 to {count - 1}.",
             )
         with self._reading():
-            files = self._origin_files(split)
-            file = files[bisect_right(files, number, key=_first_row) - 1]
-            origins = _origins(file)
-            rows = _numbers(origins["row"])
-            first, last = np.searchsorted(rows, [number, number + 1]).tolist()
-            shard = self._path / split / file.stem.removeprefix(f"{split}-")
-            suffix = self._format if shard.name.startswith("data-") else "bin"
-            columns = open_shard(Path(f"{shard}.{suffix}")).read(number - int(rows[0]))
-            segments = self._segments(columns, origins[first:last].to_pylist())
-        return ShownRow(split, number, sum(len(s.ids) for s in segments), last - first, segments)
+            shard, row, origins = SplitOrigins(self._path, split).place_of(number)
+            suffix = self._format if shard.startswith("data-") else "bin"
+            columns = open_shard(self._path / split / f"{shard}.{suffix}").read(row)
+            segments = self._segments(columns, origins)
+        return ShownRow(split, number, sum(len(s.ids) for s in segments), len(origins), segments)
 
     def at_random(self, split: str, count: int, seed: int | None) -> Iterator[ShownRow]:
         rows = range(self._count(split))
@@ -101,17 +89,12 @@ class BuiltFolder:
         if split:
             self._count(split)
         with self._reading():
-            files = {s: self._origin_files(s) for s in self.row_counts if split in (s, None)}
-            names = {n for own in files.values() for f in own for n in _file_names(_origins(f))}
+            splits = {s: SplitOrigins(self._path, s) for s in self.row_counts if split in (s, None)}
+            names = {name for origins in splits.values() for name in origins.file_names()}
             name = _meant(wanted, names)
-            found = [
-                (own, number)
-                for own in files
-                for file in files[own]
-                for number in _rows_from(_origins(file), name, int(line))
-            ]
+            found = [(s, row) for s in splits for row in splits[s].rows_from(name, int(line))]
             if not found:
-                raise self._not_found(name or wanted, int(line), names)
+                raise self._not_found(name, int(line), names)
         for row in (self.row(*place) for place in found):
             segments = [s for s in row.segments if s.place == f"{name}:{int(line)}"]
             yield replace(row, segments=segments)
@@ -122,28 +105,17 @@ class BuiltFolder:
             raise TokenmillError(f'{self._name} has no split "{split}"', remedy)
         return self.row_counts[split]
 
-    def _origin_files(self, split: str) -> list[Path]:
-        found = {
-            int(match[1]): path
-            for path in (self._path / "origins").iterdir()
-            if (match := re.fullmatch(rf"{split}-(?:data-)?(\d+)-.*\.arrow", path.name))
-        }
-        return [found[number] for number in sorted(found)]
-
-    def _segments(self, columns: Row, origins: list[dict[str, str]]) -> list[Segment]:
+    def _segments(self, columns: Row, origins: list[Origin]) -> list[Segment]:
         if holds_preferences(columns):
             [origin] = origins
-            return [
-                Segment(1, origin["source"], f"{origin['file']}:{origin['line']}", 0, *side, name)
-                for name, side in sides_of(columns).items()
-            ]
+            return [Segment(1, *origin, 0, *side, name) for name, side in sides_of(columns).items()]
         ids = columns.get("input_ids", columns.get("tokens"))
         if ids is None:
             raise ValueError("a shard has no input_ids")
         # A format with no labels trains every token.
         labels = np.asarray(columns.get("labels", ids))
         starts = self._starts(columns, ids, labels)
-        places = [(n, o["source"], f"{o['file']}:{o['line']}") for n, o in enumerate(origins, 1)]
+        places = [(number, *origin) for number, origin in enumerate(origins, 1)]
         if len(starts) > len(places):
             places.insert(0 if self._pad == "left" else len(places), (0, "", ""))
         return [
@@ -200,39 +172,13 @@ class BuiltFolder:
             ) from error
 
 
-def _origins(file: Path) -> pa.RecordBatch:
-    with pa.memory_map(str(file)) as mapped:
-        return pa.ipc.open_file(mapped.read_buffer()).get_batch(0)
-
-
-def _numbers(column: pa.Array) -> Numbers:
-    # `to_numpy` would import pandas, where that is installed, which takes half a second.
-    return np.frombuffer(column.buffers()[1], f"<i{column.type.byte_width}", len(column))
-
-
-def _first_row(file: Path) -> int:
-    return int(_numbers(_origins(file)["row"])[0])
-
-
-def _file_names(origins: pa.RecordBatch) -> list[str]:
-    return list(origins["file"].dictionary.to_pylist())
-
-
-def _rows_from(origins: pa.RecordBatch, name: str | None, line: int) -> list[int]:
-    names = _file_names(origins)
-    if name not in names:
-        return []
-    at = np.flatnonzero(_numbers(origins["line"]) == line)
-    at = at[_numbers(origins["file"].indices)[at] == names.index(name)]
-    return list(dict.fromkeys(_numbers(origins["row"])[at].tolist()))
-
-
 def _is_end_of(given: str, name: str) -> bool:
     parts = Path(given).parts
     return Path(name).parts[-len(parts) :] == parts
 
 
-def _meant(given: str, names: set[str]) -> str | None:
+def _meant(given: str, names: set[str]) -> str:
+    """The one file that was meant, or else the name as it was given."""
     if given in names:
         return given
     matches = sorted(name for name in names if _is_end_of(given, name) or _is_end_of(name, given))
@@ -241,4 +187,4 @@ def _meant(given: str, names: set[str]) -> str | None:
             f"{given} could be {counted(len(matches), 'file')}",
             f"Give more of its path: {', '.join(matches[:5])}",
         )
-    return next(iter(matches), None)
+    return next(iter(matches), given)

@@ -106,11 +106,8 @@ class Collator:
         return batch | {"attention_mask": torch.from_numpy(is_token.astype(np.int64))}
 
     def _of_images(self, rows: Sequence[Mapping[str, Any]], is_token: Any) -> dict[str, Any]:
-        if (
-            self.folder is not None
-            and "images" not in rows[0]
-            and Path(self.folder, "images").exists()
-        ):
+        folder = None if self.folder is None else Path(self.folder).expanduser().absolute()
+        if folder and "images" not in rows[0] and (folder / "images").exists():
             raise UsageError("the rows have lost their images", "Set remove_unused_columns=False.")
         arrays = {}
         for name in (name for name in TOKEN_TYPES if name in rows[0] and "images" in rows[0]):
@@ -121,9 +118,9 @@ class Collator:
         images = [image for row in rows for image in row.get("images", ())]
         if not images:
             return arrays
-        if self.folder is None:
+        if folder is None:
             raise UsageError("the rows have images", 'Say where they are: Collator(folder="out")')
-        return arrays | pixels_of(Path(self.folder).absolute(), images)
+        return arrays | pixels_of(folder, images)
 
 
 class _Row(NamedTuple):

@@ -6,6 +6,7 @@ from pathlib import Path
 from tokenmill._labelling import Labelling
 from tokenmill._recipe import Recipe
 from tokenmill._settings import Limit
+from tokenmill._writers.read_back import read_report
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,11 +22,15 @@ class Intent:
 
 
 def our_output(given: str) -> Path | None:
-    """The folder that a build wrote, if this is it, one of its splits or one of its shards."""
+    """The folder that a build wrote, if this is it, one of its splits or one of its shards.
+
+    One of a newer format is refused, since its columns may mean something else.
+    """
     path = Path(given).expanduser().absolute()
     for folder in (path, *path.parents[:2]):
         is_inside = folder == path or path.relative_to(folder).parts[0] in ("train", "validation")
         if is_inside and all((folder / n).is_file() for n in ("recipe.yaml", "report.json")):
+            read_report(folder)
             return folder
     return None
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from tokenmill._errors import TokenmillError
 from tokenmill._layout import cut_evenly
-from tokenmill._readers import File, cut, find, read
+from tokenmill._readers import File, find, read_file
 from tokenmill._readers.arrow import decoding
 from tokenmill._readers.file_types import binary_type
 from tokenmill._readers.files import damaged, opened
@@ -20,6 +20,7 @@ from tokenmill._tokens import Numbers, offsets_of
 from tokenmill._writers.batch import Column
 from tokenmill._writers.indexed import read_indexed
 from tokenmill._writers.preferences import holds_preferences
+from tokenmill._writers.read_back import numbers_of
 
 _BATCH_TOKENS = 1 << 20
 _PARQUET_ROWS = 256
@@ -87,13 +88,11 @@ def _tables(file: File) -> Iterator[Table]:
                 with decoding(file.name, kind.capitalize()):
                     yield from _from_batches(_batches(handle, kind), file.name)
                 return
-    before = 0
-    for rows in map(read, cut(file)):
+    for rows in read_file(file):
         for line, detail in rows.invalid[:1]:
-            raise TokenmillError(f"{file.name}:{before + line}: {detail}", "Mend that row.")
+            raise TokenmillError(f"{file.name}:{line}: {detail}", "Mend that row.")
         if rows.values:
-            yield _from_values(rows.values, np.array(rows.lines) + before, file.name)
-        before += rows.line_count
+            yield _from_values(rows.values, np.array(rows.lines), file.name)
 
 
 def _batches(handle: Any, kind: str) -> Iterator[pa.RecordBatch]:
@@ -119,8 +118,8 @@ def _from_batches(batches: Iterable[pa.RecordBatch], file: str) -> Iterator[Tabl
         for ours, theirs in _chosen(batch.schema.names, file).items():
             try:
                 lists = batch[theirs].cast(pa.large_list(pa.int64()))
-                lengths = lists.value_lengths().to_numpy()
-                columns[ours] = Column(lists.flatten().to_numpy(), offsets_of(lengths))
+                lengths = numbers_of(lists.value_lengths())
+                columns[ours] = Column(numbers_of(lists.flatten()), offsets_of(lengths))
             except (pa.ArrowException, TypeError):
                 raise _not_numbers(file, theirs) from None
         yield Table(columns, np.arange(len(batch)) + done + 1)

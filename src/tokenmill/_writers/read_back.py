@@ -1,5 +1,6 @@
 """Any row of a finished output, by its number, whatever the trainer and format."""
 
+import json
 import os
 import re
 import struct
@@ -11,8 +12,11 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from tokenmill._errors import TokenmillError, suggest
+from tokenmill._format_version import check_format_version
+from tokenmill._report import FORMAT_VERSION
 from tokenmill._tokens import Numbers, offsets_of
 from tokenmill._writers.indexed import read_indexed
 
@@ -29,7 +33,7 @@ class SplitRows:
     """One split's rows, in the columns that were written. It holds places in memory, not tokens."""
 
     def __init__(self, folder: str | os.PathLike[str], split: str) -> None:
-        self._place = (Path(folder).absolute(), split)
+        self._place = (Path(folder).expanduser().absolute(), split)
         self._shards = [open_shard(path) for path in _shard_paths(folder, split)]
         self._offsets = offsets_of([shard.rows for shard in self._shards])
 
@@ -47,13 +51,30 @@ class SplitRows:
         return SplitRows, self._place
 
 
-def _shard_paths(folder: str | os.PathLike[str], split: str) -> list[Path]:
-    root = Path(folder).absolute()
-    if not (root / "report.json").is_file():
+def read_report(folder: str | os.PathLike[str]) -> dict[str, Any]:
+    """The first step in opening an output, since the report's version stands for all of it."""
+    path = Path(folder, "report.json").expanduser()
+    if not path.is_file():
         raise TokenmillError(
             f"{folder} is not a tokenmill output",
-            "Name the local folder that a build wrote: the one that holds report.json.",
+            "Name the local folder that a build wrote: the one that holds report.json.\n"
+            "For another tool's data, use: tokenmill check --built DIR --model MODEL",
         )
+    try:
+        report = dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise _unreadable(path, error) from error
+    check_format_version(folder, report.get("format_version"), FORMAT_VERSION)
+    return report
+
+
+def _unreadable(path: Path, error: Exception) -> TokenmillError:
+    return TokenmillError(f"{path} cannot be read: {error}", "Copy or build the output again.")
+
+
+def _shard_paths(folder: str | os.PathLike[str], split: str) -> list[Path]:
+    read_report(folder)
+    root = Path(folder).expanduser().absolute()
     splits = [name for name in ("train", "validation") if (root / name).is_dir()]
     if split not in splits:
         raise TokenmillError(f'{folder} has no split "{split}"', suggest(split, splits))
@@ -73,9 +94,7 @@ def open_shard(path: Path) -> _Shard:
     try:
         return _OPENERS[path.suffix](path)
     except (OSError, ValueError, KeyError, struct.error) as error:
-        raise TokenmillError(
-            f"{path} cannot be read: {error}", "Copy or build the output again."
-        ) from error
+        raise _unreadable(path, error) from error
 
 
 def _locate(offsets: Numbers, number: int) -> tuple[int, int]:
@@ -84,10 +103,20 @@ def _locate(offsets: Numbers, number: int) -> tuple[int, int]:
     return part, number - int(offsets[part])
 
 
-def _mapped(path: Path) -> pa.Buffer:
+def mapped(path: Path) -> pa.Buffer:
     # The mapping outlives the file, so a thousand shards need no descriptors.
     with pa.memory_map(str(path)) as file:
         return file.read_buffer()
+
+
+def numbers_of(array: pa.Array) -> NDArray[Any]:
+    """A view of an array of whole numbers."""
+    if array.null_count:
+        raise TypeError("a list of numbers holds a null")
+    # `to_numpy` would import pandas, where that is installed, which takes half a second.
+    sign, width = "u" if pa.types.is_unsigned_integer(array.type) else "i", array.type.byte_width
+    data = array.buffers()[1] or b""
+    return np.frombuffer(data, f"{sign}{width}", len(array), array.offset * width)
 
 
 def _in_parts(sizes: list[int], part: Callable[[int], pa.RecordBatch | pa.Table]) -> _Shard:
@@ -103,7 +132,7 @@ def _in_parts(sizes: list[int], part: Callable[[int], pa.RecordBatch | pa.Table]
 
 def _from_arrow(cell: pa.Scalar) -> Any:
     is_numbers = pa.types.is_list(cell.type) and pa.types.is_integer(cell.type.value_type)
-    return cell.values.to_numpy() if is_numbers and cell.is_valid else cell.as_py()
+    return numbers_of(cell.values) if is_numbers and cell.is_valid else cell.as_py()
 
 
 def _from_json(cell: Any) -> Any:
@@ -112,14 +141,14 @@ def _from_json(cell: Any) -> Any:
 
 
 def _open_arrow(path: Path) -> _Shard:
-    batches = list(pa.ipc.open_stream(_mapped(path)))
+    batches = list(pa.ipc.open_stream(mapped(path)))
     return _in_parts(list(map(len, batches)), batches.__getitem__)
 
 
 def _open_parquet(path: Path) -> _Shard:
     from pyarrow import parquet
 
-    file = parquet.ParquetFile(_mapped(path), pre_buffer=False)
+    file = parquet.ParquetFile(mapped(path), pre_buffer=False)
     sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
     return _in_parts(sizes, lambda group: _row_group(file, group))
 
@@ -133,7 +162,7 @@ def _row_group(file: "pa.parquet.ParquetFile", group: int) -> pa.Table:
 def _open_jsonl(path: Path) -> _Shard:
     with path.open("rb") as file:
         offsets = offsets_of(list(map(len, file)))
-    text = memoryview(_mapped(path)).cast("B")
+    text = memoryview(mapped(path)).cast("B")
     if bytes(text[-1:]) != b"\n":
         raise ValueError("its last line is cut short")
 

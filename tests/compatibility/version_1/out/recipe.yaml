@@ -1,0 +1,52 @@
+format_version: 1
+model: /moved/model
+sources:
+- path: /moved/workshop.jsonl
+  name: workshop.jsonl
+  repeat: 1.5
+  split: train
+- path: /moved/general.jsonl
+  name: general
+  split: train
+  train_on: last
+trainer: trl
+format: arrow
+pad: null
+pixels: false
+pack: true
+validation: 2.0
+dedupe: false
+shuffle: false
+seed: 7
+max_invalid: 0.01
+exclude: []
+verify: false
+strict: false
+max_length: 256
+overflow: null
+template: null
+template_arg: {}
+date: '2025-01-01'
+system: null
+train_on: assistant
+history: auto
+control_text: auto
+keep_token: []
+no_bos: false
+no_eos: false
+schema: null
+column: {}
+role: {}
+chosen_only: false
+image_root: null
+text_unit: line
+file_type: auto
+encoding: null
+delimiter: null
+sheet: null
+dataset_info: null
+add_token: []
+eos_token: null
+mix:
+  by: samples
+  total: null
