@@ -6,12 +6,10 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from tokenmill._option import option
+from tokenmill._trainer_names import DEFAULT_TRAINER, TrainerName
 
 Overflow = Literal["drop", "turns", "cut", "split", "wrap", "error"]
 Measure = Literal["samples", "tokens", "trained_tokens"]
-TrainerName = Literal[
-    "trl", "transformers", "llamafactory", "axolotl", "llama-cookbook", "torchtune", "megatron"
-]
 Count = Annotated[int, Meta(ge=1, lt=2**31)]
 
 
@@ -59,7 +57,9 @@ class Planning:
 
 @dataclass(frozen=True, kw_only=True)
 class Writing:
-    trainer: TrainerName = option("trl", "Who reads the output: sets the columns and layout.")
+    trainer: TrainerName = option(
+        DEFAULT_TRAINER, "Who reads the output: sets the columns and layout."
+    )
     format: Literal["arrow", "parquet", "jsonl"] = option("arrow", "The shards' file format.")
     pad: Literal["left", "right"] | None = option(None, "Pad rows to --max-length on this side.")
     pixels: bool = option(False, "Store each image's pixel_values too, so training need not.")

@@ -8,7 +8,7 @@ import tokenmill
     ("settings", "cause", "remedy"),
     [
         ({"trainer": "axolotl", **PACKED}, "axolotl packs for itself", "Leave out --pack"),
-        ({"trainer": "llama-cookbook", **PACKED}, "packs for itself", "trl, transformers"),
+        ({"trainer": "llama-cookbook", **PACKED}, "packs for itself", "trl, llamafactory"),
         ({"trainer": "megatron", **PACKED}, "megatron packs for itself", "Leave out --pack"),
         ({"trainer": "megatron", "format": "jsonl"}, "cannot read --format jsonl", "Leave out"),
         ({"trainer": "llamafactory", "format": "parquet"}, "--format parquet", "Leave out"),

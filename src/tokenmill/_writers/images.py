@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from tokenmill._writers.batch import Batch, Cells, Column
-from tokenmill._writers.trainers.trainer import Columns, Output
+from tokenmill._writers.trainer import Columns, Output
 
 
 def image_columns(names: tuple[str, ...], trained_is_type: bool) -> Columns:

@@ -1,4 +1,4 @@
-from tokenmill._writers.trainers.trainer import USUAL_COLUMNS, Output, Trainer, yaml_path
+from tokenmill._writers.trainer import USUAL_COLUMNS, Output, Trainer, yaml_path
 
 
 def _settings(output: Output) -> list[str]:
@@ -15,4 +15,4 @@ def _settings(output: Output) -> list[str]:
     return [*lines, f"sequence_len: {output.max_length}"]
 
 
-AXOLOTL = Trainer(_settings, USUAL_COLUMNS)
+TRAINER = Trainer(_settings, USUAL_COLUMNS)

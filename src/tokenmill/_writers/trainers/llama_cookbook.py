@@ -1,4 +1,4 @@
-from tokenmill._writers.trainers.trainer import USUAL_COLUMNS, Output, Trainer
+from tokenmill._writers.trainer import USUAL_COLUMNS, Output, Trainer
 
 
 def _settings(output: Output) -> list[str]:
@@ -16,4 +16,4 @@ def _settings(output: Output) -> list[str]:
     ]
 
 
-LLAMA_COOKBOOK = Trainer(_settings, USUAL_COLUMNS)
+TRAINER = Trainer(_settings, USUAL_COLUMNS)

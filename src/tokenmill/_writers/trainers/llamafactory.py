@@ -1,6 +1,6 @@
 from tokenmill._writers.batch import Batch
 from tokenmill._writers.preferences import SIDES, nothing, of_side
-from tokenmill._writers.trainers.trainer import USUAL_COLUMNS, Output, Trainer, yaml_path
+from tokenmill._writers.trainer import USUAL_COLUMNS, Output, Trainer, yaml_path
 
 
 def _settings(output: Output) -> list[str]:
@@ -14,7 +14,7 @@ def _settings(output: Output) -> list[str]:
     ]
 
 
-LLAMAFACTORY = Trainer(
+TRAINER = Trainer(
     _settings,
     USUAL_COLUMNS,
     packed_columns={

@@ -1,7 +1,7 @@
 import shlex
 
 from tokenmill._writers.batch import Batch
-from tokenmill._writers.trainers.trainer import Output, Trainer
+from tokenmill._writers.trainer import Output, Trainer
 
 
 def _settings(output: Output) -> list[str]:
@@ -15,6 +15,6 @@ def _settings(output: Output) -> list[str]:
     return [f"--train-data-path {blends['train']}", f"--valid-data-path {blends['validation']}"]
 
 
-MEGATRON = Trainer(
+TRAINER = Trainer(
     _settings, {"input_ids": Batch.input_ids}, pad_sides=(), formats=("arrow",), is_indexed=True
 )

@@ -1,5 +1,5 @@
 from tokenmill._writers.batch import Batch
-from tokenmill._writers.trainers.trainer import Columns, Output, Trainer
+from tokenmill._writers.trainer import Columns, Output, Trainer
 
 
 def _settings(output: Output) -> list[str]:
@@ -16,7 +16,7 @@ def _settings(output: Output) -> list[str]:
 
 _COLUMNS: Columns = {"tokens": Batch.input_ids, "labels": Batch.labels}
 
-TORCHTUNE = Trainer(
+TRAINER = Trainer(
     _settings,
     _COLUMNS,
     packed_columns={**_COLUMNS, "input_pos": Batch.position_ids, "seq_lens": Batch.segment_lengths},

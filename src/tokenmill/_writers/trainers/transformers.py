@@ -1,5 +1,5 @@
 from tokenmill._writers.batch import Batch
-from tokenmill._writers.trainers.trainer import USUAL_COLUMNS, Output, Trainer
+from tokenmill._writers.trainer import USUAL_COLUMNS, Output, Trainer
 
 
 def _settings(output: Output) -> list[str]:
@@ -13,7 +13,7 @@ def _settings(output: Output) -> list[str]:
     ]
 
 
-TRANSFORMERS = Trainer(
+TRAINER = Trainer(
     _settings,
     USUAL_COLUMNS,
     # An attention mask would hide the restarting positions, and let samples see each other.

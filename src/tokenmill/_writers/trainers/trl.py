@@ -1,6 +1,6 @@
 from tokenmill._writers.batch import Batch
 from tokenmill._writers.preferences import answer_ids, is_good, prompt_ids
-from tokenmill._writers.trainers.trainer import USUAL_COLUMNS, Columns, Output, Trainer
+from tokenmill._writers.trainer import USUAL_COLUMNS, Columns, Output, Trainer
 
 # Neither trainer has a mode for tokenized data, so a subclass leaves out their tokenizing.
 _DPO = [
@@ -40,7 +40,7 @@ def _settings(output: Output) -> list[str]:
 
 _COLUMNS: Columns = {"input_ids": Batch.input_ids, "labels": Batch.labels}
 
-TRL = Trainer(
+TRAINER = Trainer(
     _settings,
     _COLUMNS,
     packed_columns={**_COLUMNS, "seq_lengths": Batch.segment_lengths},
