@@ -229,3 +229,15 @@ def test_data_that_is_not_tokenized_gets_a_plain_error(tmp_path, rows, words):
 def test_a_table_of_other_things_gets_a_plain_error(tmp_path, ids):
     with pytest.raises(tokenmill.TokenmillError, match="input_ids is not a list of whole numbers"):
         faults(save_parquet([{"input_ids": ids}], tmp_path / "data"))
+
+
+def test_an_arrow_stream_that_was_cut_between_batches_is_not_taken_for_whole(tmp_path):
+    batch = pa.record_batch({"input_ids": [[5, 6, 7]]})
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+        first_ends = sink.tell()
+        writer.write_batch(batch)
+    (tmp_path / "cut.arrow").write_bytes(sink.getvalue()[:first_ends])
+    with pytest.raises(tokenmill.TokenmillError, match="cut off"):
+        tokenmill.check(built=tmp_path / "cut.arrow", model=TINY_MODEL)

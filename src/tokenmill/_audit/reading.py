@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ import pyarrow as pa
 from tokenmill._errors import TokenmillError
 from tokenmill._layout import cut_evenly
 from tokenmill._readers import File, find, read_file
-from tokenmill._readers.arrow import decoding
+from tokenmill._readers.arrow import decoding, read_batches
 from tokenmill._readers.file_types import binary_type
 from tokenmill._readers.files import damaged, opened
 from tokenmill._reading import Reading
@@ -85,8 +85,9 @@ def _tables(file: File) -> Iterator[Table]:
         with opened(file) as handle:
             kind = binary_type(handle.read(64), file.name)
             if kind in ("arrow", "parquet"):
+                read = read_batches if kind == "arrow" else _parquet_batches
                 with decoding(file.name, kind.capitalize()):
-                    yield from _from_batches(_batches(handle, kind), file.name)
+                    yield from _from_batches(read(handle), file.name)
                 return
     for rows in read_file(file):
         for line, detail in rows.invalid[:1]:
@@ -95,25 +96,16 @@ def _tables(file: File) -> Iterator[Table]:
             yield _from_values(rows.values, np.array(rows.lines), file.name)
 
 
-def _batches(handle: Any, kind: str) -> Iterator[pa.RecordBatch]:
-    handle.seek(0)
-    if kind == "parquet":
-        from pyarrow import parquet
+def _parquet_batches(handle: BinaryIO) -> Iterator[pa.RecordBatch]:
+    from pyarrow import parquet
 
-        file = parquet.ParquetFile(handle, buffer_size=1 << 20, pre_buffer=False)
-        yield from file.iter_batches(_PARQUET_ROWS, use_threads=False)
-    elif handle.read(6) == b"ARROW1":
-        reader = pa.ipc.open_file(handle)
-        yield from map(reader.get_batch, range(reader.num_record_batches))
-    else:
-        handle.seek(0)
-        yield from pa.ipc.open_stream(handle)
+    file = parquet.ParquetFile(handle, buffer_size=1 << 20, pre_buffer=False)
+    yield from file.iter_batches(_PARQUET_ROWS, use_threads=False)
 
 
 def _from_batches(batches: Iterable[pa.RecordBatch], file: str) -> Iterator[Table]:
     done = 0
     for batch in filter(len, batches):
-        batch.validate(full=True)
         columns = {}
         for ours, theirs in _chosen(batch.schema.names, file).items():
             try:

@@ -39,7 +39,7 @@ def decoding(name: str, kind: str) -> Iterator[None]:
 
 def cut_arrow(handle: BinaryIO, name: str) -> Iterator[Block]:
     with decoding(name, "Arrow"):
-        yield from cut_batches(map(_validated, _batches(handle)))
+        yield from cut_batches(read_batches(handle))
 
 
 def cut_table(table: Any) -> Iterator[Block]:
@@ -101,6 +101,13 @@ def _block(batches: list[pa.RecordBatch]) -> Block:
     return ArrowRows(sink.getvalue().to_pybytes())
 
 
+def read_batches(handle: BinaryIO) -> Iterator[pa.RecordBatch]:
+    for batch in _batches(handle):
+        # The file has no checksum, and Arrow follows a damaged offset without looking.
+        batch.validate(full=True)
+        yield batch
+
+
 def _batches(handle: BinaryIO) -> Iterator[pa.RecordBatch]:
     handle.seek(0)
     if handle.read(6) == b"ARROW1":
@@ -115,9 +122,3 @@ def _batches(handle: BinaryIO) -> Iterator[pa.RecordBatch]:
     yield from pa.ipc.open_stream(handle)
     if handle.tell() != size:
         raise ValueError("more data follows its end marker")
-
-
-def _validated(batch: pa.RecordBatch) -> pa.RecordBatch:
-    # The file has no checksum, and Arrow follows a damaged offset without looking.
-    batch.validate(full=True)
-    return batch

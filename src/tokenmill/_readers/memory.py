@@ -66,9 +66,8 @@ def cut_memory(data: Any) -> Iterator[Block]:
 
 def _is_dataset(data: Any) -> bool:
     # A dataset's transform applies only to rows taken from it as dicts.
-    return hasattr(data, "with_format") and getattr(data, "format", {}).get("type", "custom") != (
-        "custom"
-    )
+    has_format = hasattr(data, "with_format") and hasattr(data, "format")
+    return has_format and data.format["type"] != "custom"
 
 
 def _is_arrow(data: Any) -> bool:
