@@ -87,3 +87,11 @@ def test_settings_that_contradict_are_refused_before_any_file_is_read(tmp_path, 
         tokenmill.build(
             **{"sources": "missing", "model": "none", "output": tmp_path / "out", **settings}
         )
+
+
+def test_a_recipe_in_the_home_folder_is_saved_and_loaded(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    tokenmill.Recipe(seed=3).save("~/mix.yaml")
+    assert tokenmill.Recipe.load("~/mix.yaml").seed == 3
+    with pytest.raises(tokenmill.TokenmillError, match="cannot be written"):
+        tokenmill.Recipe().save("~/missing/mix.yaml")

@@ -51,7 +51,7 @@ class Recipe(Writing, Planning, Screening, Limit, Labelling, Reading, ModelChoic
     sources: tuple[Source, ...] = ()
 
     def __init__(self, **settings: Any) -> None:
-        for name in settings.keys() & set(names_of(Running)):
+        for name in sorted(settings.keys() & names_of(Running)):
             raise UsageError(
                 f'"{name}" says how a build is run, so it is no part of a recipe',
                 "Give it as an option or an argument of the build.",

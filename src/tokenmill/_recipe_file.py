@@ -54,7 +54,13 @@ def write_recipe(settings: dict[str, Any], path: Path) -> None:
         if holder[key] is not None and not isinstance(holder[key], str):
             holder[key] = IN_MEMORY
     plain = json.loads(json.dumps({"format_version": FORMAT_VERSION, **placed}, default=str))
-    path.write_text(yaml.safe_dump(plain, sort_keys=False, allow_unicode=False), encoding="utf-8")
+    try:
+        path.write_text(yaml.safe_dump(plain, sort_keys=False), encoding="utf-8")
+    # A full or failing disk is left to the caller, which may be a build with more to say of it.
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        raise TokenmillError(
+            f"{path} cannot be written: {error.strerror}", "Check the path and its permissions."
+        ) from None
 
 
 class _Loader(yaml.SafeLoader):
