@@ -111,4 +111,8 @@ class Report(Figures, kw_only=True):
         return {"format_version": self.format_version, **msgspec.to_builtins(self)}
 
     def to_json(self) -> str:
-        return msgspec.json.format(msgspec.json.encode(self.to_dict()).decode()) + "\n"
+        return indented_json(self.to_dict())
+
+
+def indented_json(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value).decode()) + "\n"

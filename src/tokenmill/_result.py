@@ -19,23 +19,23 @@ class Report(_report.Report, kw_only=True):
     """A build's figures, overall and for each of `sources`."""
 
     # A few samples of each source. They are for people, so they are no part of the JSON.
-    passages: list[Passage]
+    _passages: list[Passage]
 
     def to_dict(self) -> dict[str, Any]:
-        return {key: value for key, value in super().to_dict().items() if key != "passages"}
+        return {key: value for key, value in super().to_dict().items() if key != "_passages"}
 
     def to_html(self) -> str:
         """The text of `report.html`."""
         from tokenmill._views.html import page
         from tokenmill._views.report_html import report_html
 
-        return page("tokenmill report", report_html(self, self.passages))
+        return page("tokenmill report", report_html(self, self._passages))
 
     def _repr_html_(self) -> str:
         from tokenmill._views.html import fragment
         from tokenmill._views.report_html import report_html
 
-        return fragment(report_html(self, self.passages))
+        return fragment(report_html(self, self._passages))
 
     def __repr__(self) -> str:
         names = ("rows_read", "rows_kept", "dropped", "samples", "tokens", "trained_tokens")
@@ -53,7 +53,7 @@ def readable_report(finished: "Finished") -> Report:
         )
         for e in finished.excerpts
     ]
-    return Report(**structs.asdict(finished.report), passages=passages)
+    return Report(**structs.asdict(finished.report), _passages=passages)
 
 
 def forbid_warnings(warnings: list[_report.ReportWarning], whose: str) -> None:

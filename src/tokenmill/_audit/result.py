@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from tokenmill._passage import Passage
-from tokenmill._report import FORMAT_VERSION, ReportWarning
+from tokenmill._report import FORMAT_VERSION, ReportWarning, indented_json
 
 
 class Audit(Struct, kw_only=True):
@@ -24,13 +24,13 @@ class Audit(Struct, kw_only=True):
     notes: list[str]
     sample: int | None
     # The first sample with each fault, or else the first of all. They are no part of the JSON.
-    passages: list[Passage]
+    _passages: list[Passage]
 
     def to_dict(self) -> dict[str, Any]:
-        return {k: v for k, v in msgspec.to_builtins(self).items() if k != "passages"}
+        return {k: v for k, v in msgspec.to_builtins(self).items() if k != "_passages"}
 
     def to_json(self) -> str:
-        return msgspec.json.format(msgspec.json.encode(self.to_dict()).decode()) + "\n"
+        return indented_json(self.to_dict())
 
     def to_html(self) -> str:
         from tokenmill._views.audit import audit_html

@@ -89,7 +89,7 @@ def audit(
         warnings=warnings,
         notes=list(_notes(tally, landmarks, intent)),
         sample=sample,
-        passages=[tally.passages[code] for code in [w.code for w in warnings] or [""]],
+        _passages=[tally.passages[code] for code in [w.code for w in warnings] or [""]],
     )
 
 

@@ -48,6 +48,9 @@ def _status() -> int:
     except click.Abort:
         errors.print("Stopped.")
         return 130
+    except MemoryError:
+        errors.print(f"{errors.styled('error:', 'red')} out of memory", "  Use fewer --workers.")
+        return 1
     except TokenmillError as error:
         errors.print(f"{errors.styled('error:', 'red')} {errors.styled(str(error))}")
         return 2 if isinstance(error, UsageError) else 1

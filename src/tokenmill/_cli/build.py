@@ -6,10 +6,8 @@ from typing import Any
 
 import click
 
-from tokenmill import _build
 from tokenmill._cli.options import SectionedCommand, given_settings
 from tokenmill._cli.sections import sections
-from tokenmill._views.summary import summary, trainer_lines, warning_lines
 from tokenmill._views.terminal import Terminal
 
 _OUTPUT = click.Option(["-o", "--output"], required=True, metavar="DIR", help="The folder to make.")
@@ -25,6 +23,9 @@ def build(
     \b
     tokenmill build chats.jsonl --model Qwen/Qwen3-8B --max-length 4096 --pack -o out
     """
+    from tokenmill import _build
+    from tokenmill._views.summary import summary, trainer_lines, warning_lines
+
     started = time.monotonic()
     results, messages = Terminal(sys.stdout), Terminal(sys.stderr)
     report = _build.build(

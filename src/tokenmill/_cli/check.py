@@ -9,10 +9,6 @@ import click
 from tokenmill._cli.options import SectionedCommand, given_settings
 from tokenmill._cli.sections import sections
 from tokenmill._errors import TokenmillError
-from tokenmill._result import Report
-from tokenmill._views.audit import audit_lines
-from tokenmill._views.check import check_lines
-from tokenmill._views.summary import warning_lines
 from tokenmill._views.terminal import Terminal
 from tokenmill._wording import counted
 
@@ -51,6 +47,10 @@ def check(
     tokenmill check --built tokenized/ --model Qwen/Qwen3-8B
     """
     from tokenmill._check import examine
+    from tokenmill._result import Report
+    from tokenmill._views.audit import audit_lines
+    from tokenmill._views.check import check_lines
+    from tokenmill._views.summary import warning_lines
 
     started = time.monotonic()
     results, messages = Terminal(sys.stdout), Terminal(sys.stderr)
@@ -63,7 +63,7 @@ def check(
         sys.stdout.buffer.write(result.to_json().encode())
         sys.stdout.buffer.flush()
     elif isinstance(result, Report):
-        results.print(*check_lines(result, result.passages, seconds, results), "")
+        results.print(*check_lines(result, result._passages, seconds, results), "")
     else:
         results.print(*audit_lines(result, seconds, results), "")
     messages.print(*warning_lines(result.warnings, messages))

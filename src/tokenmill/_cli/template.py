@@ -18,14 +18,13 @@ _OPTIONS = [
 @click.command(cls=SectionedCommand, sections={"Options": _OPTIONS})
 def template(as_json: bool, **options: Any) -> None:
     """Show what a model's chat template trains, and its quirks."""
-    import msgspec
-
+    from tokenmill._report import indented_json
     from tokenmill._survey import survey
     from tokenmill._views.survey import survey_lines
 
     findings = survey(**given_settings(options))
     if as_json:
-        sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(findings)) + b"\n")
+        sys.stdout.buffer.write(indented_json(findings).encode())
     else:
         terminal = Terminal(sys.stdout)
         terminal.print(*survey_lines(findings, terminal))

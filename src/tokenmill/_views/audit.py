@@ -27,7 +27,7 @@ def audit_lines(audit: "Audit", seconds: float, terminal: Terminal) -> Iterator[
     ]
     yield from labelled_lines(figures, terminal)
     yield ""
-    first = audit.passages[0]
+    first = audit._passages[0]
     heading = f"The first with {first.source}" if first.source else "The first sample"
     yield from example_lines(first, heading, terminal)
 
@@ -43,7 +43,7 @@ def audit_html(audit: "Audit") -> html.Html:
     ]
     samples = (
         part
-        for passage in audit.passages
+        for passage in audit._passages
         for part in (
             html.tag("h3", "", passage.source or "The first"),
             html.passage_figure(passage),

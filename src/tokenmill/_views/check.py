@@ -38,7 +38,7 @@ def check_lines(
 def example_lines(passage: Passage, heading: str, terminal: Terminal) -> Iterator[str]:
     yield f"{terminal.styled(heading, 'bold')}  {one_line(passage.place)}"
     yield f"  {facts.passage_size(passage)}. {key_line(terminal)}"
-    lines, half = passage_lines(passage, terminal), _MOST_EXAMPLE_LINES
+    lines, half = passage_lines(passage.stretches, terminal), _MOST_EXAMPLE_LINES
     if len(lines) > 2 * half + 2:
         lines[half:-half] = [terminal.styled(f"  … {len(lines) - 2 * half} more lines", "dim")]
     yield from lines

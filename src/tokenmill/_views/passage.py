@@ -1,10 +1,10 @@
 """A sample as terminal text."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from tokenmill._passage import Passage
+from tokenmill._passage import Stretch
 from tokenmill._views.terminal import Terminal, harmless, width_of
 
 # A text and its style.
@@ -29,10 +29,10 @@ def key_line(terminal: Terminal) -> str:
     return f"Trained text is {trained}, and special tokens are {special}."
 
 
-def passage_lines(passage: Passage, terminal: Terminal) -> list[str]:
+def passage_lines(stretches: Iterable[Stretch], terminal: Terminal) -> list[str]:
     """Every line has a margin, so that data cannot pass for a heading of ours."""
     lines: list[list[_Piece]] = [[]]
-    for text, style in _pieces(passage, terminal):
+    for text, style in _pieces(stretches, terminal):
         first, *others = harmless(text).split("\n")
         lines[-1].append((first, style))
         lines += [[(other, style)] for other in others]
@@ -48,15 +48,15 @@ def passage_lines(passage: Passage, terminal: Terminal) -> list[str]:
     ]
 
 
-def _pieces(passage: Passage, terminal: Terminal) -> Iterator[_Piece]:
-    for trained, stretches in groupby(passage.stretches, lambda stretch: stretch.trained):
+def _pieces(stretches: Iterable[Stretch], terminal: Terminal) -> Iterator[_Piece]:
+    for trained, alike in groupby(stretches, lambda stretch: stretch.trained):
         if terminal.has_colour:
             # A trained line break must be seen to be trained.
             line_break = "↵\n" if trained else "\n"
-            for stretch in stretches:
+            for stretch in alike:
                 yield stretch.text.replace("\n", line_break), _STYLES[stretch.kind, trained]
         else:
-            text = "".join(stretch.text for stretch in stretches)
+            text = "".join(stretch.text for stretch in alike)
             text = _BRACKETS.sub(lambda found: ascii(found[0])[1:-1], text)
             yield f"⟦{text}⟧" if trained else text, ""
 

@@ -35,7 +35,7 @@ def row_lines(
         if as_tokens:
             yield from _token_lines(segment, decoder, terminal)
         elif segment.number:
-            yield from passage_lines(passage, terminal)
+            yield from passage_lines(passage.stretches, terminal)
 
 
 def row_as_json(row: ShownRow, decoder: Decoder) -> dict[str, Any]:

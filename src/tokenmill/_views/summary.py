@@ -1,11 +1,10 @@
 """The few lines that close a build."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from tokenmill._report import Report, ReportWarning, SourceReport
 from tokenmill._views.terminal import Terminal, in_columns, one_line
-from tokenmill._wording import counted
+from tokenmill._wording import counted, percent
 
 _DEPARTURES = {
     "history_split": "split, so that no answer loses text to later turns",
@@ -34,7 +33,7 @@ def figure_lines(report: Report, output: str | None, terminal: Terminal) -> list
         size = f"resize the model's embeddings to {report.vocabulary_size}"
         facts.append(("Added", f"{' '.join(report.added_tokens)}: {size}"))
     if output:
-        facts.append(("Report", str(Path(output, "report.html"))))
+        facts.append(("Report", _inside(output, "report.html")))
     lines = labelled_lines(facts, terminal)
     if len(report.sources) > 1:
         header, *sources = _source_table(report)
@@ -67,6 +66,11 @@ def trainer_lines(report: Report, terminal: Terminal) -> list[str]:
     return [heading, *(f"  {terminal.styled(line)}" for line in report.trainer_settings)]
 
 
+def _inside(output: str, name: str) -> str:
+    # Not a `Path`, which would take one of a URL's slashes.
+    return f"{output.rstrip('/')}/{name}"
+
+
 def _rows(report: Report, output: str | None) -> str:
     schemas = dict.fromkeys(name for source in report.sources for name in source.schemas)
     parts = [f"{report.rows_read:,} read ({', '.join(schemas)})", f"{report.rows_kept:,} kept"]
@@ -74,15 +78,15 @@ def _rows(report: Report, output: str | None) -> str:
         parts.append(f"{report.rows_shortened:,} shortened")
     if report.rows_dropped:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in report.dropped.items())
-        listed = f": see {Path(output, 'dropped.jsonl')}" if output else ""
+        listed = f": see {_inside(output, 'dropped.jsonl')}" if output else ""
         parts.append(f"{report.rows_dropped:,} dropped ({reasons}){listed}")
     return ", ".join(parts)
 
 
 def _tokens(report: Report) -> str:
-    share = report.trained_tokens / report.tokens
+    share = percent(report.trained_tokens, report.tokens)
     samples = counted(report.samples, "sample")
-    return f"{report.tokens:,} in {samples}, {report.trained_tokens:,} trained ({share:.0%})"
+    return f"{report.tokens:,} in {samples}, {report.trained_tokens:,} trained ({share})"
 
 
 def _split(report: Report, name: str) -> str:
@@ -90,9 +94,8 @@ def _split(report: Report, name: str) -> str:
     rows = counted(split.rows, "row")
     if report.fill is None or report.max_length is None:
         return rows
-    text = (
-        f"{rows} of {report.max_length:,}, {split.tokens / split.rows / report.max_length:.2%} full"
-    )
+    fill = split.tokens / split.rows / report.max_length
+    text = f"{rows} of {report.max_length:,}, {fill:.2%} full"
     return text + (f" (the fewest possible is {split.fewest_rows:,})" if split.fewest_rows else "")
 
 

@@ -1,6 +1,8 @@
 """What `tokenmill template` prints."""
 
-from tokenmill._survey import Finding, Stretch, Survey
+from tokenmill._passage import Stretch
+from tokenmill._survey import Finding, Survey
+from tokenmill._views.passage import passage_lines
 from tokenmill._views.terminal import Terminal
 
 _QUIET_QUIRKS = {
@@ -10,15 +12,11 @@ _QUIET_QUIRKS = {
 
 
 def survey_lines(survey: Survey, terminal: Terminal) -> list[str]:
-    key = (
-        terminal.styled("green and underlined", "trained")
-        if terminal.has_colour
-        else "in ⟦brackets⟧"
-    )
+    key = terminal.styled("underlined", "trained") if terminal.has_colour else "in ⟦brackets⟧"
     lines = [terminal.styled("A chat as it is trained", "bold") + f" (trained text is {key})", ""]
     shown = next(filter(None, (survey.chats[name].samples for name in ("multi-turn", "plain"))), [])
     for sample in shown:
-        lines += [*(f"  {line}".rstrip() for line in _marked(sample, terminal).split("\n")), ""]
+        lines += [*passage_lines((Stretch(s.text, s.trained) for s in sample), terminal), ""]
 
     fast = f"yes: the template compiles, and text is encoded by {survey.encoder}"
     facts = [
@@ -44,15 +42,3 @@ def _notes(finding: Finding) -> list[str]:
     if finding.refusal:
         return [f"refused: {finding.refusal}"]
     return [message or _QUIET_QUIRKS[code] for code, message in finding.quirks.items()]
-
-
-def _marked(sample: list[Stretch], terminal: Terminal) -> str:
-    def show(stretch: Stretch) -> str:
-        if stretch.trained and not terminal.has_colour:
-            return f"⟦{terminal.styled(stretch.text)}⟧"
-        # A trained line break must be seen to be trained.
-        text = stretch.text.replace("\n", "↵\n") if stretch.trained else stretch.text
-        style = "trained" if stretch.trained else ""
-        return "\n".join(terminal.styled(line, style) for line in text.split("\n"))
-
-    return "".join(map(show, sample)).rstrip("\n")

@@ -14,7 +14,6 @@ _STYLES = {
     "bold": "1",
     "dim": "2",
     "red": "1;31",
-    "green": "32",
     "yellow": "33",
     "blue": "34",
     "special": "1;35",
