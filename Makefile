@@ -20,9 +20,10 @@ lint: $(VENV)/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The tables in docs/ that are made from the code.
+# What is made from the code: tables in docs/, and the list of public names.
 docs: $(VENV)/.test
-	UPDATE_DOCS=1 $(BIN)/pytest tests/docs tests/templates/test_conformance.py
+	UPDATE_DOCS=1 $(BIN)/pytest tests/docs/test_options.py tests/templates/test_conformance.py \
+		tests/compatibility/test_public_names.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
