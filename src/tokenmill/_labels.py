@@ -5,18 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenmill._tokens import Flags, Numbers
+from tokenmill._tokens import Flags, Ids, Numbers
 
 
 @dataclass(frozen=True, slots=True)
 class Ruler:
     """Where each token of many texts lies, counting characters through all of them."""
 
+    ids: Ids
+    # By id, whether a token begins inside a character.
+    continues: Flags
     # For each token, how many characters have begun by its end.
     ends: Numbers
-    # The tokens that begin inside a character, and the added spaces that belong to the next one.
-    continuing: NDArray[np.integer]
-    leading: NDArray[np.integer]
+    # The tokens that are added spaces, which belong to the next character.
+    leading: Numbers
 
 
 def trained_by_offsets(offsets: NDArray[np.integer], spans: Numbers) -> Flags:
@@ -38,8 +40,8 @@ def trained_by_ruler(ruler: Ruler, starts: Numbers, ends: Numbers) -> Flags:
     after = np.searchsorted(ruler.ends, ends, side="left") + 1
     # A character is at most four bytes, so at most three more tokens can hold a part of the last.
     for _ in range(3):
-        at = np.searchsorted(ruler.continuing, after)
-        after += (np.append(ruler.continuing, -1)[at] == after) & (ruler.ends[after - 1] == ends)
+        continues = ruler.continues[ruler.ids.take(after, mode="clip")] & (after < len(ruler.ids))
+        after += continues & (ruler.ends[after - 1] == ends)
     bounds = np.column_stack([first, after]).ravel()
     bounds = np.maximum.accumulate(np.concatenate([[0], bounds, [len(ruler.ends)]]))
     return np.repeat(np.arange(len(bounds) - 1) % 2 == 1, np.diff(bounds))

@@ -31,7 +31,7 @@ def test_a_native_encoder_that_goes_wrong_is_given_up_with_a_warning(folder_of, 
     encoders = Encoders(load_model(folder_of("llama2")))
     if not (fast := encoders.fast()):
         pytest.skip("no native encoder is installed")
-    wrong = replace(fast, encode=lambda texts: (np.zeros(1, np.uint32), np.arange(2)))
+    wrong = replace(fast, native=lambda texts: (np.zeros(1, np.uint32), np.arange(2)))
     encoders.fast = lambda: wrong
     encoder = BareEncoder(lambda texts: [[15043]] * len(texts), lambda: encoders, 0)
     with pytest.warns(UserWarning, match="no longer used"):

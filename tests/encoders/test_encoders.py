@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
@@ -16,6 +17,7 @@ from support.awkward_text import awkward_text
 from support.real_models import model_folder
 from support.tiny import TINY_MODEL, chat, read_rows, trained_runs, turns
 from tokenmill._encoders import Encoders, encoders, native
+from tokenmill._encoders.bare import BareEncoder
 from tokenmill._encoders.definition import Definition
 from tokenmill._examples.encoding import TextEncoder
 from tokenmill._models import load_model
@@ -121,6 +123,53 @@ def test_unigram_and_wordpiece_take_the_reference_encoder(built, name):
     assert report.encoder == "tokenizers"
     assert row["input_ids"] == theirs("Cafe\u0301 or tea? Tea.")["input_ids"]
     assert trained_runs(**row) == [theirs("Tea.")["input_ids"][name.startswith("google-bert") :]]
+
+
+def test_a_vocabulary_that_lacks_a_byte_still_gets_a_native_encoder(built, tmp_path):
+    """As SmolLM2's does. `tokenizers` skips such a byte, and fastokens refuses its text."""
+    folder = shutil.copytree(TINY_MODEL, tmp_path / "model")
+    definition = json.loads((folder / "tokenizer.json").read_bytes())
+    vocabulary = definition["model"]["vocab"]
+    vocabulary["unused"] = vocabulary.pop(chr(0x104))
+    (folder / "tokenizer.json").write_text(json.dumps(definition))
+    theirs = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    texts = ["one", "two\x04 words", "three", "four", "\x04five", "six"]
+    expected = [theirs.encode(text, add_special_tokens=False).ids for text in texts]
+
+    rows = [{"text": text} for text in texts]
+    report, output = built(rows, model=folder, verify=True, no_bos=True, no_eos=True)
+    assert report.encoder == "fastokens"
+    assert [row["input_ids"] for row in read_rows(output)] == expected
+    assert BareEncoder.of_model(load_model(folder), 0).lists(texts) == expected
+
+
+@pytest.fixture(scope="module")
+def llama2_json():
+    return load_model(model_folder("llama2")).tokenizer_json
+
+
+def test_threads_mix_large_and_small_calls_to_gigatoken(llama2_json):
+    encode, theirs = native._Gigatoken(llama2_json), Tokenizer.from_buffer(llama2_json)
+    text = "Several words, 你好 and a\nline. " * 100
+    expected = theirs.encode(text, add_special_tokens=False).ids
+    counts = [200, *[1] * 30, 0] * 5
+    with ThreadPoolExecutor(3) as pool:
+        made = list(pool.map(lambda count: encode([text] * count), counts))
+    for count, (ids, offsets) in zip(counts, made, strict=True):
+        assert np.array_equal(ids, np.tile(expected, count))
+        assert offsets.tolist() == [number * len(expected) for number in range(count + 1)]
+
+
+def test_gigatokens_cache_of_words_is_given_up_as_it_fills(llama2_json, monkeypatch):
+    monkeypatch.setattr(native, "_GIGATOKEN_CHARACTERS_PER_LOAD", 10)
+    encode = native._Gigatoken(llama2_json)
+    first = encode._tokenizer
+    # A batch leaves nothing in it.
+    encode(["many words in a batch"] * 100)
+    ids, _ = encode(["more than ten characters"])
+    assert encode._tokenizer is first
+    assert np.array_equal(encode(["more than ten characters"])[0], ids)
+    assert encode._tokenizer is not first
 
 
 def faulty(when):

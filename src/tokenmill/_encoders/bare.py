@@ -5,10 +5,8 @@ from collections.abc import Callable
 from functools import cached_property
 from itertools import chain, pairwise
 from threading import Lock
-from typing import Any
 
 import numpy as np
-from tokenizers import Tokenizer
 
 from tokenmill._encoders.encoders import Encoders, FastEncoder
 from tokenmill._errors import TokenmillError
@@ -21,7 +19,6 @@ EncodeLists = Callable[[list[str]], list[list[int]]]
 CHARACTERS_PER_VOCABULARY_ENTRY = 20
 # The reference is 40 times slower, so checking one character in 500 adds 8%.
 _CHECKED_FIRST, _CHECKED_ONE_IN = 20_000, 500
-_WORTH_ALL_THREADS = 500_000
 
 
 class BareEncoder:
@@ -39,10 +36,12 @@ class BareEncoder:
 
     @staticmethod
     def of_model(model: Model, patience: int) -> "BareEncoder":
-        reference = _ModelReference(model)
+        encoders = Encoders(model)
         if not patience:
-            reference.encoders.start_loading()
-        return BareEncoder(reference, lambda: reference.encoders, patience)
+            encoders.start_loading()
+        return BareEncoder(
+            lambda texts: encoders.reference().lists(texts), lambda: encoders, patience
+        )
 
     def encode(self, texts: list[str]) -> tuple[Ids, Numbers]:
         """All the ids end to end, and the offsets between the texts."""
@@ -63,13 +62,7 @@ class BareEncoder:
             fast = self._fast
         if fast is None:
             return None
-        try:
-            ids, offsets = fast.encode(texts)
-        except Exception:
-            # The reference either copes or says what is wrong.
-            return None
-        if fast.widths.normal_form:
-            ids, offsets = self._with_normalised(texts, fast, ids, offsets)
+        ids, offsets = self._completed(texts, fast)
         if self._agrees(texts, size, ids, offsets):
             return ids, offsets
         self._fast = None
@@ -89,15 +82,15 @@ class BareEncoder:
         encoders.start_loading()
         return encoders.fast()
 
-    def _with_normalised(
-        self, texts: list[str], fast: FastEncoder, ids: Ids, offsets: Numbers
-    ) -> tuple[Ids, Numbers]:
-        """As in a build, a text that the normaliser would change is left to the reference."""
-        changed = np.flatnonzero(~fast.widths.unchanged(texts)).tolist()
-        if not changed:
+    def _completed(self, texts: list[str], fast: FastEncoder) -> tuple[Ids, Numbers]:
+        """The reference takes a text that was refused, or that the normaliser would change."""
+        ids, offsets = fast.encode(texts)
+        doubtful = np.flatnonzero((offsets[1:] == offsets[:-1]) | ~fast.widths.unchanged(texts))
+        left = [number for number in doubtful.tolist() if texts[number]]
+        if not left:
             return ids, offsets
         parts = np.split(ids, offsets[1:-1])
-        for number, row in zip(changed, self._reference([texts[n] for n in changed]), strict=True):
+        for number, row in zip(left, self._reference([texts[n] for n in left]), strict=True):
             parts[number] = np.array(row, np.uint32)
         return np.concatenate(parts), offsets_of(list(map(len, parts)))
 
@@ -111,24 +104,6 @@ class BareEncoder:
         self._may_check -= sum(map(len, chosen))
         made = [ids[offsets[number] : offsets[number + 1]].tolist() for number in numbers]
         return made == self._reference(chosen)
-
-
-class _ModelReference:
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self.encoders = Encoders(model)
-
-    def __call__(self, texts: list[str]) -> list[list[int]]:
-        reference = self.encoders.reference()
-        if sum(map(len, texts)) < _WORTH_ALL_THREADS:
-            return list(map(reference.ids, texts))
-        encodings = self._for_batches.encode_batch_fast(texts, add_special_tokens=False)
-        return [encoding.ids for encoding in encodings]
-
-    @cached_property
-    def _for_batches(self) -> Any:
-        """A model that no native encoder takes has nothing faster."""
-        return Tokenizer.from_buffer(self._model.tokenizer_json)
 
 
 def _flat(rows: list[list[int]]) -> tuple[Ids, Numbers]:

@@ -1,23 +1,33 @@
 """What the encoders need to know of a tokenizer.json, read without building the tokenizer."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 
-_object = msgspec.json.Decoder(dict[str, Raw])
+_NULL = Raw(b"null")
+
+
+class _Parts(msgspec.Struct):
+    """Those that decide ids. A post-processor adds nothing to a chat, but may trim offsets."""
+
+    model: dict[str, Raw]
+    added_tokens: Raw = Raw(b"[]")
+    normalizer: Raw = _NULL
+    pre_tokenizer: Raw = _NULL
 
 
 class Definition:
     def __init__(self, tokenizer_json: bytes) -> None:
-        self._parts = _object.decode(tokenizer_json)
-        self._model = _object.decode(self._parts["model"])
-        self.normalizers = list(_steps(self._parts.get("normalizer"), "normalizers"))
-        self.pre_tokenizers = list(_steps(self._parts.get("pre_tokenizer"), "pretokenizers"))
+        self._parts = msgspec.json.decode(tokenizer_json, type=_Parts)
+        self._model = self._parts.model
+        self.normalizers = _steps(msgspec.json.decode(self._parts.normalizer), "normalizers")
+        self.pre_tokenizers = _steps(
+            msgspec.json.decode(self._parts.pre_tokenizer), "pretokenizers"
+        )
 
     def model_setting(self, name: str) -> Any:
-        return msgspec.json.decode(self._model.get(name, b"null"))
+        return msgspec.json.decode(self._model.get(name, _NULL))
 
     @property
     def is_bpe(self) -> bool:
@@ -28,15 +38,15 @@ class Definition:
         return self.is_bpe and any(step["type"] == "ByteLevel" for step in self.pre_tokenizers)
 
     def lean_json(self) -> bytes:
-        """The same tokenizer with no post-processor, in the form that loads fastest.
+        """A tokenizer that gives the same ids, in the form that loads fastest.
 
-        A post-processor adds nothing to a chat, but may trim offsets. Merges written as "a b" load
-        in half the time of ["a", "b"] in every library, and mean the same if no token has a space.
+        Merges written as "a b" load in half the time of ["a", "b"] in every library, and mean the
+        same if no token has a space.
         """
         model = self._model
         if self.is_bpe and (merges := _merges_as_strings(model["merges"])):
             model = model | {"merges": merges}
-        return msgspec.json.encode(self._parts | {"model": model, "post_processor": None})
+        return msgspec.json.encode(msgspec.structs.replace(self._parts, model=model))
 
 
 def _merges_as_strings(merges: Raw) -> Raw | None:
@@ -52,11 +62,7 @@ def _merges_as_strings(merges: Raw) -> Raw | None:
     return None if has_spaces or b'"#version' in joined else Raw(joined)
 
 
-def _steps(stage: Any, key: str) -> Iterator[dict[str, Any]]:
-    if isinstance(stage, Raw):
-        stage = msgspec.json.decode(stage)
+def _steps(stage: dict[str, Any] | None, key: str) -> list[dict[str, Any]]:
     if stage and stage["type"] == "Sequence":
-        for step in stage[key]:
-            yield from _steps(step, key)
-    elif stage:
-        yield stage
+        return [step for inner in stage[key] for step in _steps(inner, key)]
+    return [stage] if stage else []

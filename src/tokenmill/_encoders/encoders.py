@@ -3,7 +3,7 @@
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import pairwise
 from threading import Lock, Thread
 
 import numpy as np
@@ -14,14 +14,25 @@ from tokenmill._encoders.native import Encode, Load, candidates
 from tokenmill._encoders.reference import Reference
 from tokenmill._encoders.widths import Widths, find_widths
 from tokenmill._model import Model
-from tokenmill._tokens import offsets_of
+from tokenmill._tokens import Ids, Numbers
 
 
 @dataclass(frozen=True, slots=True)
 class FastEncoder:
     name: str
-    encode: Encode
+    native: Encode
     widths: Widths
+
+    def encode(self, texts: list[str]) -> tuple[Ids, Numbers]:
+        """A text that the encoder refuses gets no ids, and is for the reference to take."""
+        try:
+            return self.native(texts)
+        except ValueError:
+            if len(texts) < 2:
+                return np.empty(0, np.uint32), np.zeros(len(texts) + 1, np.int64)
+        half = len(texts) // 2
+        (first, before), (second, after) = self.encode(texts[:half]), self.encode(texts[half:])
+        return np.append(first, second), np.append(before, after[1:] + len(first))
 
 
 class Encoders:
@@ -32,14 +43,16 @@ class Encoders:
         self._loading: dict[str, Future[Encode | None]] = {}
         self._definition = Definition(model.tokenizer_json)
         self._candidates = candidates(self._definition)
-        self._json = self._definition.lean_json()
 
     def start_loading(self) -> None:
-        """Load the first choice of native encoder beside other work, since it releases the GIL."""
+        """Load the first choice of native encoder beside other work: fastokens releases the GIL."""
         name, load = next(iter(self._candidates.items()), ("", None))
         future: Future[Encode | None] = Future()
         if load and self._loading.setdefault(name, future) is future:
-            Thread(target=lambda: future.set_result(self._try(load)), daemon=True).start()
+            tokenizer_json = self._json
+            Thread(
+                target=lambda: future.set_result(_try(load, tokenizer_json)), daemon=True
+            ).start()
 
     def reference(self) -> Reference:
         with self._lock:
@@ -51,36 +64,53 @@ class Encoders:
             return self._fast
 
     @cached_property
+    def _json(self) -> bytes:
+        return self._definition.lean_json()
+
+    @cached_property
     def _reference(self) -> Reference:
         return Reference(self._model, self._json)
 
     @cached_property
     def _fast(self) -> FastEncoder | None:
-        texts = hard_texts(self._model)
-        expected = list(map(self.reference().ids, texts))
-        widths = find_widths(self._definition, self._model)
-        if widths is None:
+        if not self._candidates:
             return None
+        reference, texts = self.reference(), hard_texts(self._model)
+        widths = find_widths(self._definition, self._model)
         for name, load in self._candidates.items():
-            encode = self._loading[name].result() if name in self._loading else self._try(load)
-            if encode and _matches(encode, texts, expected):
+            loading = self._loading.get(name)
+            encode = loading.result() if loading else _try(load, self._json)
+            if encode and _matches(encode, reference, texts):
                 return FastEncoder(name, encode, widths)
         return None
 
-    def _try(self, load: Load) -> Encode | None:
-        try:
-            return load(self._json)
-        except KeyboardInterrupt:
-            raise
-        except BaseException:
-            # A panic in Rust is no Exception.
-            return None
 
-
-def _matches(encode: Encode, texts: list[str], expected: list[list[int]]) -> bool:
+def _try(load: Load, tokenizer_json: bytes) -> Encode | None:
     try:
+        return load(tokenizer_json)
+    except KeyboardInterrupt:
+        raise
+    except BaseException:
+        # A panic in Rust is no Exception.
+        return None
+
+
+def _matches(encode: Encode, reference: Reference, texts: list[str]) -> bool:
+    """Each text alone and then all together, since an encoder may have a way for each."""
+    try:
+        texts = [_within_reach(encode, reference, text) for text in texts]
+        alone = [encode([text])[0].tolist() for text in texts]
         ids, offsets = encode(texts)
     except Exception:
         return False
-    same_ids = np.array_equal(ids, list(chain.from_iterable(expected)))
-    return same_ids and np.array_equal(offsets, offsets_of(list(map(len, expected))))
+    together = [ids[start:stop].tolist() for start, stop in pairwise(offsets)]
+    return alone == together == list(map(reference.ids, texts))
+
+
+def _within_reach(encode: Encode, reference: Reference, text: str) -> str:
+    """A vocabulary may lack a few bytes, which the reference skips. Only those may be refused."""
+    try:
+        encode([text])
+    except ValueError:
+        return "".join(filter(reference.ids, text))
+    return text

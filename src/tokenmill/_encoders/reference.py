@@ -1,4 +1,4 @@
-"""The `tokenizers` library, one text at a time. It is what every other encoder must equal."""
+"""The `tokenizers` library. It is what every other encoder must equal."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -14,6 +14,7 @@ from tokenmill._tokens import Ids, Numbers
 
 # Unassigned characters, beyond those that templates use for slots.
 _FIRST_ALIAS = 0xE1000
+_WORTH_ALL_THREADS = 500_000
 
 
 class Encoded(NamedTuple):
@@ -24,22 +25,24 @@ class Encoded(NamedTuple):
 
 class Reference:
     def __init__(self, model: Model, tokenizer_json: bytes) -> None:
-        self._json = tokenizer_json
-        self._model = model
-        self._tokenizer = self._load()
-        self._greedy = {t.id: t for t in model.added_tokens if t.lstrip or t.rstrip or t.normalized}
-
-    def _load(self) -> Tokenizer:
         try:
-            return Tokenizer.from_buffer(self._json)
+            self._tokenizer = Tokenizer.from_buffer(tokenizer_json)
         except Exception as error:
             raise TokenmillError(
-                f"{self._model.name}: the tokenizer cannot be loaded: {error}",
+                f"{model.name}: the tokenizer cannot be loaded: {error}",
                 "Download the model's files again.",
             ) from None
+        self._model = model
+        self._greedy = {t.id: t for t in model.added_tokens if t.lstrip or t.rstrip or t.normalized}
 
     def ids(self, text: str) -> list[int]:
         return list(_encode(self._tokenizer, text).ids)
+
+    def lists(self, texts: list[str]) -> list[list[int]]:
+        if sum(map(len, texts)) < _WORTH_ALL_THREADS:
+            return list(map(self.ids, texts))
+        encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+        return [encoding.ids for encoding in encodings]
 
     def encode(self, text: str) -> Encoded:
         encoding = _encode(self._tokenizer, text)
@@ -75,7 +78,7 @@ class Reference:
 
     @cached_property
     def _escaping(self) -> tuple[Tokenizer, dict[str, str], Ids]:
-        tokenizer = self._load()
+        tokenizer = _sharing_the_model(self._tokenizer)
         special = [token for token in self._model.added_tokens if token.special]
         aliases = {t.content: chr(_FIRST_ALIAS + n) + t.content[1:] for n, t in enumerate(special)}
         tokenizer.add_tokens(
@@ -105,6 +108,14 @@ class Reference:
                 if (start := text.find(content, *offsets[at])) >= 0:
                     offsets[at] = start, start + len(content)
         return Encoded(ids, offsets)
+
+
+def _sharing_the_model(original: Tokenizer) -> Tokenizer:
+    """A copy that can be given more added tokens, with no second load of the vocabulary."""
+    copy = Tokenizer(original.model)
+    copy.normalizer, copy.pre_tokenizer = original.normalizer, original.pre_tokenizer
+    copy.add_tokens([token for _, token in sorted(original.get_added_tokens_decoder().items())])
+    return copy
 
 
 def _encode(tokenizer: Tokenizer, text: str) -> Encoding:

@@ -1,7 +1,7 @@
 """Texts with trained spans to tokens: in arrays where that is provably right, else one by one."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -18,11 +18,12 @@ from tokenmill._tokens import Flags, Tokens, offsets_of
 class TextEncoder:
     """`guarded` are the special tokens that stay text where the data spells them."""
 
-    def __init__(self, model: Model, encoders: Encoders, guarded: Collection[str]) -> None:
+    def __init__(self, model: Model, encoders: Encoders, guarded: Iterable[str]) -> None:
         self._encoders = encoders
         self._special: re.Pattern[str] = any_of(t.content for t in model.added_tokens if t.special)
         self._is_guarded = np.zeros(model.vocabulary_size, np.bool_)
-        self._is_guarded[[t.id for t in model.added_tokens if t.content in set(guarded)]] = True
+        contents = set(guarded)
+        self._is_guarded[[t.id for t in model.added_tokens if t.content in contents]] = True
         self._lowest_guarded = int(self._is_guarded.argmax())
 
     def encode(self, texts: Texts, fast: FastEncoder | None) -> Examples:
@@ -56,12 +57,14 @@ class TextEncoder:
         ids, offsets = fast.encode(texts.texts)
         if not len(ids):
             return Tokens.join([]), np.zeros(len(texts.texts), np.bool_)
-        ruler = Ruler(*fast.widths.measure(ids, offsets))
+        ruler = Ruler(ids, fast.widths.continues, *fast.widths.ends(ids, offsets))
         text_starts = np.where(offsets > 0, ruler.ends[offsets - 1], 0)
         lengths = np.fromiter(map(len, texts.texts), np.int64, len(texts.texts))
         maybe_guarded = np.flatnonzero(ids >= self._lowest_guarded)
         guarded = maybe_guarded[self._is_guarded[ids[maybe_guarded]]]
         sure = np.diff(np.searchsorted(guarded, offsets)) == texts.marker_counts
+        # A text with no ids may be one that the encoder refused.
+        sure &= np.diff(offsets) > 0
 
         numbers, starts, ends = texts.spans.T
         measured = np.diff(text_starts)
