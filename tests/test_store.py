@@ -90,7 +90,7 @@ def test_a_build_that_is_stopped_leaves_the_earlier_one_and_keeps_others_out(out
     with subprocess.Popen(
         [*command, "-o", output], stdin=subprocess.PIPE, stderr=subprocess.PIPE
     ) as waiting:
-        while not (output.parent / ".out.tokenmill" / "unfinished" / "dropped.jsonl").exists():
+        while not list(output.parent.glob(".out.tokenmill/unfinished*/dropped.jsonl")):
             assert waiting.poll() is None
             time.sleep(0.02)
         with pytest.raises(tokenmill.TokenmillError, match="another build is writing"):

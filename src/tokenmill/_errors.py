@@ -25,6 +25,10 @@ class UsageError(TokenmillError):
     """A setting is unknown, has a wrong value or contradicts another."""
 
 
+class Interrupted(TokenmillError):
+    """A build ended for no fault in its data or settings. The same command resumes it."""
+
+
 class RowError(TokenmillError):
     """One row cannot be used. A build records it, with its file and line, and goes on."""
 

@@ -1,7 +1,10 @@
-"""The index of all examples, and the plan of which go where. Neither holds a token."""
+"""The index of all examples, and the plan of which go where. Neither holds a token.
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+They are all that grows with the data, so their numbers are no wider than they need to be.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,19 +12,22 @@ from numpy.typing import NDArray
 from tokenmill._tokens import Flags, Numbers, offsets_of, ranges
 
 Hashes = NDArray[np.uint64]
+Counts = NDArray[np.int32]
+# Examples, by their places in the index.
+Positions = NDArray[np.int32]
+
+MOST_SAMPLES = 2**31 - 1
+_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True, slots=True)
 class Index:
     """One entry for each example, in the order of the input."""
 
-    lengths: NDArray[np.int32]
-    trained: NDArray[np.int32]
-    # Of its ids and labels, and of the source row that it came from.
-    content: Hashes
-    row_content: Hashes
-    line: Numbers
-    source: NDArray[np.int32]
+    lengths: Counts
+    trained: Counts
+    # Counted from the start of its block.
+    line: Counts
     # Whether it is its row's first example, and whether that row lost tokens to the limit.
     starts_row: Flags
     shortened: Flags
@@ -29,38 +35,42 @@ class Index:
     def __len__(self) -> int:
         return len(self.lengths)
 
-    def rows(self) -> Numbers:
-        """Each example's row, numbered through all sources."""
-        return np.cumsum(self.starts_row, dtype=np.int64) - 1
+    def rows(self) -> Counts:
+        """Each example's row, numbered from 1 through all sources."""
+        return np.cumsum(self.starts_row, dtype=np.int32)
 
-    @staticmethod
-    def join(parts: Sequence["Index"]) -> "Index":
-        names = (column.name for column in fields(Index))
-        return Index(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+
+@dataclass(frozen=True, slots=True)
+class Identities:
+    """Beside the index until duplicates and splits are settled."""
+
+    # Of its ids and labels.
+    content: Hashes
+    # Of the source row that it came from. Empty where nothing will be held out.
+    row_content: Hashes
 
 
 @dataclass(frozen=True, slots=True)
 class Layout:
     """Output rows as pieces of examples: row i has the pieces offsets[i]:offsets[i + 1]."""
 
-    examples: Numbers
-    starts: NDArray[np.int32]
-    lengths: NDArray[np.int32]
+    examples: Positions
+    starts: Counts
+    lengths: Counts
     offsets: Numbers
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
     @staticmethod
-    def of_whole(
-        examples: Numbers, lengths: NDArray[np.int32], per_row: Numbers | None = None
-    ) -> "Layout":
+    def of_whole(examples: Positions, lengths: Counts, per_row: Numbers | None = None) -> "Layout":
         """Whole examples in this order: one in each row, or else `per_row`."""
         offsets = np.arange(len(examples) + 1) if per_row is None else offsets_of(per_row)
-        return Layout(examples, np.zeros(len(examples), np.int32), lengths, offsets)
+        return Layout(examples, np.broadcast_to(np.int32(0), len(examples)), lengths, offsets)
 
-    def row_lengths(self) -> Numbers:
-        return np.diff(offsets_of(self.lengths)[self.offsets])
+    def row_lengths(self) -> Counts:
+        lengths: Counts = np.add.reduceat(self.lengths, self.offsets[:-1], dtype=np.int32)
+        return lengths
 
     def take(self, rows: Numbers) -> "Layout":
         counts = self.offsets[rows + 1] - self.offsets[rows]
@@ -70,9 +80,19 @@ class Layout:
         )
 
 
-def cut_evenly(sizes: Numbers, most: int) -> list[range]:
+def positions_of(flags: Flags) -> Positions:
+    return np.arange(len(flags), dtype=np.int32)[flags]
+
+
+def stretches(count: int) -> Iterator[slice]:
+    """For arithmetic whose steps would take more memory than the index, if done all at once."""
+    return (slice(start, start + _AT_ONCE) for start in range(0, count, _AT_ONCE))
+
+
+def cut_evenly(sizes: NDArray[np.integer], most: int) -> list[range]:
     """Consecutive ranges of about equal total size, each of about `most` or less."""
-    ends = np.cumsum(sizes)
+    ends = sizes.astype(np.int64)
+    np.cumsum(ends, out=ends)
     count = -(-int(ends[-1]) // most) if len(ends) else 1
     cuts = np.searchsorted(
         ends, [int(ends[-1]) * n // count for n in range(1, count)], side="right"

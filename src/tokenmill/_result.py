@@ -18,11 +18,14 @@ _LONGEST_STRETCH = 360
 class Report(_report.Report, kw_only=True):
     """A build's figures, overall and for each of `sources`."""
 
-    # A few samples of each source. They are for people, so they are no part of the JSON.
+    # These are no part of the JSON: a few samples of each source for people to read, and how many
+    # blocks there were, and came from the cache or an unfinished run.
     _passages: list[Passage]
+    _blocks: int
+    _blocks_reused: int
 
     def to_dict(self) -> dict[str, Any]:
-        return {key: value for key, value in super().to_dict().items() if key != "_passages"}
+        return {key: value for key, value in super().to_dict().items() if key[0] != "_"}
 
     def to_html(self) -> str:
         """The text of `report.html`."""
@@ -53,7 +56,12 @@ def readable_report(finished: "Finished") -> Report:
         )
         for e in finished.excerpts
     ]
-    return Report(**structs.asdict(finished.report), _passages=passages)
+    return Report(
+        **structs.asdict(finished.report),
+        _passages=passages,
+        _blocks=finished.blocks,
+        _blocks_reused=finished.blocks_reused,
+    )
 
 
 def forbid_warnings(warnings: list[_report.ReportWarning], whose: str) -> None:

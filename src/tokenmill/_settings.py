@@ -74,6 +74,10 @@ class Running:
     work_dir: str | None = option(
         None, "Where unfinished work is kept. Default: beside the output.", "DIR"
     )
+    cache: str | None = option(
+        None, "Keep encoded blocks here, so that another mix or packing encodes nothing.", "DIR"
+    )
+    ray: str | None = option(None, "Run on the Ray cluster at this address, or auto.", "ADDRESS")
     # Not in a recipe, so that running someone's recipe never runs their code.
     trust_remote_code: bool = option(False, "Allow a tokenizer that needs its own Python code.")
     allow_outside_images: bool = option(False, "Let rows name images outside --image-root.")

@@ -1,5 +1,7 @@
 """Numbers in messages."""
 
+from pathlib import Path
+
 
 def counted(count: int, unit: str) -> str:
     return f"{count:,} {unit}{'' if count == 1 else 's'}"
@@ -10,3 +12,13 @@ def percent(part: float, whole: float = 1) -> str:
     if not part or part >= whole:
         return "100%" if part else "0%"
     return "<0.1%" if part / whole < 0.0005 else f"{min(part / whole, 0.999):.1%}"
+
+
+def inside(folder: str, *names: str) -> str:
+    """A path in a folder that may be a URL, whose two slashes `Path` would make one."""
+    return "/".join([folder.rstrip("/"), *names]) if "://" in folder else str(Path(folder, *names))
+
+
+def valid_text(text: str) -> str:
+    """A file's name, or a message that quotes a row, need not be valid UTF-8. What we write is."""
+    return text.encode(errors="backslashreplace").decode()

@@ -51,7 +51,7 @@ def test_wrapped_rows_are_full_and_hold_every_token_in_order(sizes, size):
 
 @given(st.lists(st.sampled_from([0, 1, 5, 2**63, 2**64 - 1]), max_size=20))
 def test_each_copy_is_paired_with_its_first(hashes):
-    copies, firsts = earlier_copies(np.array(hashes, np.uint64))
+    copies, firsts = earlier_copies(np.array(hashes, np.uint64), np.ones(len(hashes), np.bool_))
     expected = [
         (at, hashes.index(value)) for at, value in enumerate(hashes) if value in hashes[:at]
     ]

@@ -10,6 +10,7 @@ import click
 from tokenmill import __version__
 from tokenmill._cli.build import build
 from tokenmill._cli.check import check
+from tokenmill._cli.checksum import checksum
 from tokenmill._cli.show import show
 from tokenmill._cli.template import template
 from tokenmill._errors import TokenmillError, UsageError
@@ -17,7 +18,7 @@ from tokenmill._views.terminal import Terminal
 
 
 @click.group(
-    commands=[build, check, show, template],
+    commands=[build, check, show, template, checksum],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="tokenmill")
@@ -30,7 +31,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Parsed rows hold no cycles, and looking for some would cost a tenth of the build.
     gc.set_threshold(200_000, 20, 20)
-    # Ending as on Ctrl-C stops the workers and clears the unfinished folder.
+    # Ending as on Ctrl-C stops the workers and clears all but the finished blocks.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = _status()
     # Freeing the tokenizers piece by piece would only delay the exit.

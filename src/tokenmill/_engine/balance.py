@@ -3,9 +3,10 @@
 import numpy as np
 
 from tokenmill._concerns import Concern
-from tokenmill._engine.collect import Encoded
+from tokenmill._engine.encoded import Encoded
 from tokenmill._engine.ledger import FIRST_SHOWN, Ledger
 from tokenmill._engine.plan import Mixed
+from tokenmill._layout import positions_of
 from tokenmill._wording import percent
 
 _LOW_TRAINED_SHARE = 0.05
@@ -16,12 +17,10 @@ _MOST_REPEATS = 4
 
 def warn_of_balance(encoded: Encoded, mixed: Mixed, ledger: Ledger) -> None:
     index = encoded.index
-    bounds = np.searchsorted(index.source, np.arange(len(ledger.accounts) + 1)).tolist()
-    for source, account in enumerate(ledger.accounts):
-        own = slice(bounds[source], bounds[source + 1])
+    for source, (account, own) in enumerate(zip(ledger.accounts, encoded.sources(), strict=True)):
         tokens, trained = (int(c[own].sum(dtype=np.int64)) for c in (index.lengths, index.trained))
         if tokens >= _FEWEST_TOKENS_JUDGED and trained < tokens * _LOW_TRAINED_SHARE:
-            low = np.flatnonzero(index.trained[own] < index.lengths[own] * _LOW_TRAINED_SHARE)
+            low = positions_of(index.trained[own] < index.lengths[own] * _LOW_TRAINED_SHARE)
             message = (
                 f"almost all prompt, so only {percent(trained, tokens)} of the tokens of "
                 f"{account.name} are trained. If its answers are not meant to be that short, "
@@ -37,6 +36,6 @@ def warn_of_balance(encoded: Encoded, mixed: Mixed, ledger: Ledger) -> None:
                 f"the mix uses {account.name} {mixed.used[source] / available:.1f} times over, so "
                 "the model may learn it by heart. Lower its repeat or share, or the mix's total."
             )
-            first = encoded.places_of(np.arange(own.start, own.stop)[:FIRST_SHOWN])
+            first = encoded.places_of(np.array(range(own.start, own.stop)[:FIRST_SHOWN], np.int32))
             concern = Concern("source_repeated", message, "sample")
             ledger.note(concern, available, (f"{file}:{line}" for file, line in first))

@@ -2,94 +2,113 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import fields
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from tokenmill._chat import Kind
-from tokenmill._engine.encode import BlockTask, EncodedBlock, encode_block
+from tokenmill._engine.encoded import Encoded
+from tokenmill._engine.entries import Summary
 from tokenmill._engine.job import Worker
 from tokenmill._engine.judge import judge_block, judge_source, judge_whole
+from tokenmill._engine.keys import source_keys
 from tokenmill._engine.ledger import FIRST_SHOWN, Ledger
-from tokenmill._engine.sources import SourceFile, block_tasks
+from tokenmill._engine.reuse import Entry, find_or_encode
+from tokenmill._engine.sources import SourceFile
+from tokenmill._engine.tasks import BlockTask, block_tasks
+from tokenmill._errors import TokenmillError
 from tokenmill._executors import Executor
-from tokenmill._layout import Index
+from tokenmill._layout import MOST_SAMPLES, Identities, Index
 from tokenmill._recipe import Recipe
-from tokenmill._tokens import Numbers, offsets_of
+
+Columns = TypeVar("Columns", Index, Identities)
 
 
-@dataclass(frozen=True, slots=True)
-class Encoded:
-    index: Index
-    # Each block's first example, and its file.
-    block_starts: Numbers
-    block_files: Numbers
-    file_names: list[str]
-    encoder: str
-    kind: Kind
-    # "images" and then the processor's token types, or none if no kept row has an image.
-    image_columns: tuple[str, ...]
+class _Growing(Generic[Columns]):
+    """Columns that grow in place. Joining their parts at the end would need twice the memory."""
 
-    def blocks_of(self, examples: Numbers) -> Numbers:
-        return np.searchsorted(self.block_starts, examples, side="right") - 1
+    def __init__(self, kind: type[Columns]) -> None:
+        self._kind: type[Columns] = kind
+        self._bytes = {column.name: bytearray() for column in fields(kind)}
+        self._types: dict[str, Any] = {}
 
-    def places_of(self, examples: Numbers) -> Iterator[tuple[str, int]]:
-        """Each example's file and line."""
-        files = self.block_files[self.blocks_of(examples)].tolist()
-        return zip(
-            (self.file_names[f] for f in files), self.index.line[examples].tolist(), strict=True
-        )
+    def add(self, part: Columns) -> None:
+        for name, column in self._bytes.items():
+            column += getattr(part, name).tobytes()
+            self._types[name] = getattr(part, name).dtype
+
+    def whole(self) -> Columns:
+        return self._kind(*(np.frombuffer(self._bytes[n], t) for n, t in self._types.items()))
 
 
 def encode_all(
     executor: Executor[Worker],
+    worker: Worker,
     files: Sequence[SourceFile],
     recipe: Recipe,
     ledger: Ledger,
-    advance: Callable[[int], None],
+    on_block: Callable[[BlockTask, Entry], None],
     sample: int | None,
-) -> Encoded:
-    block_files: list[int] = []
+) -> tuple[Encoded, Identities]:
     under_way: deque[BlockTask] = deque()
 
     def tasks() -> Iterator[BlockTask]:
-        for task in block_tasks(files, recipe, block_files, sample):
+        for task in block_tasks(executor, files, recipe, source_keys(worker.job), sample):
             under_way.append(task)
             yield task
 
-    indexes: list[Index] = []
-    lines_before = [0] * len(files)
-    judged, encoder = 0, ""
+    index, identities = _Growing(Index), _Growing(Identities)
+    # For each block: its first example, its file, and that file's lines before it.
+    blocks: list[tuple[int, int, int]] = []
+    names, lines_before, source_starts = [], [0] * len(files), [0]
+    count, reused, encoder = 0, 0, ""
     image_columns: set[str] = set()
-    for block in executor.map(encode_block, tasks()):
-        task = under_way.popleft()
-        for source in range(judged, task.source):
-            judge_source(recipe, source, ledger)
-        judged, encoder, number = task.source, block.encoder, block_files[task.number]
-        name, before = files[number].name, lines_before[number]
+
+    def end_sources_before(source: int) -> None:
+        while len(source_starts) <= source:
+            judge_source(recipe, len(source_starts) - 1, ledger)
+            source_starts.append(count)
+
+    for entry in executor.map(find_or_encode, tasks()):
+        task, block = under_way.popleft(), entry.summary
+        end_sources_before(task.source)
+        name, before = files[task.file].name, lines_before[task.file]
         ledger.kind = task.schema.gives if task.schema else ledger.kind
         judge_block(recipe, task.source, block, name, before, ledger)
         _enter(ledger, task, block, name, before)
-        image_columns |= block.image_columns
-        indexes.append(replace(block.index, line=block.index.line + before))
-        lines_before[number] += block.line_count
-        advance(task.block.stored_bytes)
-    for source in range(judged, len(recipe.sources)):
-        judge_source(recipe, source, ledger)
+        index.add(block.index)
+        identities.add(block.identities)
+        blocks.append((count, task.file, before))
+        names.append(entry.name)
+        image_columns.update(block.image_columns)
+        lines_before[task.file] += block.line_count
+        count, reused, encoder = count + len(block.index), reused + entry.was_reused, block.encoder
+        if count > MOST_SAMPLES:
+            raise TokenmillError(
+                f"{name}: the build has over {MOST_SAMPLES:,} samples", "Build it in parts."
+            )
+        on_block(task, entry)
+    end_sources_before(len(recipe.sources))
     judge_whole(ledger)
-    starts = offsets_of(list(map(len, indexes)))[:-1]
-    return Encoded(
-        Index.join(indexes),
-        starts,
-        np.array(block_files),
-        [f.name for f in files],
-        encoder,
-        ledger.kind,
-        tuple(sorted(image_columns)),
+    block_starts, block_files, block_lines = np.array(blocks).T
+    encoded = Encoded(
+        index=index.whole(),
+        source_starts=np.array(source_starts, np.int32),
+        block_starts=block_starts.astype(np.int32),
+        block_files=block_files,
+        block_lines=block_lines,
+        block_names=names,
+        blocks_reused=reused,
+        folder=worker.folders.blocks,
+        file_names=[file.name for file in files],
+        encoder=encoder,
+        kind=ledger.kind,
+        image_columns=tuple(sorted(image_columns)),
     )
+    return encoded, identities.whole()
 
 
-def _enter(ledger: Ledger, task: BlockTask, block: EncodedBlock, file: str, before: int) -> None:
+def _enter(ledger: Ledger, task: BlockTask, block: Summary, file: str, before: int) -> None:
     account = ledger.accounts[task.source]
     account.rows_read += block.rows_read
     account.tokens_fitted += int(block.index.lengths.sum(dtype=np.int64))
@@ -107,7 +126,7 @@ def _enter(ledger: Ledger, task: BlockTask, block: EncodedBlock, file: str, befo
         account.too_long_range = min(ends), max(ends)
     for line, reason, detail in block.dropped:
         ledger.drop(task.source, file, before + line, reason, detail)
-    for concern, lines in block.concerns.items():
+    for concern, lines in block.concerns:
         account.concerns[concern] += len(lines)
         first = np.unique(lines)[:FIRST_SHOWN].tolist()
         ledger.note(concern, len(lines), (f"{file}:{before + line}" for line in first))

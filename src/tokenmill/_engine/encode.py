@@ -1,12 +1,9 @@
-"""One block, from rows to a file of tokens and a small index. This runs in the workers."""
+"""One block, from rows to tokens and a small index. This runs in the workers."""
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -14,10 +11,11 @@ from xxhash import xxh3_64_intdigest
 
 from tokenmill._chat import Chat, Rated, Record, Text
 from tokenmill._concerns import Concern
-from tokenmill._engine.extras import store_extras
+from tokenmill._engine.entries import Drop, EncodedBlock, Summary
 from tokenmill._engine.job import Worker
-from tokenmill._engine.lengths import LengthTally, tally_lengths
-from tokenmill._engine.token_files import to_stored, token_file
+from tokenmill._engine.lengths import tally_lengths
+from tokenmill._engine.tasks import BlockTask
+from tokenmill._engine.token_files import to_stored
 from tokenmill._errors import RowError
 from tokenmill._examples.checking import first_difference
 from tokenmill._examples.examples import Examples
@@ -25,10 +23,11 @@ from tokenmill._examples.fit import Fitted, fit
 from tokenmill._examples.images import ImageLabeller
 from tokenmill._examples.preferences import longer_sides, with_both_sides
 from tokenmill._images.files import Access
-from tokenmill._layout import Hashes, Index
-from tokenmill._readers import Block, read
-from tokenmill._schemas import Records, Schema, to_records
-from tokenmill._tokens import Numbers
+from tokenmill._layout import Hashes, Identities, Index
+from tokenmill._readers import read
+from tokenmill._schemas import Records, to_records
+from tokenmill._tokens import Ids, Numbers
+from tokenmill._wording import valid_text
 from tokenmill._writers.batch import Extras
 
 # The reference is forty times slower, so checking one row in this many adds a few percent.
@@ -36,44 +35,8 @@ _CHECK_ONE_IN = 1024
 _LONGEST_CHECKED = 4096
 
 
-@dataclass(frozen=True, slots=True)
-class BlockTask:
-    number: int
-    source: int
-    block: Block
-    # None until the file has shown a row.
-    schema: Schema | None
-    check_first_row: bool
-    image_root: Path | None = None
-
-
-class Drop(NamedTuple):
-    line: int
-    reason: str
-    detail: str
-
-
-@dataclass(frozen=True, slots=True)
-class EncodedBlock:
-    """Lines count from the block's start."""
-
-    index: Index
-    line_count: int
-    rows_read: int
-    dropped: list[Drop]
-    concerns: dict[Concern, Numbers]
-    too_long: Numbers
-    lengths: LengthTally
-    # By line, the trained tokens that shortening took from a row's answers.
-    trained_lost: dict[int, int]
-    encoder: str
-    # The line of a row on which the fast path and the reference differ.
-    mismatch: int | None
-    # The columns that its images need.
-    image_columns: frozenset[str] = frozenset()
-
-
-def encode_block(worker: Worker, task: BlockTask) -> EncodedBlock:
+def encode_block(worker: Worker, task: BlockTask, seed: int) -> EncodedBlock:
+    """`seed` chooses the rows that are checked against the reference."""
     job, source = worker.job, worker.job.sources[task.source]
     labeller = worker.labeller(task.source)
     rows = read(task.block)
@@ -85,11 +48,10 @@ def encode_block(worker: Worker, task: BlockTask) -> EncodedBlock:
             refused[row] = RowError(f"it overlaps the evaluation row {place}", reason="excluded")
             del records[row]
 
-    row_content = _hash_rows(records, len(rows.values))
     with_images = {row for row, r in records.items() if type(r) is Chat and r.has_images()}
     images = _image_labeller(worker, task) if with_images else None
     examples = (images or labeller).label(records, job.route)
-    checked = records if job.verify else _spot_checked(examples, row_content, task.check_first_row)
+    checked = records if job.verify else _spot_checked(examples, seed, task.check_first_row)
     checked = [row for row in checked if row not in with_images]
     differing = (
         None if job.route == "reference" else first_difference(labeller, records, examples, checked)
@@ -113,13 +75,18 @@ def encode_block(worker: Worker, task: BlockTask) -> EncodedBlock:
 
     lines = np.array(rows.lines, np.int64)
     refused |= fitted.examples.refused
-    dropped = [Drop(line, "invalid", detail) for line, detail in rows.invalid]
-    dropped += [Drop(rows.lines[row], error.reason, error.detail) for row, error in refused.items()]
-    return EncodedBlock(
-        index=_store(worker, task, fitted, extras, row_content, lines),
+    dropped = [(line, "invalid", detail) for line, detail in rows.invalid]
+    dropped += [(rows.lines[row], error.reason, error.detail) for row, error in refused.items()]
+    stored = to_stored(fitted.examples.tokens)
+    row_content = np.empty(0, np.uint64)
+    if job.hashes_rows:
+        row_content = _hash_rows(records, len(rows.values))[fitted.examples.rows]
+    summary = Summary(
+        index=_index(fitted, lines),
+        identities=Identities(_hash_examples(stored, fitted, extras), row_content),
         line_count=rows.line_count,
         rows_read=len(rows.values) + len(rows.invalid),
-        dropped=sorted(dropped),
+        dropped=[Drop(line, reason, valid_text(why)) for line, reason, why in sorted(dropped)],
         concerns=_concerns_of_kept(converted, fitted.examples, lines),
         too_long=fitted.too_long,
         lengths=tally_lengths(measured, records, source),
@@ -129,15 +96,20 @@ def encode_block(worker: Worker, task: BlockTask) -> EncodedBlock:
         },
         encoder=labeller.encoder_name(job.route),
         mismatch=None if differing is None else rows.lines[differing],
-        image_columns=frozenset(n for e in extras if e.images for n in ("images", *e.token_types)),
+        image_columns=sorted({n for e in extras if e.images for n in ("images", *e.token_types)}),
     )
+    return EncodedBlock(stored, extras, summary, is_reusable=not with_images)
 
 
 def _image_labeller(worker: Worker, task: BlockTask) -> ImageLabeller:
     job, running = worker.job, worker.job.running
     access = Access(task.image_root, running.allow_outside_images, running.allow_image_urls)
     labeller, limit = worker.labeller(task.source), job.sources[task.source].limit
-    return ImageLabeller(labeller, worker.processor, access, limit, job.work / "images")
+
+    def keep(name: str, content: bytes) -> None:
+        (worker.folders.scratch / name).write(content)
+
+    return ImageLabeller(labeller, worker.processor, access, limit, keep)
 
 
 def _trained_lost(
@@ -160,35 +132,28 @@ def _hash_rows(records: Mapping[int, Record], count: int) -> Hashes:
     return hashes
 
 
-def _spot_checked(examples: Examples, row_content: Hashes, first_too: bool) -> list[int]:
-    """Chosen by content, so that the same rows are checked in every run."""
+def _hash_examples(stored: Ids, fitted: Fitted, extras: list[Extras]) -> Hashes:
+    tokens, bounds = stored.data, pairwise(fitted.examples.tokens.offsets.tolist())
+    hashes = np.array([xxh3_64_intdigest(tokens[a:b]) for a, b in bounds], np.uint64)
+    if extras:
+        hashes ^= np.array(
+            [xxh3_64_intdigest(msgspec.msgpack.encode(e)) for e in extras], np.uint64
+        )
+    return hashes
+
+
+def _spot_checked(examples: Examples, seed: int, first_too: bool) -> list[int]:
     short = examples.rows[examples.tokens.lengths <= _LONGEST_CHECKED]
-    chosen = short[row_content[short] % _CHECK_ONE_IN == 0]
+    chosen = short[seed % _CHECK_ONE_IN :: _CHECK_ONE_IN]
     return list(dict.fromkeys([*short[: int(first_too)].tolist(), *chosen.tolist()]))
 
 
-def _store(
-    worker: Worker,
-    task: BlockTask,
-    fitted: Fitted,
-    extras: list[Extras],
-    row_content: Hashes,
-    lines: Numbers,
-) -> Index:
+def _index(fitted: Fitted, lines: Numbers) -> Index:
     tokens, rows = fitted.examples.tokens, fitted.examples.rows
-    stored = to_stored(tokens).data
-    token_file(worker.job.work, task.number).write_bytes(stored)
-    content = [xxh3_64_intdigest(stored[a:b]) for a, b in pairwise(tokens.offsets.tolist())]
-    if extras:
-        hashes = store_extras(worker.job.work, task.number, extras)
-        content = [own ^ other for own, other in zip(content, hashes, strict=True)]
     return Index(
         lengths=tokens.lengths.astype(np.int32),
         trained=tokens.trained_counts().astype(np.int32),
-        content=np.array(content, np.uint64),
-        row_content=row_content[rows],
-        line=lines[rows],
-        source=np.full(len(rows), task.source, np.int32),
+        line=lines[rows].astype(np.int32),
         starts_row=np.diff(rows, prepend=-1) != 0,
         shortened=np.isin(rows, fitted.shortened),
     )
@@ -196,7 +161,7 @@ def _store(
 
 def _concerns_of_kept(
     converted: Records, examples: Examples, lines: Numbers
-) -> dict[Concern, Numbers]:
+) -> list[tuple[Concern, Numbers]]:
     about: dict[Concern, list[int]] = defaultdict(list)
     for concern, row in converted.concerns:
         about[concern].append(row)
@@ -205,4 +170,8 @@ def _concerns_of_kept(
     is_kept = np.zeros(len(lines), np.bool_)
     is_kept[examples.rows] = True
     found = {concern: np.sort(np.array(rows, np.int64)) for concern, rows in about.items()}
-    return {c: lines[rows[is_kept[rows]]] for c, rows in found.items() if is_kept[rows].any()}
+    return [
+        (concern._replace(message=valid_text(concern.message)), lines[rows[is_kept[rows]]])
+        for concern, rows in found.items()
+        if is_kept[rows].any()
+    ]

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from tokenmill._engine.collect import Encoded
-from tokenmill._engine.extras import gather_extras
+from tokenmill._engine.encoded import Encoded
+from tokenmill._engine.entries import gather_extras
 from tokenmill._engine.token_files import from_stored, gather
-from tokenmill._layout import Layout
+from tokenmill._layout import Layout, positions_of
 from tokenmill._recipe import Recipe
 from tokenmill._tokens import Tokens, offsets_of
 from tokenmill._writers.preferences import SIDES
@@ -25,34 +24,32 @@ class Excerpt:
     tokens: Tokens
 
 
-def take_excerpts(
-    encoded: Encoded, layouts: Iterable[Layout], recipe: Recipe, work: Path
-) -> list[Excerpt]:
+def take_excerpts(encoded: Encoded, layouts: Iterable[Layout], recipe: Recipe) -> list[Excerpt]:
     """Evenly spaced through what was used of each source, from its first sample."""
     index, count = encoded.index, len(recipe.sources)
     is_used = np.zeros(len(index), np.bool_)
     for layout in layouts:
         is_used[layout.examples] = True
-    used = np.flatnonzero(is_used)
     most = max(1, min(_MOST_OF_A_SOURCE, _MOST_IN_ALL // count))
-    parts = np.split(used, np.searchsorted(index.source[used], np.arange(1, count)))
+    parts = encoded.by_source(positions_of(is_used))
     chosen = np.unique([p[len(p) * n // most] for p in parts if len(p) for n in range(most)])
 
-    blocks, lengths = encoded.blocks_of(chosen), index.lengths[chosen].astype(np.int64)
+    blocks, lengths = encoded.blocks_of(chosen), index.lengths[chosen]
+    files = encoded.files_of(blocks)
     before = map(slice, encoded.block_starts[blocks], chosen)
     starts = np.array([index.lengths[earlier].sum(dtype=np.int64) for earlier in before])
-    tokens = from_stored(gather(work, blocks, starts, lengths, 0), offsets_of(lengths))
+    tokens = from_stored(gather(files, blocks, starts, lengths, 0), offsets_of(lengths))
     if recipe.pack:
         tokens.trained[tokens.offsets[:-1]] = False
     excerpts = [
         Excerpt(str(recipe.sources[source].name), f"{file}:{line}", tokens.sample(at))
         for at, (source, (file, line)) in enumerate(
-            zip(index.source[chosen], encoded.places_of(chosen), strict=True)
+            zip(encoded.sources_of(chosen), encoded.places_of(chosen), strict=True)
         )
     ]
     if encoded.kind == "plain":
         return excerpts
-    extras = gather_extras(work, blocks, chosen - encoded.block_starts[blocks])
+    extras = gather_extras(files, blocks, chosen - encoded.block_starts[blocks])
     return [
         Excerpt(excerpt.source, f"{excerpt.place} ({name})", excerpt.tokens.sides().sample(side))
         for excerpt, own in zip(excerpts, extras, strict=True)

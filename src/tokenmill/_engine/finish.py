@@ -3,25 +3,22 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from tokenmill._concerns import Concern
 from tokenmill._engine import reporting
 from tokenmill._engine.balance import warn_of_balance
-from tokenmill._engine.collect import Encoded
+from tokenmill._engine.encoded import Encoded
 from tokenmill._engine.excerpts import Excerpt
 from tokenmill._engine.job import Job
 from tokenmill._engine.ledger import Ledger
 from tokenmill._engine.lengths import lengths_report, limit_effects
-from tokenmill._engine.plan import Mixed, is_mix, sizes_by
+from tokenmill._engine.plan import Mixed, is_mix
 from tokenmill._engine.shards import WrittenSplit, indexed_name, writing_of
 from tokenmill._model import Model
 from tokenmill._models import save_tokenizer
 from tokenmill._recipe import Recipe
 from tokenmill._report import Report
-from tokenmill._settings import Measure
 from tokenmill._templates import Renderer
-from tokenmill._tokens import Numbers
+from tokenmill._wording import inside
 from tokenmill._writers.images import image_settings
 from tokenmill._writers.trainers import TRAINERS, Output
 
@@ -55,6 +52,8 @@ class Finished:
     report: Report
     model: Model
     excerpts: list[Excerpt]
+    blocks: int
+    blocks_reused: int
 
 
 def finish(outcome: Outcome, recipe: Recipe, output: str) -> Finished:
@@ -65,7 +64,10 @@ def finish(outcome: Outcome, recipe: Recipe, output: str) -> Finished:
     if recipe.pad == "left" and not recipe.pack and trainer.ignores_attention_mask:
         outcome.ledger.note(_LEFT_PADDING_SEEN)
     warn_of_balance(outcome.encoded, outcome.mixed, outcome.ledger)
-    return Finished(_report(outcome, recipe, output), outcome.job.model, outcome.excerpts)
+    report, blocks = _report(outcome, recipe, output), len(outcome.encoded.block_names)
+    return Finished(
+        report, outcome.job.model, outcome.excerpts, blocks, outcome.encoded.blocks_reused
+    )
 
 
 def write_small_files(outcome: Outcome, report: Report, recipe: Recipe, folder: Path) -> None:
@@ -96,9 +98,7 @@ def _report(outcome: Outcome, recipe: Recipe, output: str) -> Report:
         fill=totals["tokens"] / room if recipe.pack or is_padded else None,
         warnings=reporting.warnings(ledger),
         departures=reporting.departures(ledger),
-        sources=reporting.source_reports(
-            recipe, ledger, splits, outcome.mixed, _in_mix(outcome, recipe.mix.by)
-        ),
+        sources=reporting.source_reports(recipe, ledger, splits, outcome.mixed),
         splits={name: reporting.split_report(split, recipe) for name, split in splits.items()},
         model=model.name,
         encoder=outcome.encoded.encoder,
@@ -120,21 +120,12 @@ def _report(outcome: Outcome, recipe: Recipe, output: str) -> Report:
     )
 
 
-def _in_mix(outcome: Outcome, measure: Measure) -> Numbers:
-    """How much of the training split each source is."""
-    index, examples = outcome.encoded.index, outcome.mixed.examples
-    amounts = np.bincount(
-        index.source[examples], sizes_by(measure, index, examples), len(outcome.job.sources)
-    )
-    return amounts.astype(np.int64)
-
-
 def _weights(outcome: Outcome, recipe: Recipe, output: str) -> dict[str, dict[str, float]]:
     tokens = {name: split.tokens for name, split in outcome.splits.items()}
-    tokens["train"] = _in_mix(outcome, "tokens")
+    tokens["train"] = outcome.mixed.tokens
     return {
         split: {
-            str(Path(output, split, indexed_name(recipe, source))): float(amount / amounts.sum())
+            inside(output, split, indexed_name(recipe, source)): float(amount / amounts.sum())
             for source, amount in enumerate(amounts)
             if amount
         }

@@ -1,19 +1,23 @@
 """What a build with images must not do, and the images' place in the output."""
 
-import shutil
+import io
 from collections.abc import Iterable
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 
-from tokenmill._engine.collect import Encoded
-from tokenmill._engine.extras import gather_extras
+from tokenmill._engine.encoded import Encoded
+from tokenmill._engine.entries import gather_extras
 from tokenmill._engine.job import Worker
 from tokenmill._errors import UsageError
+from tokenmill._executors import Executor
 from tokenmill._layout import Layout
 from tokenmill._recipe import Recipe
 from tokenmill._settings import Limit
+from tokenmill._store import Checksum, Workplace, checksummed
 from tokenmill._writers.trainers import TRAINERS
+
+_IMAGES_PER_TASK = 64
 
 
 def check_image_settings(recipe: Recipe, encoded: Encoded, worker: Worker) -> None:
@@ -37,17 +41,35 @@ def check_image_settings(recipe: Recipe, encoded: Encoded, worker: Worker) -> No
 
 
 def write_images(
-    encoded: Encoded, layouts: Iterable[Layout], worker: Worker, folder: Path, pixels: bool
+    executor: Executor[Worker],
+    encoded: Encoded,
+    layouts: Iterable[Layout],
+    worker: Worker,
+    workplace: Workplace,
+    pixels: bool,
 ) -> None:
     used = np.unique(np.concatenate([layout.examples for layout in layouts]))
     blocks = encoded.blocks_of(used)
-    extras = gather_extras(worker.job.work, blocks, used - encoded.block_starts[blocks])
-    (folder / "images").mkdir()
-    for name in {name for own in extras for name in own.images}:
-        path = folder / "images" / name
-        shutil.move(worker.job.work / "images" / name, path)
+    extras = gather_extras(encoded.files_of(blocks), blocks, used - encoded.block_starts[blocks])
+    names = sorted({name for own in extras for name in own.images})
+    (workplace.folders.unfinished / "images").make()
+    parts = (names[at : at + _IMAGES_PER_TASK] for at in range(0, len(names), _IMAGES_PER_TASK))
+    for checksums in executor.map(partial(_copy_images, pixels=pixels), parts):
+        workplace.checksums.update(checksums)
+    worker.processor().loaded.save_pretrained(workplace.small_files / "processor")
+
+
+def _copy_images(worker: Worker, names: list[str], pixels: bool) -> dict[str, Checksum]:
+    checksums: dict[str, Checksum] = {}
+    new_file = partial(checksummed, worker.folders.unfinished, sums=checksums)
+    for name in names:
+        content = (worker.folders.scratch / name).read()
+        with new_file(f"images/{name}") as file:
+            file.write(content)
         if pixels:
             np.savez(
-                path.with_suffix(".npz"), allow_pickle=False, **worker.processor().pixels(path)
+                arrays := io.BytesIO(), allow_pickle=False, **worker.processor().pixels(content)
             )
-    worker.processor().loaded.save_pretrained(folder / "processor")
+            with new_file(f"images/{name.partition('.')[0]}.npz") as file:
+                file.write(arrays.getbuffer())
+    return checksums

@@ -1,7 +1,6 @@
 """What workers are told, as plain data, and what each makes of it."""
 
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 from threading import Lock
 
 from tokenmill._encoders import Encoders
@@ -10,7 +9,10 @@ from tokenmill._images.processor import Processor
 from tokenmill._labelling import Labelling
 from tokenmill._model import Model
 from tokenmill._overlap import EvaluationSet
+from tokenmill._recipe import Recipe, Source
 from tokenmill._settings import Limit, Running
+from tokenmill._store import Folders
+from tokenmill._templates import choose_templates
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,16 +30,24 @@ class Job:
     excluded: EvaluationSet | None
     route: Route
     verify: bool
-    work: Path
-    running: Running = field(default_factory=Running)
+    # Only a split needs to know which rows are identical, and a cache may serve one later.
+    hashes_rows: bool
+    running: Running
+
+
+def source_job(recipe: Recipe, source: Source, model: Model) -> SourceJob:
+    labelling, limit = recipe._group(Labelling, source), recipe._group(Limit, source)
+    templates = choose_templates(model, labelling.template)
+    return SourceJob(templates, labelling, limit, source.split == "validation")
 
 
 class Worker:
     """One process's tokenizers and compiled templates. Its threads share them."""
 
-    def __init__(self, job: Job, encoders: Encoders | None = None) -> None:
+    def __init__(self, job: Job, folders: Folders) -> None:
         self.job = job
-        self._encoders = encoders
+        self.folders = folders
+        self._encoders: Encoders | None = None
         self._labellers: dict[str, Labeller] = {}
         self._lock = Lock()
         self._processor: Processor | None = None

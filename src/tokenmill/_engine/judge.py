@@ -1,7 +1,7 @@
 """When what happened to rows must stop the build, or be warned of."""
 
 from tokenmill._concerns import CONTROL_TEXT, Concern
-from tokenmill._engine.encode import EncodedBlock
+from tokenmill._engine.entries import Summary
 from tokenmill._engine.ledger import FIRST_SHOWN, Account, Ledger
 from tokenmill._errors import TokenmillError
 from tokenmill._labelling import Labelling
@@ -23,6 +23,13 @@ class FastPathMismatch(TokenmillError):
         )
         self.place = place
 
+    def as_concern(self) -> Concern:
+        message = (
+            f"the fast path differed from the reference at {self.place}, so every row took "
+            "the slow reference path. The result is right. Please report it, with that row."
+        )
+        return Concern("fast_path_off", message, "build")
+
 
 def _or_shorten(ledger: Ledger, lead: str) -> str:
     """Answers that were judged cannot be shortened."""
@@ -31,7 +38,7 @@ def _or_shorten(ledger: Ledger, lead: str) -> str:
 
 
 def judge_block(
-    recipe: Recipe, source: int, block: EncodedBlock, file: str, before: int, ledger: Ledger
+    recipe: Recipe, source: int, block: Summary, file: str, before: int, ledger: Ledger
 ) -> None:
     if block.mismatch is not None:
         raise FastPathMismatch(f"{file}:{before + block.mismatch}")

@@ -50,8 +50,6 @@ class Ledger:
     def drop(self, source: int, file: str, line: int, reason: str, detail: str) -> None:
         account = self.accounts[source]
         account.dropped[reason] += 1
-        # The detail may quote a row that is not valid UTF-8.
-        detail = detail.encode(errors="backslashreplace").decode()
         first = account.first_dropped.setdefault(reason, [])
         if len(first) < FIRST_SHOWN:
             first.append(f"{file}:{line}: {detail}")

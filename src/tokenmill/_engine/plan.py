@@ -4,54 +4,71 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tokenmill._engine.encoded import Encoded
 from tokenmill._errors import TokenmillError
-from tokenmill._layout import Index, Layout
+from tokenmill._layout import MOST_SAMPLES, Counts, Index, Layout, Positions
 from tokenmill._planning.mix import amounts_for_shares, draw
 from tokenmill._planning.pack import pack, wrap
 from tokenmill._planning.seeding import generator
 from tokenmill._recipe import Recipe
 from tokenmill._settings import Limit, Measure
 from tokenmill._tokens import Numbers
-
-_MOST_SAMPLES = 4_000_000_000
+from tokenmill._writers.trainers import TRAINERS
 
 
 @dataclass(frozen=True, slots=True)
 class Mixed:
-    """The training examples with their repeats, and each source's part in them."""
+    """For each source: its training examples before and after mixing, and the latter's sizes."""
 
-    examples: Numbers
     available: Numbers
     used: Numbers
+    tokens: Numbers
+    # In the mix's own measure.
+    amounts: Numbers
 
 
 def is_mix(recipe: Recipe) -> bool:
     return any(source.repeat is not None or source.share is not None for source in recipe.sources)
 
 
-def sizes_by(measure: Measure, index: Index, examples: Numbers) -> Numbers:
-    if measure == "samples":
-        return np.ones(len(examples), np.int64)
-    return (index.lengths if measure == "tokens" else index.trained)[examples].astype(np.int64)
-
-
-def by_source(index: Index, examples: Numbers, count: int) -> list[Numbers]:
-    """The examples are in the order of the input."""
-    return np.split(examples, np.searchsorted(index.source[examples], np.arange(1, count)))
-
-
-def mix(index: Index, examples: Numbers, recipe: Recipe) -> Mixed:
-    parts = by_source(index, examples, len(recipe.sources))
-    available = np.array(list(map(len, parts)))
-    if not is_mix(recipe):
-        return Mixed(examples, available, available)
-    has_shares = any(source.share is not None for source in recipe.sources)
-    sizes = [sizes_by(recipe.mix.by if has_shares else "samples", index, part) for part in parts]
-    amounts = _amounts(recipe, [int(size.sum()) for size in sizes], has_shares)
-    samples = sum(
-        len(s) * amount // int(s.sum()) for s, amount in zip(sizes, amounts, strict=True) if amount
+def plan(
+    encoded: Encoded, splits: dict[str, Positions], recipe: Recipe
+) -> tuple[Mixed, dict[str, Layout]]:
+    index, available = encoded.index, encoded.by_source(splits["train"])
+    used = _mix(index, available, recipe) if is_mix(recipe) else available
+    mixed = Mixed(
+        np.array(list(map(len, available))),
+        np.array(list(map(len, used))),
+        np.array([_total(_sizes("tokens", index, own)) for own in used]),
+        np.array([_total(_sizes(recipe.mix.by, index, own)) for own in used]),
     )
-    if samples > _MOST_SAMPLES or not any(amounts):
+    if TRAINERS[recipe.trainer].is_indexed:
+        # Such a trainer repeats and shuffles for itself, by the weights that we print.
+        return mixed, {n: Layout.of_whole(own, index.lengths[own]) for n, own in splits.items()}
+    if is_mix(recipe):
+        splits = splits | {"train": np.concatenate(used)}
+    del used
+    return mixed, {name: _lay_out(index, own, recipe, name) for name, own in splits.items()}
+
+
+def _sizes(measure: Measure, index: Index, examples: Positions) -> Counts:
+    if measure == "samples":
+        return np.broadcast_to(np.int32(1), len(examples))
+    return (index.lengths if measure == "tokens" else index.trained)[examples]
+
+
+def _total(sizes: Counts) -> int:
+    return int(sizes.sum(dtype=np.int64))
+
+
+def _mix(index: Index, parts: list[Positions], recipe: Recipe) -> list[Positions]:
+    has_shares = any(source.share is not None for source in recipe.sources)
+    sizes = [_sizes(recipe.mix.by if has_shares else "samples", index, part) for part in parts]
+    amounts = _amounts(recipe, list(map(_total, sizes)), has_shares)
+    samples = sum(
+        len(s) * amount // _total(s) for s, amount in zip(sizes, amounts, strict=True) if amount
+    )
+    if samples > MOST_SAMPLES or not any(amounts):
         raise TokenmillError(
             f"the mix would have {samples:,} samples", "Check each repeat, share and total."
         )
@@ -63,7 +80,7 @@ def mix(index: Index, examples: Numbers, recipe: Recipe) -> Mixed:
         raise TokenmillError(
             "nothing is left to train: the mix's total is under one sample", "Raise it."
         )
-    return Mixed(np.concatenate(drawn), available, np.array(list(map(len, drawn))))
+    return drawn
 
 
 def _amounts(recipe: Recipe, available: list[int], has_shares: bool) -> list[int]:
@@ -82,7 +99,7 @@ def _amounts(recipe: Recipe, available: list[int], has_shares: bool) -> list[int
     )
 
 
-def lay_out(index: Index, examples: Numbers, recipe: Recipe, split: str) -> Layout:
+def _lay_out(index: Index, examples: Positions, recipe: Recipe, split: str) -> Layout:
     random = generator(recipe.seed, "order", split)
     if split == "train" and (recipe.shuffle or is_mix(recipe)):
         examples = random.permutation(examples)

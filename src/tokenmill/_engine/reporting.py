@@ -36,7 +36,7 @@ def figures(
 
 
 def source_reports(
-    recipe: Recipe, ledger: Ledger, splits: Mapping[str, WrittenSplit], mixed: Mixed, achieved: Any
+    recipe: Recipe, ledger: Ledger, splits: Mapping[str, WrittenSplit], mixed: Mixed
 ) -> list[SourceReport]:
     all_shares = sum(source.share or 0 for source in recipe.sources)
     repeats = mixed.used / np.maximum(mixed.available, 1)
@@ -45,7 +45,7 @@ def source_reports(
             name=account.name,
             schemas=list(account.schemas),
             asked_share=None if source.share is None else source.share / all_shares,
-            share=float(achieved[at] / achieved.sum()),
+            share=float(mixed.amounts[at] / mixed.amounts.sum()),
             repeats=float(repeats[at]),
             first_dropped=dict(sorted(account.first_dropped.items())),
             **figures(ledger.accounts, splits, slice(at, at + 1)),

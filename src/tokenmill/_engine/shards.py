@@ -1,23 +1,28 @@
 """Cuts each split's rows into shards, has them written, and describes them."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
-from xxhash import xxh3_64
 
-from tokenmill._engine.collect import Encoded
+from tokenmill._engine.encoded import Encoded
 from tokenmill._engine.job import Worker
-from tokenmill._engine.write import SHARD_TOKENS, Pieces, ShardTask, write_shard
+from tokenmill._engine.locating import Locate, locator
+from tokenmill._engine.write import Form, Pieces, ShardTask, write_shard
 from tokenmill._executors import Executor
+from tokenmill._fingerprint import fingerprint
 from tokenmill._layout import Layout, cut_evenly
 from tokenmill._recipe import Recipe
 from tokenmill._settings import Writing
-from tokenmill._tokens import Numbers, offsets_of
+from tokenmill._store import Workplace
+from tokenmill._tokens import Numbers
 from tokenmill._writers.origins import Origins
 from tokenmill._writers.trainers import TRAINERS
+
+SHARD_TOKENS = 1 << 24
+# A task lists its shard's samples, so very short ones must not be too many.
+_SHARD_SAMPLES = 1 << 18
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,108 +49,81 @@ def indexed_name(recipe: Recipe, source: int) -> str:
 def write_split(
     executor: Executor[Worker],
     encoded: Encoded,
+    split: str,
     layout: Layout,
-    folder: Path,
     recipe: Recipe,
-    pad_id: int,
+    form: Form,
+    workplace: Workplace,
     advance: Callable[[int], None],
-    only_counts: bool,
 ) -> WrittenSplit:
     from tokenmill._writers.tables import describe_split
 
-    shards = _cut(encoded, layout, recipe)
-    if not only_counts:
-        (folder.parent / "origins").mkdir(exist_ok=True)
-        folder.mkdir()
+    shards, folders = _cut(encoded, layout, recipe), workplace.folders
+    for name in (split, "origins"):
+        (folders.unfinished / name).make()
+    locate = locator(executor, encoded, layout, folders.scratch / split)
     count = len(recipe.sources)
-    trained = np.zeros(count, np.int64)
-    tasks = _tasks(encoded, layout, shards, folder, recipe, pad_id, only_counts)
-    for rows, counts in zip(shards.values(), executor.map(write_shard, tasks), strict=True):
+    samples, tokens, trained = np.zeros((3, count), np.int64)
+
+    def task(name: str, rows: range) -> ShardTask:
+        part = layout.take(np.arange(rows.start, rows.stop))
+        made = _task(encoded, part, locate, rows.start, recipe, form, f"{split}/{name}")
+        samples[:] += np.bincount(made.origins.source[part.starts == 0], minlength=count)
+        tokens[:] += np.bincount(made.origins.source, part.lengths, count).astype(np.int64)
+        return made
+
+    written = executor.map(write_shard, map(task, shards, shards.values()))
+    for rows, (counts, checksums) in zip(shards.values(), written, strict=True):
         trained += counts
+        workplace.checksums.update(checksums)
         advance(len(rows))
-    if recipe.format == "arrow" and not TRAINERS[recipe.trainer].is_indexed and not only_counts:
-        describe_split(folder, list(shards), _fingerprint(encoded, layout, recipe, pad_id))
-    sources = encoded.index.source[layout.examples]
-    return WrittenSplit(
-        rows=len(layout),
-        samples=np.bincount(sources[layout.starts == 0], minlength=count),
-        tokens=np.bincount(sources, layout.lengths, count).astype(np.int64),
-        trained_tokens=trained,
-    )
+    (folders.scratch / split).remove()
+    if recipe.format == "arrow" and not TRAINERS[recipe.trainer].is_indexed and form.writes:
+        content = fingerprint([workplace.checksums[f"{split}/{name}"].xxh3_128 for name in shards])
+        describe_split(workplace.small_files / split, list(shards), content[:16])
+    return WrittenSplit(len(layout), samples, tokens, trained)
 
 
 def _cut(encoded: Encoded, layout: Layout, recipe: Recipe) -> dict[str, range]:
     """Each shard's file name and rows."""
     if TRAINERS[recipe.trainer].is_indexed:
-        sources = encoded.index.source[layout.examples]
-        bounds = np.searchsorted(sources, np.arange(len(recipe.sources) + 1)).tolist()
+        bounds = np.searchsorted(layout.examples, encoded.source_starts).tolist()
         parts = enumerate(map(range, bounds, bounds[1:]))
         return {f"{indexed_name(recipe, source)}.bin": rows for source, rows in parts if rows}
     is_padded = writing_of(recipe).pad is not None
     sizes = np.full(len(layout), recipe.max_length) if is_padded else layout.row_lengths()
-    shards = cut_evenly(sizes, SHARD_TOKENS)
+    count = -(-len(layout.examples) // _SHARD_SAMPLES)
+    shards = cut_evenly(sizes, min(SHARD_TOKENS, -(-int(sizes.sum(dtype=np.int64)) // count)))
     return {
         f"data-{n:05}-of-{len(shards):05}.{recipe.format}": rows for n, rows in enumerate(shards)
     }
 
 
-def _tasks(
+def _task(
     encoded: Encoded,
-    layout: Layout,
-    shards: dict[str, range],
-    folder: Path,
+    part: Layout,
+    locate: Locate,
+    first_row: int,
     recipe: Recipe,
-    pad_id: int,
-    only_counts: bool,
-) -> Iterator[ShardTask]:
-    index, writing = encoded.index, writing_of(recipe)
-    token_offsets = offsets_of(index.lengths)
-    source_names = [str(source.name) for source in recipe.sources]
-    for name, rows in shards.items():
-        part = layout.take(np.arange(rows.start, rows.stop))
-        blocks = encoded.blocks_of(part.examples)
-        starts = (
-            token_offsets[part.examples] - token_offsets[encoded.block_starts[blocks]] + part.starts
-        )
-        sources = index.source[part.examples].astype(np.int64)
-        in_block = part.examples - encoded.block_starts[blocks]
-        lengths = part.lengths.astype(np.int64)
-        pieces = Pieces(blocks, starts, lengths, sources, in_block, part.offsets)
-        if writing.pad and recipe.max_length:
-            pieces = pieces.padded(writing.pad, recipe.max_length)
-        origins = Origins(
-            row=np.repeat(np.arange(rows.start, rows.stop), np.diff(part.offsets)),
-            source=sources,
-            file=encoded.block_files[blocks],
-            line=index.line[part.examples],
-            source_names=source_names,
-            file_names=encoded.file_names,
-        )
-        origins_path = folder.parent / "origins" / f"{folder.name}-{Path(name).stem}.arrow"
-        yield ShardTask(
-            folder / name,
-            origins_path,
-            pieces,
-            origins,
-            writing,
-            recipe.pack,
-            pad_id,
-            only_counts,
-            encoded.kind,
-            encoded.image_columns,
-        )
-
-
-def _fingerprint(encoded: Encoded, layout: Layout, recipe: Recipe, pad_id: int) -> str:
-    writing = writing_of(recipe)
-    digest = xxh3_64(
-        repr((writing, recipe.pack, writing.pad and (recipe.max_length, pad_id))).encode()
+    form: Form,
+    name: str,
+) -> ShardTask:
+    blocks, sources = encoded.blocks_of(part.examples), encoded.sources_of(part.examples)
+    files, numbers, starts = locate(part)
+    in_block = part.examples - encoded.block_starts[blocks]
+    pieces = Pieces(numbers, starts, part.lengths, sources, blocks, in_block, part.offsets)
+    if form.writing.pad and recipe.max_length:
+        pieces = pieces.padded(form.writing.pad, recipe.max_length)
+    file_numbers = encoded.block_files[blocks].astype(np.int32)
+    origins = Origins(
+        first_row=first_row,
+        row_offsets=part.offsets,
+        source=sources,
+        file=file_numbers,
+        line=encoded.lines_of(part.examples, blocks),
+        source_names=dict(enumerate(str(source.name) for source in recipe.sources)),
+        file_names={n: encoded.file_names[n] for n in np.unique(file_numbers).tolist()},
     )
-    for part in (
-        encoded.index.content[layout.examples],
-        layout.starts,
-        layout.lengths,
-        layout.offsets,
-    ):
-        digest.update(np.ascontiguousarray(part).data)
-    return digest.hexdigest()
+    has_extras = form.kind == "rated" or form.image_columns
+    extras = encoded.files_of(blocks) if has_extras else None
+    return ShardTask(name, pieces, files, extras, origins, form)

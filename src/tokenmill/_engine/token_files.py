@@ -1,18 +1,32 @@
-"""A block's tokens on disk until they are written: one number each, trained in its top bit."""
+"""Tokens on disk until they are written: one number each, trained in its top bit."""
 
+import errno
+from dataclasses import dataclass
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
+from tokenmill._layout import Counts, Positions
+from tokenmill._store import Disk, Place
 from tokenmill._tokens import Ids, Numbers, Tokens, offsets_of
 
 _TRAINED_BIT = 31
+TOKEN_BYTES = 4
 PADDING = -1
 
 
-def token_file(work: Path, block: int) -> Path:
-    return work / f"{block}.tokens"
+@dataclass(frozen=True, slots=True)
+class TokenFiles:
+    """Files that begin with tokens, by their numbers."""
+
+    folder: Place
+    names: dict[int, str]
+
+    @property
+    def tokens_at_once(self) -> int:
+        """How many to gather in one go. In a store, requests cost more than memory."""
+        return 1 << 21 if isinstance(self.folder, Disk) else 1 << 26
 
 
 def to_stored(tokens: Tokens) -> Ids:
@@ -26,23 +40,34 @@ def from_stored(stored: Ids, offsets: Numbers) -> Tokens:
     return Tokens(stored & np.uint32((1 << _TRAINED_BIT) - 1), stored.view(np.int32) < 0, offsets)
 
 
-def gather(work: Path, blocks: Numbers, starts: Numbers, lengths: Numbers, pad_id: int) -> Ids:
-    """These pieces of the blocks' tokens, end to end. A piece of the block PADDING is padding."""
+def gather(
+    files: TokenFiles, numbers: Positions, starts: NDArray[np.integer], lengths: Counts, pad_id: int
+) -> Ids:
+    """These pieces of the files' tokens, end to end. A piece of the file PADDING is padding."""
     offsets = offsets_of(lengths)
-    gathered = np.empty(offsets[-1], np.uint32)
+    gathered = np.full(offsets[-1], pad_id, np.uint32)
     # Pieces that follow one another in a file, as in an unshuffled build, are one copy.
-    follows = (blocks[1:] == blocks[:-1]) & (starts[1:] == starts[:-1] + lengths[:-1])
-    firsts = np.flatnonzero(np.append(True, ~follows)[: len(blocks)])
+    follows = (numbers[1:] == numbers[:-1]) & (starts[1:] == starts[:-1] + lengths[:-1])
+    firsts = np.flatnonzero(np.append(True, ~follows))
     runs = np.column_stack([starts[firsts], offsets[firsts], offsets[np.append(firsts[1:], -1)]])
-    order = np.argsort(blocks[firsts], kind="stable")
-    used, bounds = np.unique(blocks[firsts][order], return_index=True)
-    for block, (first, last) in zip(used.tolist(), pairwise([*bounds, len(order)]), strict=True):
-        copies = runs[order[first:last]].tolist()
-        if block == PADDING:
-            for _, at, end in copies:
-                gathered[at:end] = pad_id
-            continue
-        source, target = np.memmap(token_file(work, block), np.uint32, "r").data, gathered.data
-        for start, at, end in copies:
+    order = np.argsort(numbers[firsts], kind="stable")
+    order = order[numbers[firsts][order] != PADDING]
+    runs = runs[order]
+    used, bounds = np.unique(numbers[firsts][order], return_index=True)
+    lows = np.minimum.reduceat(runs[:, 0], bounds).tolist()
+    highs = np.maximum.reduceat(runs[:, 0] + runs[:, 2] - runs[:, 1], bounds).tolist()
+    wanted = [
+        (files.names[number], low * TOKEN_BYTES, high * TOKEN_BYTES)
+        for number, low, high in zip(used.tolist(), lows, highs, strict=True)
+    ]
+    target, parts = gathered.data.cast("B"), pairwise([*bounds.tolist(), len(runs)])
+    runs *= TOKEN_BYTES
+    for (name, low, high), source, (first, last) in zip(
+        wanted, files.folder.ranges(wanted), parts, strict=True
+    ):
+        if len(source) != high - low:
+            raise OSError(errno.EIO, "an encoded block was cut short", str(files.folder / name))
+        runs[first:last, 0] -= low
+        for start, at, end in runs[first:last].tolist():
             target[at:end] = source[start : start + end - at]
     return gathered

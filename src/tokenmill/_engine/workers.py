@@ -1,14 +1,26 @@
 """Chooses how a build's blocks are encoded, and by whom."""
 
+import socket
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import partial
+from pathlib import Path
 
 from tokenmill._encoders import shares_well_among_threads
-from tokenmill._engine.job import Worker
+from tokenmill._engine.job import Job, Worker
+from tokenmill._engine.keys import code_fingerprint
 from tokenmill._engine.sources import SourceFile
+from tokenmill._errors import TokenmillError, UsageError
 from tokenmill._examples.labeller import Route
-from tokenmill._executors import Executor, in_processes, in_threads, usable_cores, workers_that_fit
+from tokenmill._executors import (
+    Executor,
+    in_processes,
+    in_threads,
+    on_ray,
+    usable_cores,
+    workers_that_fit,
+)
+from tokenmill._store import Disk, Folders
 
 # Under this, `tokenizers` has finished before a native encoder would have loaded.
 _WORTH_A_NATIVE_ENCODER = 1_500_000
@@ -32,9 +44,12 @@ def choose_route(size: int, verify: bool) -> Route:
 
 
 def start_workers(
-    worker: Worker, size: int, asked: int | None
+    worker: Worker, size: int, scratch: Path
 ) -> AbstractContextManager[Executor[Worker]]:
-    job = worker.job
+    job, asked = worker.job, worker.job.running.workers
+    if job.running.ray is not None:
+        make = partial(_on_another_machine, job, worker.folders, code_fingerprint())
+        return on_ray(make, job.running.ray, asked)
     cores = asked or usable_cores()
     is_slow = job.verify or job.route == "reference"
     if not is_slow and size <= _MOST_FOR_THREADS and shares_well_among_threads(job.model):
@@ -45,4 +60,21 @@ def start_workers(
     processes = min(cores, worth_it, asked or workers_that_fit())
     if processes < 2:
         return in_threads(worker, 1)
-    return in_processes(partial(Worker, job), processes, job.work)
+    return in_processes(partial(Worker, job, worker.folders), processes, scratch)
+
+
+def _on_another_machine(job: Job, folders: Folders, code: str) -> Worker:
+    if code_fingerprint() != code:
+        raise TokenmillError(
+            f"{socket.gethostname()} has another version of Python, tokenmill, tokenizers, Jinja2 "
+            "or msgspec than this machine, so it might encode differently",
+            "Install the same versions on every node.",
+        )
+    for folder in (folders.blocks, folders.scratch, folders.unfinished):
+        if isinstance(folder, Disk) and not folder.exists():
+            raise UsageError(
+                f"{socket.gethostname()} cannot see {folder}",
+                "With --ray, give -o, --work-dir and --cache a folder that all nodes share, "
+                "or a URL such as s3://bucket/out.",
+            )
+    return Worker(job, folders)

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +30,7 @@ class _Sample(NamedTuple):
 
 
 class ImageLabeller:
-    """Each image that it reads is kept in `folder`, under the hash of its bytes."""
+    """Each image that it reads is given to `keep`, named by the hash of its bytes."""
 
     def __init__(
         self,
@@ -39,10 +38,10 @@ class ImageLabeller:
         processor: Callable[[], Processor],
         access: Access,
         limit: Limit,
-        folder: Path,
+        keep: Callable[[str, bytes], None],
     ) -> None:
         self._labeller, self._processor, self._access = labeller, processor, access
-        self._limit, self._folder = limit, folder
+        self._limit, self._keep = limit, keep
         self._made: dict[int, list[_Sample]] = {}
 
     def label(self, records: Mapping[int, Record], route: Route) -> Examples:
@@ -103,9 +102,7 @@ class ImageLabeller:
         content = read_image(source, self._access)
         picture, suffix = decode_image(content)
         name = f"{hashlib.sha256(content).hexdigest()}.{suffix}"
-        self._folder.mkdir(exist_ok=True)
-        if not (self._folder / name).exists():
-            (self._folder / name).write_bytes(content)
+        self._keep(name, content)
         return name, picture
 
     def _expanded(self, ours: Tokens, text: str, images: list[tuple[str, Any]]) -> _Sample:

@@ -1,8 +1,9 @@
 """Ways to map a function over blocks or shards. They know nothing of what the function does."""
 
+from tokenmill._executors.cluster import on_ray
 from tokenmill._executors.executor import Executor
 from tokenmill._executors.machine import usable_cores, workers_that_fit
 from tokenmill._executors.processes import in_processes
 from tokenmill._executors.threads import in_threads
 
-__all__ = ["Executor", "in_processes", "in_threads", "usable_cores", "workers_that_fit"]
+__all__ = ["Executor", "in_processes", "in_threads", "on_ray", "usable_cores", "workers_that_fit"]

@@ -16,6 +16,8 @@ class Executor(Generic[State]):
     # Starts `function(state, task)` somewhere.
     submit: Callable[[Callable[[State, Any], Any], Any], Future[Any]]
     most_under_way: int
+    # Whether the workers are on other machines, so that data should not pass through this one.
+    is_cluster: bool = False
 
     def map(
         self, function: Callable[[State, Task], Result], tasks: Iterable[Task]

@@ -16,7 +16,7 @@ from pathlib import Path
 from threading import Thread
 from typing import Any
 
-from tokenmill._errors import TokenmillError
+from tokenmill._errors import Interrupted
 from tokenmill._executors.executor import Executor, State
 
 _ONE_THREAD = (
@@ -42,9 +42,9 @@ def in_processes(
     try:
         yield Executor(lambda function, task: pool.submit(_run, file, function, task), 3 * workers)
     except BrokenExecutor:
-        raise TokenmillError(
+        raise Interrupted(
             "a worker process was killed, perhaps for lack of memory",
-            "Run the command again, with fewer --workers if it happens again.",
+            "Run the same command, which resumes. If it happens again, use fewer --workers.",
         ) from None
     finally:
         pool.shutdown(kill_workers=True)

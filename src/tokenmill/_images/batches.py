@@ -22,12 +22,12 @@ def _of_one(folder: Path, image: Path) -> dict[str, np.ndarray]:
         if image.with_suffix(".npz").exists():
             with np.load(image.with_suffix(".npz")) as stored:
                 return dict(stored)
-        image.stat()
+        content = image.read_bytes()
     except (OSError, ValueError) as error:
         raise TokenmillError(
             f"{image} cannot be read: {error}", "Name the output folder, or copy it again."
         ) from None
-    return _processor(str(folder / "processor")).pixels(image)
+    return _processor(str(folder / "processor")).pixels(content)
 
 
 def _joined(arrays: list[np.ndarray]) -> np.ndarray:

@@ -46,7 +46,7 @@ class Processor:
             except Exception as error:
                 raise RowError(f"the model's processor refused it: {error}") from None
 
-    def pixels(self, file: Path) -> dict[str, np.ndarray]:
+    def pixels(self, content: bytes) -> dict[str, np.ndarray]:
         """All that the model is given of one image."""
-        made = self(self.image_token, [decode_image(file.read_bytes())[0]], return_tensors="np")
+        made = self(self.image_token, [decode_image(content)[0]], return_tensors="np")
         return {key: np.asarray(made[key]) for key in made if key not in _OF_THE_TEXT}

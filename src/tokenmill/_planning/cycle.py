@@ -28,7 +28,7 @@ def fill_rows(
         orders.append(order[np.argsort(row_of, kind="stable")][: counts[-1].sum()])
         rows -= len(counts[-1])
     order = np.concatenate(orders)
-    return Layout.of_whole(examples[order], lengths[order], np.concatenate(counts))
+    return Layout.of_whole(examples[order].astype(np.int32), lengths[order], np.concatenate(counts))
 
 
 def _best_fit_as_they_come(lengths: list[int], size: int) -> Numbers:

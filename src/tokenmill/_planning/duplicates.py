@@ -2,17 +2,28 @@
 
 import numpy as np
 
-from tokenmill._layout import Hashes
-from tokenmill._tokens import Numbers
+from tokenmill._layout import Hashes, Positions, positions_of, stretches
+from tokenmill._tokens import Flags
 
 
-def earlier_copies(hashes: Hashes) -> tuple[Numbers, Numbers]:
+def earlier_copies(hashes: Hashes, among: Flags) -> tuple[Positions, Positions]:
     """The positions that repeat an earlier hash, in rising order, and the first that has it."""
-    in_order = np.sort(hashes)
-    repeated = np.unique(in_order[1:][in_order[1:] == in_order[:-1]])
-    if not len(repeated):
-        return np.empty(0, np.int64), np.empty(0, np.int64)
-    group = np.minimum(np.searchsorted(repeated, hashes), len(repeated) - 1)
-    members = np.flatnonzero(repeated[group] == hashes)
-    firsts = members[np.unique(group[members], return_index=True)[1]][group[members]]
-    return members[members != firsts], firsts[members != firsts]
+    repeated = _repeated(hashes[among])
+    is_copy = np.zeros(len(hashes), np.bool_)
+    firsts = np.full(len(repeated), len(hashes), np.int32)
+    originals = [np.empty(0, np.int32)]
+    for part in stretches(len(hashes) if len(repeated) else 0):
+        group = np.minimum(np.searchsorted(repeated, hashes[part]), len(repeated) - 1)
+        members = positions_of((repeated[group] == hashes[part]) & among[part])
+        group, members = group[members], members + part.start
+        np.minimum.at(firsts, group, members)
+        is_copy[members] = members != firsts[group]
+        originals.append(firsts[group][is_copy[members]])
+    return positions_of(is_copy), np.concatenate(originals)
+
+
+def _repeated(hashes: Hashes) -> Hashes:
+    hashes.sort()
+    as_before = hashes[1:] == hashes[:-1]
+    repeated: Hashes = hashes[1:][as_before & ~np.append(as_before[1:], False)]
+    return repeated

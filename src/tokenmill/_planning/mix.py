@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tokenmill._tokens import Numbers
+from tokenmill._layout import Positions
+from tokenmill._planning.seeding import shuffled
 
 
 def amounts_for_shares(
@@ -22,15 +24,18 @@ def amounts_for_shares(
     return amounts.tolist()  # type: ignore[no-any-return]
 
 
-def draw(sizes: Numbers, amount: int, random: np.random.Generator) -> Numbers:
+def draw(sizes: NDArray[np.integer], amount: int, random: np.random.Generator) -> Positions:
     """Positions whose sizes add up to `amount`, to within half of one.
 
     Whole copies come first and a random part last, so no position is used twice more than another.
     """
     if not amount or not len(sizes):
-        return np.empty(0, np.int64)
-    copies, rest = divmod(amount, int(sizes.sum()))
-    order = random.permutation(len(sizes))
-    reached = np.cumsum(sizes[order])
-    count = int(np.searchsorted(2 * reached - sizes[order], 2 * rest, side="left"))
-    return np.concatenate([np.tile(np.arange(len(sizes)), copies), np.sort(order[:count])])
+        return np.empty(0, np.int32)
+    copies, rest = divmod(amount, int(sizes.sum(dtype=np.int64)))
+    order = shuffled(len(sizes), random)
+    # Twice the sum up to the middle of each.
+    middles = np.cumsum(sizes[order], dtype=np.int64)
+    middles *= 2
+    middles -= sizes[order]
+    last = np.sort(order[: np.searchsorted(middles, 2 * rest, side="left")])
+    return np.concatenate([np.tile(np.arange(len(sizes), dtype=np.int32), copies), last])

@@ -3,38 +3,41 @@
 from bisect import bisect_left, insort
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tokenmill._layout import Layout
+from tokenmill._layout import Counts, Layout, Positions
+from tokenmill._planning.seeding import shuffled
 from tokenmill._tokens import Numbers, offsets_of
 
 
-def pack(
-    examples: Numbers, lengths: NDArray[np.int32], size: int, random: np.random.Generator
-) -> Layout:
+def pack(examples: Positions, lengths: Counts, size: int, random: np.random.Generator) -> Layout:
     """Whole examples by best fit, longest first, in rows that come out in a random order."""
     # Shuffled first, so that neighbours in the input are no likelier to share a row.
-    order = random.permutation(len(examples))
+    order = shuffled(len(examples), random)
     order = order[_argsort_small(size - lengths[order])]
     row_of = _best_fit(lengths[order], size)
-    row_of = random.permutation(int(row_of.max(initial=-1)) + 1)[row_of]
+    row_of = shuffled(int(row_of.max(initial=-1)) + 1, random)[row_of]
     order = order[np.argsort(row_of, kind="stable")]
-    return Layout.of_whole(examples[order], lengths[order], np.bincount(row_of))
+    per_row = np.bincount(row_of)
+    return Layout.of_whole(examples[order], lengths[order], per_row)
 
 
-def wrap(examples: Numbers, lengths: NDArray[np.int32], size: int) -> Layout:
+def wrap(examples: Positions, lengths: Counts, size: int) -> Layout:
     """The examples end to end, cut every `size` tokens."""
     offsets = offsets_of(lengths)
     row_starts = np.arange(0, offsets[-1], size)
-    cuts = np.union1d(offsets, row_starts)
-    owners = np.searchsorted(offsets, cuts[:-1], side="right") - 1
-    starts, sizes = (cuts[:-1] - offsets[owners]).astype(np.int32), np.diff(cuts).astype(np.int32)
+    firsts = np.searchsorted(offsets, row_starts, side="right") - 1
+    is_cut = offsets[firsts] < row_starts
+    cut, at = firsts[is_cut], (row_starts - offsets[firsts])[is_cut]
+    starts = np.insert(np.zeros_like(lengths), cut + 1, at)
     return Layout(
-        examples[owners], starts, sizes, np.append(np.searchsorted(cuts, row_starts), len(owners))
+        np.insert(examples, cut, examples[cut]),
+        starts,
+        np.insert(lengths, cut, at) - starts,
+        np.append(firsts + np.cumsum(is_cut), len(starts)),
     )
 
 
-def _argsort_small(values: NDArray[np.int32]) -> Numbers:
+def _argsort_small(values: Counts) -> Numbers:
     # NumPy sorts 16-bit numbers by radix, in linear time.
     fits = values.max(initial=0) < 1 << 16
     return np.argsort(values.astype(np.uint16) if fits else values, kind="stable")
@@ -67,13 +70,13 @@ class _OpenRows:
         return rows[:most]
 
 
-def _best_fit(lengths: NDArray[np.int32], size: int) -> Numbers:
+def _best_fit(lengths: Counts, size: int) -> Counts:
     """Each example's row. The lengths fall, and all of one length are placed in a few steps.
 
     The tightest row stays the tightest until the length no longer fits, so it takes as many as it
     can hold, and so does every other row with the same room.
     """
-    row_of = np.empty(len(lengths), np.int64)
+    row_of = np.empty(len(lengths), np.int32)
     open_rows, row_count, placed = _OpenRows(), 0, 0
     ends = [*(np.flatnonzero(np.diff(lengths)) + 1).tolist(), len(lengths)]
     for end in ends:

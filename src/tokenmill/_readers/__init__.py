@@ -4,7 +4,7 @@
 """
 
 from tokenmill._readers.batches import rows_of_batch
-from tokenmill._readers.blocks import Block, Rows, read
+from tokenmill._readers.blocks import Block, Pointer, Rows, content_hash, read
 from tokenmill._readers.cutting import cut
 from tokenmill._readers.files import File
 from tokenmill._readers.finding import find
@@ -14,7 +14,9 @@ __all__ = [
     "Block",
     "File",
     "LineCounter",
+    "Pointer",
     "Rows",
+    "content_hash",
     "cut",
     "find",
     "read",

@@ -64,10 +64,10 @@ def cut_batches(batches: Iterable[pa.RecordBatch]) -> Iterator[Block]:
             held.append(piece)
             size, count = size + piece.nbytes, count + piece.num_rows
             if size >= blocks.BLOCK_BYTES * 3 // 4 or count >= MAX_BLOCK_ROWS:
-                yield _block(held)
+                yield block_of(held)
                 held, size, count = [], 0, 0
     if count:
-        yield _block(held)
+        yield block_of(held)
 
 
 def _pieces(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
@@ -93,7 +93,7 @@ def _self_contained(kind: pa.DataType) -> pa.DataType:
     return kind
 
 
-def _block(batches: list[pa.RecordBatch]) -> Block:
+def block_of(batches: list[pa.RecordBatch]) -> Block:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, batches[0].schema) as writer:
         for batch in batches:

@@ -1,7 +1,9 @@
 """The unit of parallel work, and the rows that it holds."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+
+from tokenmill._fingerprint import fingerprint
 
 BLOCK_BYTES = 2 << 20
 # A 50 MB book is three times that size once JSON has escaped it.
@@ -34,6 +36,27 @@ class Block(ABC):
 
     @abstractmethod
     def rows(self, limit: int | None) -> Rows: ...
+
+    def loaded(self) -> "Block":
+        """A block that holds the data itself, so that its rows can no longer change."""
+        return self
+
+
+@dataclass(slots=True)
+class Pointer(Block):
+    """Says where its data is, so it is small enough to send anywhere."""
+
+    @abstractmethod
+    def loaded(self) -> Block: ...
+
+    def rows(self, limit: int | None) -> Rows:
+        return self.loaded().rows(limit)
+
+
+def content_hash(block: Block) -> str:
+    """Equal for loaded blocks that give the same rows, whatever their files are called."""
+    held = [getattr(block, own.name) for own in fields(block) if own.name != "stored_bytes"]
+    return fingerprint(type(block).__name__, held)
 
 
 def read(block: Block, limit: int | None = None) -> Rows:

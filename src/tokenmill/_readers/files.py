@@ -24,11 +24,17 @@ class File:
     # Stored bytes, and a guess at the bytes of text in them.
     size: int | None = None
     text_size: int | None = None
+    version: str = ""
     rows: Any = field(default=None, repr=False, compare=False)
 
     @property
     def local_path(self) -> Path | None:
         return self.location if isinstance(self.location, Path) else None
+
+    @property
+    def is_reachable(self) -> bool:
+        """Whether it can be opened again, or elsewhere. A pipe cannot."""
+        return isinstance(self.location, str) or self.size is not None
 
     @property
     def is_seekable(self) -> bool:
@@ -46,11 +52,15 @@ def suffixes(name: str) -> tuple[str, str]:
     return path.suffix, ""
 
 
-def stored_file(name: str, location: Path | str, size: int | None, reading: Reading) -> File:
+def stored_file(
+    name: str, location: Path | str, size: int | None, version: str, reading: Reading
+) -> File:
     kind, compression = suffixes(name)
     is_compressed = compression or kind in (".parquet", ".xlsx")
     # Text compresses to about a third.
-    return File(name, reading, location, size, size * 3 if size and is_compressed else size)
+    return File(
+        name, reading, location, size, size * 3 if size and is_compressed else size, version
+    )
 
 
 @contextmanager

@@ -34,7 +34,9 @@ def find_files(given: str, reading: Reading) -> list[File]:
             f"Files are found by their suffix ({' '.join(DATA_SUFFIXES)}), compressed or not. "
             "Name any other file itself.",
         )
-    return [stored_file(e.name, store.location(e.name), e.size, reading) for e in entries]
+    return [
+        stored_file(e.name, store.location(e.name), e.size, e.version, reading) for e in entries
+    ]
 
 
 def read_json(file: File) -> Any:

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from tokenmill._errors import TokenmillError
+from tokenmill._errors import Interrupted
 from tokenmill._readers import blocks
-from tokenmill._readers.blocks import Block, Rows
+from tokenmill._readers.blocks import Block, Pointer, Rows
 from tokenmill._readers.files import File, opened
 from tokenmill._readers.streams import Stream
 
@@ -16,13 +16,19 @@ Parser = Callable[[bytes, int | None], Rows]
 class Lines(Block):
     parse: Parser
     data: bytes
+    # Whether a line that is too large to hold follows these.
+    then_oversized: bool = False
 
     def rows(self, limit: int | None) -> Rows:
-        return self.parse(self.data, limit)
+        rows = self.parse(self.data, limit)
+        if self.then_oversized:
+            rows.line_count += 1
+            rows.invalid.append((rows.line_count, blocks.too_large()))
+        return rows
 
 
 @dataclass(slots=True)
-class LineRange(Block):
+class LineRange(Pointer):
     """The lines that begin in a range of a file's bytes. The cutter need not read any."""
 
     parse: Parser
@@ -30,37 +36,26 @@ class LineRange(Block):
     start: int
     stop: int
 
-    def rows(self, limit: int | None) -> Rows:
+    def loaded(self) -> Block:
         # The byte before the range tells whether a line begins at its start.
         start = max(self.start - 1, 0)
         with opened(self.file) as handle:
             handle.seek(start)
             data = handle.read(self.stop - start)
             if len(data) < self.stop - start:
-                raise TokenmillError(
+                raise Interrupted(
                     f"{self.file.name}: the file became shorter while it was being read",
                     "Build again once nothing is writing to it.",
                 )
             if self.start:
                 data = data.partition(b"\n")[2]
             if not data or data.endswith(b"\n"):
-                return self.parse(data, limit)
+                return Lines(self.parse, data)
             begun = data.rfind(b"\n") + 1
             rest = _rest_of_line(Stream(handle.read), len(data) - begun)
-        if rest is not None:
-            return self.parse(data + rest, limit)
-        rows = self.parse(data[:begun], limit)
-        rows.line_count += 1
-        rows.invalid.append((rows.line_count, blocks.too_large()))
-        return rows
-
-
-@dataclass(slots=True)
-class OversizedLine(Block):
-    """Stands for a line that the cutter passed over."""
-
-    def rows(self, limit: int | None) -> Rows:
-        return Rows(invalid=[(1, blocks.too_large())], line_count=1)
+        if rest is None:
+            return Lines(self.parse, data[:begun], then_oversized=True)
+        return Lines(self.parse, data + rest)
 
 
 def cut_ranges(file: File, size: int, parse: Parser) -> Iterator[Block]:
@@ -76,11 +71,10 @@ def cut_lines(stream: Stream, parse: Parser) -> Iterator[Block]:
         if rest is not None:
             yield Lines(parse, data + rest)
             continue
-        yield Lines(parse, data[:begun])
+        yield Lines(parse, data[:begun], then_oversized=True)
         while (data := stream.read(blocks.BLOCK_BYTES)) and b"\n" not in data:
             pass
         stream.unread(data.partition(b"\n")[2])
-        yield OversizedLine()
 
 
 def _rest_of_line(stream: Stream, length: int) -> bytes | None:

@@ -9,21 +9,21 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tokenmill._readers import blocks
-from tokenmill._readers.arrow import MAX_BLOCK_ROWS, cut_batches, decoding
-from tokenmill._readers.arrow_values import table_rows
-from tokenmill._readers.blocks import Block, Rows
+from tokenmill._readers.arrow import MAX_BLOCK_ROWS, block_of, cut_batches, decoding
+from tokenmill._readers.blocks import Block, Pointer
 from tokenmill._readers.files import File, opened
 
 
 @dataclass(slots=True)
-class RowGroups(Block):
+class RowGroups(Pointer):
     file: File
     groups: list[int]
 
-    def rows(self, limit: int | None) -> Rows:
+    def loaded(self) -> Block:
         with opened(self.file) as handle, decoding(self.file.name, "Parquet"):
-            batches = list(_batches(_open(handle), self.groups, MAX_BLOCK_ROWS))
-        return table_rows(pa.Table.from_batches(batches), limit) if batches else Rows()
+            parquet = _open(handle)
+            batches = list(_batches(parquet, self.groups, MAX_BLOCK_ROWS))
+            return block_of(batches or [pa.RecordBatch.from_pylist([], parquet.schema_arrow)])
 
 
 def cut_parquet(handle: BinaryIO, file: File, *, workers_can_open: bool) -> Iterator[Block]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tokenmill._errors import TokenmillError
 from tokenmill._readers import blocks
 from tokenmill._readers.blocks import NOT_UTF8, Block, Rows
-from tokenmill._readers.lines import Lines, OversizedLine
+from tokenmill._readers.lines import Lines
 from tokenmill._readers.streams import Stream
 
 _THROUGH_LAST_BLANK_LINE = re.compile(rb".*\n[^\S\n]*\n", re.DOTALL)
@@ -59,7 +59,11 @@ def cut_paragraphs(stream: Stream, name: str) -> Iterator[Block]:
 
 def cut_whole(stream: Stream) -> Iterator[Block]:
     data = stream.read(blocks.MAX_ROW_BYTES + 1)
-    yield Lines(parse_whole, data) if len(data) <= blocks.MAX_ROW_BYTES else OversizedLine()
+    yield (
+        Lines(parse_whole, data)
+        if len(data) <= blocks.MAX_ROW_BYTES
+        else Lines(parse_text_lines, b"", then_oversized=True)
+    )
 
 
 def _split(data: bytes) -> list[bytes]:

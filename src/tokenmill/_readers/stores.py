@@ -12,6 +12,8 @@ class Entry(NamedTuple):
     is_folder: bool
     # None for a pipe, or where a server does not say.
     size: int | None
+    # Changes whenever the file does, as far as its store can tell.
+    version: str = ""
 
 
 class Disk:
@@ -26,8 +28,10 @@ class Disk:
             status = Path(self.location(name)).stat()
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return None
-        size = status.st_size if stat.S_ISREG(status.st_mode) else None
-        return Entry(name, stat.S_ISDIR(status.st_mode), size)
+        if not stat.S_ISREG(status.st_mode):
+            return Entry(name, stat.S_ISDIR(status.st_mode), None)
+        # A program can set the time of the last write back, but not that of the last change.
+        return Entry(name, False, status.st_size, f"{status.st_mtime_ns} {status.st_ctime_ns}")
 
     def children(self, name: str) -> list[Entry]:
         names = (str(Path(name, child.name)) for child in Path(self.location(name)).iterdir())
@@ -44,6 +48,7 @@ class Remote:
         import fsspec
 
         self._filesystem, _ = fsspec.url_to_fs(url)
+        self._filesystem.invalidate_cache()
         # In zip://inner::outer, only the first link names the files.
         _, link, rest = url.partition("::")
         self._chain = link + rest
@@ -59,7 +64,7 @@ class Remote:
             info = self._filesystem.info(self._path(name))
         except FileNotFoundError:
             return None
-        return Entry(name, info["type"] == "directory", info.get("size"))
+        return Entry(name, info["type"] == "directory", info.get("size"), _version(info))
 
     def children(self, name: str) -> list[Entry]:
         folder = self._path(name).rstrip("/")
@@ -76,8 +81,13 @@ class Remote:
 
     def _listed(self, info: dict[str, object]) -> Entry:
         name = self._filesystem.unstrip_protocol(info["name"]) + self._chain
-        size = info.get("size")
-        return Entry(name, info["type"] == "directory", size if isinstance(size, int) else None)
+        size = given if isinstance(given := info.get("size"), int) else None
+        return Entry(name, info["type"] == "directory", size, _version(info))
+
+
+def _version(info: dict[str, object]) -> str:
+    # What S3 and web servers, Google's and Azure's stores, the Hub and file servers call it.
+    return str(next(filter(None, map(info.get, ("ETag", "etag", "blob_id", "mtime"))), ""))
 
 
 Store = Disk | Remote

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from tokenmill._report import Report, ReportWarning, SourceReport
+from tokenmill._result import Report as Result
 from tokenmill._views.terminal import Terminal, in_columns, one_line
-from tokenmill._wording import counted, percent
+from tokenmill._wording import counted, inside, percent
 
 _DEPARTURES = {
     "history_split": "split, so that no answer loses text to later turns",
@@ -12,8 +13,10 @@ _DEPARTURES = {
 }
 
 
-def summary(report: Report, output: str, seconds: float, terminal: Terminal) -> list[str]:
+def summary(report: Result, output: str, seconds: float, terminal: Terminal) -> list[str]:
     heading = terminal.styled(f"Built {output} in {seconds:.1f} s", "bold")
+    if reused := report._blocks_reused:
+        heading += f", reusing {reused:,} of {counted(report._blocks, 'block')}"
     return [heading, *figure_lines(report, output, terminal)]
 
 
@@ -33,7 +36,7 @@ def figure_lines(report: Report, output: str | None, terminal: Terminal) -> list
         size = f"resize the model's embeddings to {report.vocabulary_size}"
         facts.append(("Added", f"{' '.join(report.added_tokens)}: {size}"))
     if output:
-        facts.append(("Report", _inside(output, "report.html")))
+        facts.append(("Report", inside(output, "report.html")))
     lines = labelled_lines(facts, terminal)
     if len(report.sources) > 1:
         header, *sources = _source_table(report)
@@ -66,11 +69,6 @@ def trainer_lines(report: Report, terminal: Terminal) -> list[str]:
     return [heading, *(f"  {terminal.styled(line)}" for line in report.trainer_settings)]
 
 
-def _inside(output: str, name: str) -> str:
-    # Not a `Path`, which would take one of a URL's slashes.
-    return f"{output.rstrip('/')}/{name}"
-
-
 def _rows(report: Report, output: str | None) -> str:
     schemas = dict.fromkeys(name for source in report.sources for name in source.schemas)
     parts = [f"{report.rows_read:,} read ({', '.join(schemas)})", f"{report.rows_kept:,} kept"]
@@ -78,7 +76,7 @@ def _rows(report: Report, output: str | None) -> str:
         parts.append(f"{report.rows_shortened:,} shortened")
     if report.rows_dropped:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in report.dropped.items())
-        listed = f": see {_inside(output, 'dropped.jsonl')}" if output else ""
+        listed = f": see {inside(output, 'dropped.jsonl')}" if output else ""
         parts.append(f"{report.rows_dropped:,} dropped ({reasons}){listed}")
     return ", ".join(parts)
 

@@ -3,9 +3,11 @@
 import struct
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
+from tokenmill._layout import Counts
 from tokenmill._tokens import offsets_of
 from tokenmill._writers.batch import Column
 
@@ -15,21 +17,22 @@ _TYPE_CODES = {"<u2": 8, "<i4": 4}
 _HEADER = struct.Struct("<9sQBQQ")
 
 
-def write_indexed(path: Path, batches: Iterator[Column], vocabulary_size: int) -> None:
-    """`path` is the .bin file. Each sample is one sequence and one document."""
-    dtype = "<u2" if vocabulary_size < 65_500 else "<i4"
-    all_lengths = []
-    with path.open("wb") as file:
-        for values, offsets in batches:
-            file.write(values.astype(dtype).data)
-            all_lengths.append(np.diff(offsets))
-    lengths = np.concatenate(all_lengths)
-    with path.with_suffix(".idx").open("wb") as file:
-        count = len(lengths)
-        file.write(_HEADER.pack(_MAGIC, _VERSION, _TYPE_CODES[dtype], count, count + 1))
-        file.write(lengths.astype("<i4").data)
-        file.write((offsets_of(lengths)[:-1] * np.dtype(dtype).itemsize).astype("<i8").data)
-        file.write(np.arange(count + 1, dtype="<i8").data)
+def _token_type(vocabulary_size: int) -> str:
+    return "<u2" if vocabulary_size < 65_500 else "<i4"
+
+
+def write_tokens(file: BinaryIO, batches: Iterator[Column], vocabulary_size: int) -> None:
+    for batch in batches:
+        file.write(batch.values.astype(_token_type(vocabulary_size)).data)
+
+
+def write_index(file: BinaryIO, lengths: Counts, vocabulary_size: int) -> None:
+    """Each sample is one sequence and one document."""
+    dtype, count = _token_type(vocabulary_size), len(lengths)
+    file.write(_HEADER.pack(_MAGIC, _VERSION, _TYPE_CODES[dtype], count, count + 1))
+    file.write(lengths.astype("<i4").data)
+    file.write((offsets_of(lengths)[:-1] * np.dtype(dtype).itemsize).astype("<i8").data)
+    file.write(np.arange(count + 1, dtype="<i8").data)
 
 
 def read_indexed(path: Path) -> Column:

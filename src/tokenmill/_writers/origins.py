@@ -1,12 +1,13 @@
 """Where each sample of a shard came from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
+from tokenmill._layout import Positions
 from tokenmill._tokens import Numbers, offsets_of
 from tokenmill._writers.tables import arrow_array
 
@@ -17,29 +18,31 @@ FORMAT_VERSION = 1
 class Origins:
     """One entry for each sample, in the order in which they stand in the rows."""
 
-    # Counted through the whole split.
-    row: Numbers
-    source: Numbers
-    file: Numbers
+    # Counted through the whole split. Row i of the shard has the entries offsets[i]:offsets[i + 1].
+    first_row: int
+    row_offsets: Numbers
+    source: Positions
+    file: Positions
     line: Numbers
-    source_names: Sequence[str]
-    file_names: Sequence[str]
+    source_names: Mapping[int, str]
+    file_names: Mapping[int, str]
 
 
-def write_origins(path: Path, origins: Origins) -> None:
+def write_origins(file: BinaryIO, origins: Origins) -> None:
+    per_row = np.diff(origins.row_offsets)
     columns = {
-        "row": arrow_array(origins.row),
+        "row": arrow_array(origins.first_row + np.repeat(np.arange(len(per_row)), per_row)),
         "source": _named(origins.source, origins.source_names),
         "file": _named(origins.file, origins.file_names),
         "line": arrow_array(origins.line),
     }
     metadata = {"format_version": str(FORMAT_VERSION)}
     batch = pa.RecordBatch.from_arrays(list(columns.values()), list(columns), metadata=metadata)
-    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, batch.schema) as writer:
+    with pa.ipc.new_file(file, batch.schema) as writer:
         writer.write_batch(batch)
 
 
-def _named(numbers: Numbers, names: Sequence[str]) -> pa.DictionaryArray:
+def _named(numbers: Positions, names: Mapping[int, str]) -> pa.DictionaryArray:
     used, indices = np.unique(numbers, return_inverse=True)
     encoded = [names[number].encode() for number in used.tolist()]
     offsets = offsets_of(list(map(len, encoded))).astype(np.int32)

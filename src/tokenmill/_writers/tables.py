@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 import numpy as np
@@ -41,32 +41,30 @@ def _record_batch(columns: Mapping[str, Column | Cells]) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(list(map(_as_arrow, columns.values())), list(columns))
 
 
-def _write_arrow(path: Path, batches: Batches) -> None:
+def _write_arrow(file: BinaryIO, batches: Batches) -> None:
     first = _record_batch(next(batches))
-    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_stream(file, first.schema) as writer:
+    with pa.ipc.new_stream(file, first.schema) as writer:
         for batch in chain([first], map(_record_batch, batches)):
             writer.write_batch(batch)
 
 
-def _write_parquet(path: Path, batches: Batches) -> None:
+def _write_parquet(file: BinaryIO, batches: Batches) -> None:
     from pyarrow import parquet
 
     first = _record_batch(next(batches))
-    with parquet.ParquetWriter(path, first.schema, compression="zstd") as writer:
+    with parquet.ParquetWriter(file, first.schema, compression="zstd") as writer:
         for batch in chain([first], map(_record_batch, batches)):
             writer.write_batch(batch)
 
 
-def _write_jsonl(path: Path, batches: Batches) -> None:
+def _write_jsonl(file: BinaryIO, batches: Batches) -> None:
     encoder = msgspec.json.Encoder()
-    with path.open("wb") as file:
-        for columns in batches:
-            for row in zip(*map(_as_python, columns.values()), strict=True):
-                file.write(encoder.encode(dict(zip(columns, row, strict=True))))
-                file.write(b"\n")
+    for columns in batches:
+        for row in zip(*map(_as_python, columns.values()), strict=True):
+            file.write(encoder.encode(dict(zip(columns, row, strict=True))) + b"\n")
 
 
-WRITE_TABLE: dict[str, Callable[[Path, Batches], None]] = {
+WRITE_TABLE: dict[str, Callable[[BinaryIO, Batches], None]] = {
     "arrow": _write_arrow,
     "parquet": _write_parquet,
     "jsonl": _write_jsonl,
@@ -84,6 +82,7 @@ def describe_split(folder: Path, files: Sequence[str], fingerprint: str) -> None
         "_output_all_columns": False,
         "_split": folder.name,
     }
+    folder.mkdir(exist_ok=True)
     (folder / "state.json").write_text(json.dumps(state, indent=2) + "\n")
     (folder / "dataset_info.json").write_text("{}\n")
 

@@ -85,7 +85,8 @@ def generate_tokenized_dataset(
         count = 0
         for first in batches:
             shard = chain([first], islice(batches, _BATCHES_PER_SHARD - 1))
-            WRITE_TABLE["arrow"](folder / str(count), shard)
+            with (folder / str(count)).open("wb") as file:
+                WRITE_TABLE["arrow"](file, shard)
             count += 1
         names = [f"data-{number:05}-of-{count:05}.arrow" for number in range(count)]
         for number, name in enumerate(names):

@@ -1,0 +1,62 @@
+"""All that is known of the examples once every block is encoded."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from tokenmill._chat import Kind
+from tokenmill._engine.token_files import TokenFiles
+from tokenmill._layout import Index, Positions, stretches
+from tokenmill._store import Place
+from tokenmill._tokens import Numbers
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    index: Index
+    # Each source's first example, and then the number of all.
+    source_starts: Positions
+    # For each block: its first example, its file, that file's lines before it, and its entry.
+    block_starts: Positions
+    block_files: Numbers
+    block_lines: Numbers
+    block_names: list[str]
+    blocks_reused: int
+    folder: Place
+    file_names: list[str]
+    encoder: str
+    kind: Kind
+    # "images" and then the processor's token types, or none if no kept row has an image.
+    image_columns: tuple[str, ...]
+
+    def sources(self) -> list[slice]:
+        return [slice(start, stop) for start, stop in pairwise(self.source_starts.tolist())]
+
+    def by_source(self, examples: Positions) -> list[Positions]:
+        """The examples must be in the order of the input."""
+        return np.split(examples, np.searchsorted(examples, self.source_starts[1:-1]))
+
+    def sources_of(self, examples: Positions) -> Positions:
+        return _owners(self.source_starts, examples)
+
+    def blocks_of(self, examples: Positions) -> Positions:
+        return _owners(self.block_starts, examples)
+
+    def lines_of(self, examples: Positions, blocks: Positions) -> Numbers:
+        return self.block_lines[blocks] + self.index.line[examples]
+
+    def places_of(self, examples: Positions) -> Iterator[tuple[str, int]]:
+        """Each example's file and line."""
+        for part in stretches(len(examples)):
+            blocks = self.blocks_of(examples[part])
+            names = map(self.file_names.__getitem__, self.block_files[blocks].tolist())
+            yield from zip(names, self.lines_of(examples[part], blocks).tolist(), strict=True)
+
+    def files_of(self, blocks: Positions) -> TokenFiles:
+        return TokenFiles(self.folder, {b: self.block_names[b] for b in np.unique(blocks).tolist()})
+
+
+def _owners(starts: Positions, examples: Positions) -> Positions:
+    return (np.searchsorted(starts, examples, side="right") - 1).astype(np.int32)
