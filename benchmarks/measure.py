@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import tempfile
 import time
@@ -9,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event, Thread
-from typing import Any
+from typing import Any, Self
 
 import psutil
 
@@ -17,14 +18,19 @@ import psutil
 @dataclass(frozen=True)
 class Run:
     seconds: float
-    # Anonymous memory, summed over the process and its children.
+    # Anonymous memory, of the process and its children.
     peak_bytes: int
     # The JSON that it printed.
     result: Any
 
 
+class Failure(SystemExit):
+    def __init__(self, command: list[Any], status: int, errors: str) -> None:
+        super().__init__(f"{command} failed with status {status}:\n{errors[-3000:]}")
+        self.errors = errors
+
+
 def measure(command: list[Any], environment: dict[str, str] | None = None) -> Run:
-    peak, done = [0], Event()
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         started = time.perf_counter()
         process = subprocess.Popen(
@@ -33,37 +39,62 @@ def measure(command: list[Any], environment: dict[str, str] | None = None) -> Ru
             stderr=errors,
             env=os.environ | (environment or {}),
         )
-        watcher = Thread(target=_watch, args=(psutil.Process(process.pid), peak, done))
-        watcher.start()
-        status = process.wait()
-        seconds = time.perf_counter() - started
-        done.set()
-        watcher.join()
+        with MemoryWatch(process.pid) as memory:
+            status = process.wait()
+            seconds = time.perf_counter() - started
         output.seek(0)
         errors.seek(0)
         if status:
-            raise SystemExit(f"{command} failed:\n{errors.read().decode()[-3000:]}")
-        return Run(seconds, peak[0], json.load(output))
+            raise Failure(command, status, errors.read().decode())
+        return Run(seconds, memory.peak_bytes, json.load(output))
 
 
-def _watch(process: psutil.Process, peak: list[int], done: Event) -> None:
-    family, looked = [process], 0.0
-    while not done.wait(0.05):
+class MemoryWatch:
+    """The peak of a process's anonymous memory and its children's, with shared pages once."""
+
+    def __init__(self, pid: int) -> None:
+        self.peak_bytes = 0
+        self._process = psutil.Process(pid)
+        self._done = Event()
+        self._thread = Thread(target=self._watch)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+        self._thread.join()
+
+    def _watch(self) -> None:
+        children_bytes, next_look = 0, 0.0
+        while not self._done.wait(0.05):
+            if time.monotonic() > next_look:
+                # This reads every process and walks page tables, so it is held to 2% of a core.
+                spent = time.thread_time()
+                children_bytes = self._children_bytes()
+                next_look = time.monotonic() + 50 * (time.thread_time() - spent)
+            own_bytes = _sizes(self._process.pid, "status").get("RssAnon", 0)
+            self.peak_bytes = max(self.peak_bytes, own_bytes + children_bytes)
+
+    def _children_bytes(self) -> int:
         with suppress(psutil.Error):
-            # Listing children reads every process on the machine, so it is done less often.
-            if time.monotonic() - looked > 0.5:
-                family, looked = [process, *process.children(recursive=True)], time.monotonic()
-        peak[0] = max(peak[0], sum(_anonymous_bytes(member.pid) for member in family))
+            sizes = [_sizes(c.pid, "smaps_rollup") for c in self._process.children(recursive=True)]
+            # A fork's pages are its parent's until it writes to them.
+            return sum(min(size["Anonymous"], size["Private_Dirty"]) for size in sizes if size)
+        return 0
 
 
-def _anonymous_bytes(pid: int) -> int:
+def _sizes(pid: int, file: str) -> dict[str, int]:
     with suppress(OSError):
-        for line in Path(f"/proc/{pid}/status").read_text().splitlines():
-            if line.startswith("RssAnon:"):
-                return int(line.split()[1]) * 1024
-    return 0
+        text = Path(f"/proc/{pid}/{file}").read_text()
+        return {name: int(n) * 1024 for name, n in re.findall(r"(\w+):\s+(\d+) kB", text)}
+    return {}
+
+
+def table_line(cells: list[str]) -> str:
+    return f"| {' | '.join(cells)} |"
 
 
 def table(header: list[str], rows: list[list[str]]) -> str:
-    lines = [header, ["---", *["--:"] * (len(header) - 1)], *rows]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return "\n".join(map(table_line, [header, ["---", *["--:"] * (len(header) - 1)], *rows]))

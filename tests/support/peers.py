@@ -12,6 +12,26 @@ import tempfile
 
 from support.real_models import CACHE
 
+LLAMAFACTORY = [
+    "llamafactory==0.9.5",
+    "accelerate==1.11.0",
+    "antlr4-python3-runtime==4.9.3",
+    "datasets==4.0.0",
+    "dill==0.3.8",
+    "einops==0.8.2",
+    "fsspec==2025.3.0",
+    "httpcore==1.0.9",
+    "httpx==0.29.0",
+    "huggingface_hub==1.33.0",
+    "kernels==0.12.3",
+    "multiprocess==0.70.16",
+    "omegaconf==2.3.0",
+    "peft==0.18.1",
+    "tokenizers==0.22.2",
+    "transformers==5.6.0",
+    "trl==0.24.0",
+]
+
 
 def peer_environment(name, requirements):
     """The environment variables for a process that imports these packages.

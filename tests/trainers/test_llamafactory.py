@@ -5,27 +5,10 @@ import yaml
 from trainers.chats import CHATS, PACKED
 from trainers.tiny_llama import tiny_llama
 
+from support.peers import LLAMAFACTORY
+
 pytestmark = pytest.mark.peers
 
-REQUIREMENTS = [
-    "llamafactory==0.9.5",
-    "accelerate==1.11.0",
-    "antlr4-python3-runtime==4.9.3",
-    "datasets==4.0.0",
-    "dill==0.3.8",
-    "einops==0.8.2",
-    "fsspec==2025.3.0",
-    "httpcore==1.0.9",
-    "httpx==0.29.0",
-    "huggingface_hub==1.33.0",
-    "kernels==0.12.3",
-    "multiprocess==0.70.16",
-    "omegaconf==2.3.0",
-    "peft==0.18.1",
-    "tokenizers==0.22.2",
-    "transformers==5.6.0",
-    "trl==0.24.0",
-]
 LAYOUTS = {
     "unpacked": {},
     "padded-left": {"pad": "left", "max_length": 90},
@@ -55,7 +38,7 @@ def test_it_trains_on_tokenized_path_with_the_loss_of_the_samples_alone(
     }
     configs = {name: run | yaml.safe_load(built.settings) for name, built in builds.items()}
     configs["validated"]["do_eval"] = True
-    metrics = run_peer("llamafactory", REQUIREMENTS, configs)
+    metrics = run_peer("llamafactory", LLAMAFACTORY, configs)
 
     def mean_loss(name, split):
         chats = [chat for row in builds[name].chats_by_row(split) for chat in row]
@@ -82,6 +65,6 @@ def test_its_dpo_stage_trains_on_pairs(build, run_peer, tmp_path):
         "use_cpu": True,
         "report_to": "none",
     }
-    metrics = run_peer("llamafactory", REQUIREMENTS, {"dpo": run | yaml.safe_load(built.settings)})
+    metrics = run_peer("llamafactory", LLAMAFACTORY, {"dpo": run | yaml.safe_load(built.settings)})
     # Before its first step the model equals its reference, which gives a loss of log 2.
     assert metrics["dpo"]["train_loss"] == pytest.approx(0.6931, abs=1e-3)

@@ -1,0 +1,62 @@
+"""LLaMA-Factory's own preparation for its SFT stage."""
+
+import json
+import sys
+from functools import partial
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
+from pathlib import Path
+from typing import Any
+
+import datasets
+import pyarrow.compute as pc
+import transformers
+from serving import Job, serve
+
+# It imports torchaudio, which is built for one torch release, and never calls it on text.
+sys.modules["torchaudio"] = module_from_spec(ModuleSpec("torchaudio", None))
+
+from llamafactory.data import get_dataset, get_template_and_fix_tokenizer  # noqa: E402
+from llamafactory.hparams import DataArguments, ModelArguments  # noqa: E402
+
+
+def prepare(tokenizer: Any, job: Job) -> datasets.Dataset:
+    described = {
+        "file_name": job.data,
+        "formatting": "sharegpt",
+        "columns": {"messages": "conversations", "tools": "tools"},
+    }
+    Path(job.folder, "dataset_info.json").write_text(json.dumps({"chats": described}))
+    model = ModelArguments(model_name_or_path=job.model, cache_dir=job.folder)
+    data = DataArguments(
+        template=job.llamafactory_template,
+        dataset="chats",
+        dataset_dir=job.folder,
+        cutoff_len=job.max_length,
+        packing=True,
+        preprocessing_num_workers=job.processes if job.processes > 1 else None,
+    )
+    training = transformers.Seq2SeqTrainingArguments(job.folder, use_cpu=True, report_to="none")
+    template = get_template_and_fix_tokenizer(tokenizer, data)
+    return get_dataset(template, model, data, training, "sft", tokenizer)["train_dataset"]
+
+
+def count(made: datasets.Dataset) -> dict[str, int]:
+    """Padding has position 0, like a sample's first token, but no position 1 follows it."""
+    ids, labels, positions = (
+        pc.list_flatten(made.data[name]).to_numpy()
+        for name in ("input_ids", "labels", "position_ids")
+    )
+    is_real = positions > 0
+    is_real[:-1] |= positions[1:] == 1
+    return {
+        "tokens": int(is_real.sum()),
+        "trained": int((labels != -100).sum()),
+        "id_sum": int(ids[is_real].sum()),
+        "rows": len(made),
+    }
+
+
+if __name__ == "__main__":
+    # Its own loader would load the tokenizer a second time, in search of an image processor.
+    serve(partial(prepare, transformers.AutoTokenizer.from_pretrained(sys.argv[1])), count)

@@ -1,0 +1,52 @@
+"""TRL's own preparation, as its SFTTrainer does it."""
+
+import sys
+from functools import partial
+from typing import Any
+
+import datasets
+import numpy as np
+import pyarrow.compute as pc
+from serving import Job, serve
+from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
+from trl import SFTConfig, SFTTrainer
+
+
+def prepare(tokenizer: Any, job: Job) -> datasets.Dataset:
+    tokenizer.chat_template = job.tagged_template
+    sizes = {"intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    tiny = LlamaForCausalLM(LlamaConfig(vocab_size=len(tokenizer), hidden_size=8, **sizes))
+    data = datasets.load_dataset("json", data_files=job.data, split="train", cache_dir=job.folder)
+    settings = SFTConfig(
+        output_dir=job.folder,
+        use_cpu=True,
+        bf16=False,
+        report_to="none",
+        assistant_only_loss=not job.is_text,
+        packing=True,
+        packing_strategy="bfd_split" if job.is_text else "bfd",
+        max_length=job.max_length,
+        dataset_num_proc=job.processes if job.processes > 1 else None,
+    )
+    return SFTTrainer(tiny, settings, train_dataset=data, processing_class=tokenizer).train_dataset
+
+
+def count(made: datasets.Dataset) -> dict[str, int]:
+    """TRL keeps a sample that the limit left with nothing to train, so those are not counted."""
+    ids, labels, lengths = (
+        pc.list_flatten(made.data[name]).to_numpy()
+        for name in ("input_ids", "labels", "seq_lengths")
+    )
+    trained = labels != -100
+    useful = np.logical_or.reduceat(trained, np.cumsum(lengths) - lengths)
+    ids = ids[np.repeat(useful, lengths)]
+    return {
+        "tokens": len(ids),
+        "trained": int(trained.sum()),
+        "id_sum": int(ids.sum()),
+        "rows": len(made),
+    }
+
+
+if __name__ == "__main__":
+    serve(partial(prepare, AutoTokenizer.from_pretrained(sys.argv[1])), count)
