@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Self
 
 import msgspec
@@ -25,6 +26,7 @@ class WrittenNumber(float):
 
 
 decode = msgspec.json.Decoder(float_hook=WrittenNumber).decode
+_REFUSALS = (msgspec.DecodeError, ValueError, RecursionError)
 _LENIENT = json.JSONDecoder(parse_float=WrittenNumber, strict=False)
 # What may stand between rows: commas, the byte-order marks of files joined by `cat`, comments,
 # and the Markdown fence around a model's answer.
@@ -38,6 +40,13 @@ def skip_gap(data: bytes | bytearray, start: int = 0, end: int | None = None) ->
 
 
 def parse_json_lines(data: bytes, limit: int | None) -> Rows:
+    # Nearly always each line is a good row, and then no Python runs for any.
+    if limit is None:
+        lines = data.split(b"\n")
+        if not lines[-1]:
+            lines.pop()
+        with suppress(*_REFUSALS):
+            return Rows(list(map(decode, lines)), list(range(1, len(lines) + 1)), [], len(lines))
     rows = Rows()
     view, start, line = memoryview(data), 0, 0
     while start < len(data) and (limit is None or len(rows.values) < limit):
@@ -55,7 +64,7 @@ def add_json(rows: Rows, line: int, data: memoryview) -> None:
         rows.values.append(decode(data))
         rows.lines.append(line)
         return
-    except (msgspec.DecodeError, ValueError, RecursionError):
+    except _REFUSALS:
         pass
     try:
         for value in _parse_leniently(str(data, "utf-8")):

@@ -9,7 +9,7 @@ from tokenmill._schemas.values import as_list, as_text, is_empty
 
 
 def history(row: Row) -> list[Message]:
-    if is_empty(row.fields.get("history")):
+    if is_empty(row.fields.get("history", "")):
         return []
     pairs = as_list(row.fields["history"], '"history"')
     if all(isinstance(item, dict) for item in pairs):

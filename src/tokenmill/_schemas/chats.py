@@ -19,6 +19,7 @@ CHAT_FIELDS = {
     **unsupported.MEDIA_FIELDS,
     **unsupported.LABEL_FIELDS,
 }
+_BESIDE_TURNS = frozenset(CHAT_FIELDS)
 EXCHANGE_FIELDS = {**CHAT_FIELDS, "reasoning": ()}
 ANSWER_COLUMNS = ("output", "completion", "response", "answer", "solution", "target", "a")
 
@@ -33,8 +34,8 @@ def make_chat(messages: list[Message], row: Row) -> Chat:
     fields = row.fields
     if not messages:
         raise RowError("the chat has no messages", "Remove the row.")
-    # The usual row has its messages and nothing else.
-    if len(fields) == 1:
+    # The usual row has its turns and nothing else.
+    if _BESIDE_TURNS.isdisjoint(fields):
         check_length(len(messages))
         return Chat(messages)
     if "images" in fields:
@@ -54,13 +55,19 @@ def make_chat(messages: list[Message], row: Row) -> Chat:
 
 
 def optional_text(fields: dict[str, Any], field: str) -> str:
-    return "" if is_empty(fields.get(field)) else as_text(fields[field], f'"{field}"')
+    value = fields.get(field, "")
+    if type(value) is str and value.isascii():
+        return "" if value.isspace() else value
+    return "" if is_empty(value) else as_text(value, f'"{field}"')
 
 
 def answer_text(row: Row, field: str) -> str:
-    if is_empty(row.fields[field]):
-        raise RowError(f'"{row.schema.columns[field]}" is empty', "Fill it in, or remove the row.")
-    return as_text(row.fields[field], f'"{row.schema.columns[field]}"')
+    value = row.fields[field]
+    if is_empty(value):
+        raise _empty(row, field)
+    if type(value) is str and value.isascii():
+        return value
+    return as_text(value, f'"{row.schema.columns[field]}"')
 
 
 def answer(row: Row, field: str) -> Message:
@@ -70,7 +77,11 @@ def answer(row: Row, field: str) -> Message:
 
 def question(row: Row, field: str) -> Message:
     """The field and, on the next line, the row's `input`: the join that LLaMA-Factory makes."""
-    parts = (optional_text(row.fields, field), optional_text(row.fields, "input"))
-    if not any(parts):
-        raise RowError(f'"{row.schema.columns[field]}" is empty', "Fill it in, or remove the row.")
-    return Message("user", "\n".join(filter(None, parts)))
+    asked, given = optional_text(row.fields, field), optional_text(row.fields, "input")
+    if not (asked or given):
+        raise _empty(row, field)
+    return Message("user", f"{asked}\n{given}" if asked and given else asked or given)
+
+
+def _empty(row: Row, field: str) -> RowError:
+    return RowError(f'"{row.schema.columns[field]}" is empty', "Fill it in, or remove the row.")

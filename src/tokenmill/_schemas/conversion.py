@@ -102,7 +102,9 @@ def _layout(columns: tuple[Any, ...], shape: Shape, schema: Schema) -> _Layout:
 
 
 def _fields(cells: Mapping[Any, Any], layout: _Layout) -> dict[str, Any]:
-    fields = {name: cells[column] for name, column in layout.required}
+    fields = {}
+    for name, column in layout.required:
+        fields[name] = cells[column]
     for name, column in layout.optional:
         if not is_missing(cells[column]):
             fields[name] = cells[column]

@@ -71,7 +71,8 @@ def read_messages(value: object, what: str, schema: Schema) -> list[Message]:
                 content = item[content_key]
                 if type(content) is str and role != _CALL:
                     if not content.isascii():
-                        content.encode()
+                        # The quickest way to find a lone surrogate.
+                        content.encode("utf-16")
                     messages.append(Message(role, content))
                     continue
             except (KeyError, TypeError, UnicodeEncodeError):
