@@ -6,7 +6,6 @@ from models.folders import END, byte_level, sentencepiece, vocab_and_merges, wri
 from transformers import AutoTokenizer
 
 from support.real_models import model_folder
-from tokenmill._errors import TokenmillError
 from tokenmill._models import load_model, save_tokenizer
 
 TEMPLATES = {"default": "{{ bos_token }}é\n", "tool_use": "{{ tools }}"}
@@ -48,22 +47,17 @@ def test_a_saved_tokenizer_encodes_as_the_model_does(tmp_path, source):
 
 @pytest.fixture
 def model(tmp_path):
-    config = {"eos_token": END, "padding_side": "left", "model_max_length": 77}
+    config = {"eos_token": END, "pad_token": "</s>", "padding_side": "left", "model_max_length": 77}
     return load_model(write(tmp_path / "source", tokenizer=byte_level(), tokenizer_config=config))
 
 
 def test_the_pad_token_and_the_models_limits_are_saved(tmp_path, model):
-    save_tokenizer(model, tmp_path, templates={}, stop_tokens=[END, "<|turn|>"], pad_token="</s>")
+    save_tokenizer(model, tmp_path, templates={}, stop_tokens=[END, "<|turn|>"])
     saved = AutoTokenizer.from_pretrained(tmp_path)
     assert (saved.pad_token_id, saved.padding_side, saved.model_max_length) == (2, "left", 77)
     assert saved.chat_template is None
     generation = json.loads((tmp_path / "generation_config.json").read_bytes())
     assert generation == {"eos_token_id": [0, 600], "pad_token_id": 2}
-
-
-def test_a_pad_token_that_would_change_the_encoding_is_refused(tmp_path, model):
-    with pytest.raises(TokenmillError, match="--add-token"):
-        save_tokenizer(model, tmp_path, templates={}, stop_tokens=[], pad_token="the")
 
 
 def test_a_templates_name_never_becomes_a_path_outside_the_folder(tmp_path, model):

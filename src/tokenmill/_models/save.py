@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from tokenmill._errors import TokenmillError
 from tokenmill._model import Model
 from tokenmill._models.chat_templates import DEFAULT_FILE, NAMED_FOLDER
 from tokenmill._models.declared import STANDARD_NAMES
@@ -13,21 +12,10 @@ from tokenmill._models.files import Json
 
 
 def save_tokenizer(
-    model: Model,
-    folder: Path,
-    *,
-    templates: dict[str, str],
-    stop_tokens: Sequence[str],
-    pad_token: str | None = None,
+    model: Model, folder: Path, *, templates: dict[str, str], stop_tokens: Sequence[str]
 ) -> None:
     """Writes a folder from which AutoTokenizer and `load_model` encode as `model` does."""
-    named = model.named_tokens | ({"pad_token": pad_token} if pad_token else {})
-    if pad_token and model.token_id(pad_token) is None:
-        # AutoTokenizer would add it, and then encode its text differently.
-        raise TokenmillError(
-            f"the pad token {pad_token!r} is not a special token of {model.name}",
-            f"Add it: --add-token {pad_token!r}",
-        )
+    named = model.named_tokens
     config: Json = json.loads(model.carried_settings)
     # The class that takes tokenizer.json as it is, by the name that transformers 4 knows too.
     config["tokenizer_class"] = "PreTrainedTokenizerFast"

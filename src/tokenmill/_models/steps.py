@@ -40,9 +40,8 @@ def isolate(pattern: str) -> Json:
     return {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
 
 
-def split_into_bytes(pattern: str, *, add_prefix_space: bool = False) -> Json:
-    to_bytes = byte_level(add_prefix_space=add_prefix_space, use_regex=False)
-    return pre_tokenizers(isolate(pattern), to_bytes)
+def split_into_bytes(pattern: str) -> Json:
+    return pre_tokenizers(isolate(pattern), byte_level(use_regex=False))
 
 
 def metaspace(prepend_scheme: str, *, split: bool = False) -> Json:
