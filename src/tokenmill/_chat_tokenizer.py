@@ -9,6 +9,8 @@ from tokenmill._chat import Chat, Record
 from tokenmill._decoder import Decoder
 from tokenmill._encoders import Encoders
 from tokenmill._errors import RowError, TokenmillError, UsageError
+from tokenmill._examples.checking import CHECK_ONE_IN, first_difference
+from tokenmill._examples.examples import Examples
 from tokenmill._examples.fit import fit
 from tokenmill._examples.labeller import Labeller, Route
 from tokenmill._labelling import Labelling
@@ -23,8 +25,10 @@ from tokenmill._settings import Limit
 from tokenmill._templates import choose_templates
 from tokenmill._tokens import Tokens
 
-_SETTINGS = [*names_of(Labelling, Limit), "add_token", "eos_token", "schema", "column", "role"]
-_SETTINGS += ["chosen_only"]
+_SETTINGS = [
+    *names_of(Labelling, Limit),
+    *("add_token", "eos_token", "schema", "column", "role", "chosen_only"),
+]
 # A native encoder takes a second or two to load, which only this many tokens make up for.
 _TOKENS_BEFORE_NATIVE = 300_000
 
@@ -52,7 +56,7 @@ class ChatTokenizer:
         self._reading, self._limit = recipe._group(Reading), recipe._group(Limit)
         self._labelling = recipe._group(Labelling)
         self._templates = choose_templates(self._model, recipe.template)
-        self._tokens_made = 0
+        self._tokens_made = self._rows_seen = 0
         # A template that cannot be used is refused now, not at the first chat.
         _ = self._labeller
 
@@ -105,7 +109,7 @@ class ChatTokenizer:
     def __getstate__(self) -> dict[str, Any]:
         # `datasets` keys its cache by this, and sends it to its processes.
         state = {k: v for k, v in vars(self).items() if k not in ("_labeller", "_decoder")}
-        return state | {"_tokens_made": 0}
+        return state | {"_tokens_made": 0, "_rows_seen": 0}
 
     @cached_property
     def _decoder(self) -> Decoder:
@@ -125,6 +129,7 @@ class ChatTokenizer:
         route: Route = "native" if self._tokens_made > _TOKENS_BEFORE_NATIVE else "compiled"
         examples = self._labeller.label(records, route)
         self._tokens_made += len(examples.tokens.ids)
+        self._spot_check(records, examples, place)
         again = (
             None if self._labelling.train_on == "last" else lambda r: self._labeller.label(r, route)
         )
@@ -138,6 +143,15 @@ class ChatTokenizer:
                 "Raise max_length, or choose another overflow.",
             )
         return fitted.examples.tokens
+
+    def _spot_check(self, records: Mapping[int, Record], examples: Examples, place: str) -> None:
+        rows = list(records)[-(self._rows_seen + 1) % CHECK_ONE_IN :: CHECK_ONE_IN]
+        self._rows_seen += len(records)
+        if (row := first_difference(self._labeller, records, examples, rows)) is not None:
+            raise TokenmillError(
+                place.format(row + 1) + "the fast path differed from the reference",
+                "Please report it, with that row. tokenmill.build can take the reference path.",
+            )
 
 
 def _refuse_images(records: Sequence[Record]) -> None:

@@ -214,6 +214,15 @@ def test_a_spot_check_that_fails_sends_the_build_down_the_reference_path(built, 
     assert read_rows(output) == read_rows(right)
 
 
+def test_a_chat_tokenizer_checks_some_of_its_rows_too(monkeypatch):
+    monkeypatch.setattr(encoders, "candidates", faulty("quokka"))
+    monkeypatch.setattr("tokenmill._chat_tokenizer._TOKENS_BEFORE_NATIVE", 0)
+    tokenizer = tokenmill.ChatTokenizer(TINY_MODEL)
+    tokenizer({"text": ["a"] * 1500})
+    with pytest.raises(tokenmill.TokenmillError, match="row 548 of the batch: the fast path"):
+        tokenizer({"text": ["a quokka"] * 1000})
+
+
 def test_a_build_needs_no_native_encoder(built, monkeypatch):
     _, right = built([chat("a", "b")], verify=True)
     monkeypatch.setattr(native, "find_spec", lambda _: None)

@@ -17,7 +17,7 @@ from tokenmill._engine.lengths import tally_lengths
 from tokenmill._engine.tasks import BlockTask
 from tokenmill._engine.token_files import to_stored
 from tokenmill._errors import RowError
-from tokenmill._examples.checking import first_difference
+from tokenmill._examples.checking import CHECK_ONE_IN, first_difference
 from tokenmill._examples.examples import Examples
 from tokenmill._examples.fit import Fitted, fit
 from tokenmill._examples.images import ImageLabeller
@@ -30,8 +30,6 @@ from tokenmill._tokens import Ids, Numbers
 from tokenmill._wording import valid_text
 from tokenmill._writers.batch import Extras
 
-# The reference is forty times slower, so checking one row in this many adds a few percent.
-_CHECK_ONE_IN = 1024
 _LONGEST_CHECKED = 4096
 
 
@@ -144,7 +142,7 @@ def _hash_examples(stored: Ids, fitted: Fitted, extras: list[Extras]) -> Hashes:
 
 def _spot_checked(examples: Examples, seed: int, first_too: bool) -> list[int]:
     short = examples.rows[examples.tokens.lengths <= _LONGEST_CHECKED]
-    chosen = short[seed % _CHECK_ONE_IN :: _CHECK_ONE_IN]
+    chosen = short[seed % CHECK_ONE_IN :: CHECK_ONE_IN]
     return list(dict.fromkeys([*short[: int(first_too)].tolist(), *chosen.tolist()]))
 
 

@@ -6,12 +6,17 @@ from tokenmill._chat import Record
 from tokenmill._examples.examples import Examples
 from tokenmill._examples.labeller import Labeller
 
+# The reference is forty times slower, so checking one row in this many adds a few percent.
+CHECK_ONE_IN = 1024
+
 
 def first_difference(
     labeller: Labeller, records: Mapping[int, Record], made: Examples, rows: Iterable[int]
 ) -> int | None:
     """The first of these rows whose ids, labels or refusal differ, if any does."""
     chosen = {row: records[row] for row in rows}
+    if not chosen:
+        return None
     expected = labeller.label(chosen, "reference")
     for row in chosen:
         same_fate = (row in made.refused) == (row in expected.refused)
