@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import islice
@@ -46,6 +47,10 @@ _PEERS = {
 
 class Refusal(Exception):
     pass
+
+
+class Outrun(Exception):
+    """A tool was stopped, since it had already taken longer than another."""
 
 
 @dataclass(frozen=True)
@@ -148,12 +153,17 @@ class Peer:
         self._process.communicate()
         self._log.close()
 
-    def figures(self, family: Family, data: Input, settings: list[int]) -> Figures:
+    def figures(
+        self, family: Family, data: Input, settings: list[int], to_beat: float | None = None
+    ) -> Figures:
         """The best of each figure, over these numbers of processes."""
-        tried = [
-            Figures.of(self._time(family, data, n), self._time_few_rows(family, data, n))
-            for n in settings
-        ]
+        tried = []
+        for processes in settings:
+            with suppress(Outrun):
+                whole = self._time(family, data, processes, to_beat)
+                tried.append(Figures.of(whole, self._time_few_rows(family, data, processes)))
+        if not tried:
+            raise Outrun
         whole = min((figures.whole for figures in tried), key=lambda timing: timing.seconds)
         return Figures(whole, max(filter(None, (f.steady for f in tried)), default=None))
 
@@ -167,7 +177,9 @@ class Peer:
                 )
         return self._few_rows[processes]
 
-    def _time(self, family: Family, data: Input, processes: int) -> Timing:
+    def _time(
+        self, family: Family, data: Input, processes: int, to_beat: float | None = None
+    ) -> Timing:
         with tempfile.TemporaryDirectory() as folder:
             path = data.path
             if self.name == "LLaMA-Factory":
@@ -181,15 +193,18 @@ class Peer:
                 "max_length": MAX_LENGTH,
                 "processes": processes,
                 "folder": folder,
+                "most_seconds": to_beat and max(to_beat - self._start_seconds, 0.1),
             }
             print(json.dumps(job), file=self._process.stdin, flush=True)
             fork = self._answer()
             started = time.perf_counter()
             with MemoryWatch(fork) as memory:
-                refusal = self._answer()["refusal"]
+                outcome = self._answer()
                 seconds = self._start_seconds + time.perf_counter() - started
-            if refusal:
-                raise Refusal(refusal)
+            if "refusal" in outcome:
+                raise Refusal(outcome["refusal"])
+            if "outrun" in outcome:
+                raise Outrun
             made = Made(**self._answer())
         return Timing(data.megabytes, seconds, memory.peak_bytes, made)
 

@@ -23,8 +23,9 @@ HEADER = [
 ]
 KEY = f"""\
 Each cell is whole-process seconds / steady-state MB/s / peak MB, packed to {MAX_LENGTH}.
-Seconds and memory are for {{small:g}} MB, on {CORES} cores. No row is repeated, but tool calls
-repeat their turns' order and their tools' names, which flatters every tool's caches a little.
+Seconds and memory are for {{small:g}} MB (half that of short rows), on {CORES} cores.
+No row is repeated, but tool calls repeat their turns' order and their tools' names, which flatters
+every tool's caches a little.
 """
 
 
@@ -52,7 +53,9 @@ def _row(
     model: str, kind: str, corpus: Corpus, peer: Callable[[str], Peer], given: argparse.Namespace
 ) -> list[str]:
     chosen = family(model, has_tools=kind == "tools")
-    small, large = corpus.inputs(kind, [given.small, given.large], chosen.takes_only_plain_tools)
+    # A megabyte of short rows takes every tool about twice as long.
+    sizes = [size / 2 if kind == "short" else size for size in (given.small, given.large)]
+    small, large = corpus.inputs(kind, sizes, chosen.takes_only_plain_tools)
     names = ["TRL", "datatrove" if small.is_text else "LLaMA-Factory", "datasets.map"]
 
     def unless_refused(name: str, run: Callable[[], Result]) -> Result | None:

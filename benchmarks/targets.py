@@ -7,17 +7,26 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from itertools import islice
 from pathlib import Path
 
-from contenders import CORES, MAX_LENGTH, OFFLINE, Figures, Peer, time_encoder, time_tokenmill
+from contenders import (
+    CORES,
+    MAX_LENGTH,
+    OFFLINE,
+    Figures,
+    Outrun,
+    Peer,
+    time_encoder,
+    time_tokenmill,
+)
 from corpus import Corpus, save
 from families import NAMES, family
 from measure import table, table_line
 from options import shared_options
 
-TRAINERS = ("TRL", "LLaMA-Factory")
+TRAINERS = ("LLaMA-Factory", "TRL")
 WHOLE_PROCESS = {"llama3": 20, "qwen3": 20, "gemma3": 10, "llama2": 10}
 # These have the steady-state targets too.
 STEADY_STATE = ("llama3", "qwen3")
@@ -60,10 +69,17 @@ class Trial:
         given, chosen, name = self._given, family(model), NAMES[model]
         small, whole = self._corpus.inputs("bulk", [given.small, given.bulk])
         ours = Figures.of(*time_tokenmill(chosen, [whole, small], given.runs))
-        theirs = {peer.name: peer.figures(chosen, whole, given.processes) for peer in peers}
+        theirs: dict[str, Figures] = {}
+        for peer in peers:
+            # Where only the whole time counts, a trainer that has already lost need not finish.
+            times = [f.whole.seconds for f in theirs.values() if model not in STEADY_STATE]
+            with suppress(Outrun):
+                to_beat = min(times, default=None)
+                theirs[peer.name] = peer.figures(chosen, whole, given.processes, to_beat)
         self._record(model, "bulk", ours, theirs)
         seconds, best = min((figures.whole.seconds, peer) for peer, figures in theirs.items())
         basis = f"{ours.whole.seconds:.2f} s against {seconds:.1f} s ({best})"
+        basis += "".join(f"; {p.name} was slower" for p in peers if p.name not in theirs)
         ratio = seconds / ours.whole.seconds
         _judge(f"{name}, whole process", ratio, WHOLE_PROCESS[model], "{:.1f}×", basis)
         if model in STEADY_STATE:

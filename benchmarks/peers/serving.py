@@ -1,14 +1,17 @@
 """Runs each job in a fork of a process that has imported a tool and loaded a tokenizer.
 
 A job is a line of JSON on standard input. The answers are lines of JSON: the fork's process id,
-whether the tool finished or refused, and then what it made, which is counted off the clock.
+whether the tool finished, refused or ran out of time, and then what it made, which is counted
+off the clock.
 """
 
 import json
 import os
+import signal
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
@@ -23,19 +26,32 @@ def serve(prepare: Callable[[Job], Any], count: Callable[[Any], dict[str, int]])
         print(json.dumps(answer), file=answers, flush=True)
 
     say("ready")
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
     for line in sys.stdin:
+        job = Job(**json.loads(line))
         if fork := os.fork():
-            if os.waitpid(fork, 0)[1]:
-                sys.exit("the job crashed")
+            try:
+                status = os.waitstatus_to_exitcode(os.waitpid(fork, 0)[1])
+            finally:
+                # Its workers must not outlive it, nor it an interrupt.
+                with suppress(ProcessLookupError):
+                    os.killpg(fork, signal.SIGKILL)
+            if status == -signal.SIGALRM:
+                say({"outrun": True})
+            elif status:
+                sys.exit(f"the job ended with status {status}")
             continue
+        os.setpgid(0, 0)
         say(os.getpid())
+        signal.setitimer(signal.ITIMER_REAL, job.most_seconds or 0)
         try:
-            made = prepare(Job(**json.loads(line)))
+            made = prepare(job)
+            signal.setitimer(signal.ITIMER_REAL, 0)
         except Exception as error:
             traceback.print_exc()
             say({"refusal": f"{type(error).__name__}: {error}"})
         else:
-            say({"refusal": None})
+            say({})
             say(count(made))
         os._exit(0)
     os._exit(0)
