@@ -43,7 +43,7 @@ def read_recipe(path: Path) -> dict[str, Any]:
         raise UsageError(f"{place}: the recipe cannot be read: {problem}") from None
     if not isinstance(settings, dict) or not all(isinstance(key, str) for key in settings):
         raise UsageError(f"{path}: a recipe is a mapping of settings, as in: model: Qwen/Qwen3-8B")
-    check_format_version(path, settings.pop("format_version", FORMAT_VERSION), FORMAT_VERSION)
+    check_format_version(path, settings.pop("format_version", 1), FORMAT_VERSION)
     return _with_paths(settings, lambda given: os.path.join(path.parent, given))  # noqa: PTH118
 
 

@@ -3,8 +3,9 @@
 import re
 
 import click
+from docs.code_blocks import PAGES
 
-from support.generated_docs import ROOT, assert_current
+from support.generated_docs import assert_current
 from tokenmill._cli.build import build
 from tokenmill._recipe import SOURCE_SETTINGS
 
@@ -34,11 +35,10 @@ def test_the_option_reference_is_current():
 
 
 def test_every_link_between_pages_leads_somewhere():
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
     links = [
-        (page, link) for page in pages for link in re.findall(r"\]\(([^):]+)\)", page.read_text())
+        (page, link) for page in PAGES for link in re.findall(r"\]\(([^):]+)\)", page.read_text())
     ]
-    assert len(links) > len(pages)
+    assert len(links) > len(PAGES)
     for page, link in links:
         file, _, anchor = link.partition("#")
         target = page.parent / file if file else page
