@@ -10,6 +10,7 @@ import re
 from contextlib import redirect_stdout, suppress
 from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 import msgspec
@@ -17,6 +18,7 @@ from click.testing import CliRunner
 
 import tokenmill
 import tokenmill.compat
+from support.tiny import TINY_MODEL, chat
 from tokenmill import _chat_tokenizer
 from tokenmill._audit import Audit
 from tokenmill._audit.faults import FAULTS
@@ -122,9 +124,15 @@ def _json_keys():
     named = {"report.json": tokenmill.Report, "check --built": Audit, "template": Survey}
     for name, kind in named.items():
         yield from (f"json {name} {key}" for key in _declared_keys(msgspec.inspect.type_info(kind)))
-    output = Path(__file__).parent / "version_1" / "out"
-    shown = CliRunner().invoke(command, ["show", str(output), "--json"], catch_exceptions=False)
-    yield from (f"json show {key}" for key in _found_keys(json.loads(shown.stdout)))
+    with TemporaryDirectory() as output:
+        tokenmill.build([chat("Hi", "Hello."), chat("Hi")], model=TINY_MODEL, output=output)
+        texts = {
+            name: CliRunner().invoke(command, [name, output, "--json"]).stdout
+            for name in ("show", "checksum")
+        }
+        texts["dropped.jsonl"] = Path(output, "dropped.jsonl").read_text(encoding="utf-8")
+    for name, text in texts.items():
+        yield from (f"json {name} {key}" for key in _found_keys(json.loads(text)))
 
 
 def _declared_keys(kind, path=""):

@@ -175,6 +175,14 @@ def test_a_newer_version_is_refused(copy, file, open_it):
         open_it()
 
 
+def test_checksum_says_that_this_output_has_none_and_refuses_newer_ones(copy):
+    with pytest.raises(TokenmillError, match=r"has no checksums\.json"):
+        printed("checksum", "out")
+    Path("out/checksums.json").write_text('{"format_version": 99, "files": {}}')
+    with pytest.raises(TokenmillError, match="has format version 99"):
+        printed("checksum", "out")
+
+
 def test_newer_origins_are_refused(copy):
     [file] = (copy / "out" / "origins").glob("train-*")
     table = pa.ipc.open_file(file.read_bytes()).read_all()
