@@ -118,6 +118,7 @@ def test_the_bytes_are_the_same_for_any_workers(built, small_blocks, tmp_path, m
     monkeypatch.setattr("tokenmill._engine.workers._WORTH_A_NATIVE_ENCODER", 0)
     assert data_files(workers=5) == alone
     monkeypatch.setattr("tokenmill._engine.workers._MOST_FOR_THREADS", 0)
+    monkeypatch.setattr("tokenmill._engine.workers._CORES_FOR_THREADS", 0)
     monkeypatch.setattr("tokenmill._engine.workers._BYTES_PER_PROCESS", 1)
     assert data_files(workers=2) == alone
 

@@ -29,6 +29,8 @@ _BYTES_PER_PROCESS = 8 << 20
 _BYTES_PER_SLOW_PROCESS = 1 << 20
 # Threads share one loading, but parsing holds the GIL, so past this much text processes win.
 _MOST_FOR_THREADS = 400 << 20
+# With so few cores they would win too little to pay for a tokenizer in each.
+_CORES_FOR_THREADS = 2
 _MOST_THREADS = 8
 # Standard input is rarely used for a few rows.
 _UNKNOWN_SIZE = 16 << 20
@@ -52,7 +54,8 @@ def start_workers(
         return on_ray(make, job.running.ray, asked)
     cores = asked or usable_cores()
     is_slow = job.verify or job.route == "reference"
-    if not is_slow and size <= _MOST_FOR_THREADS and shares_well_among_threads(job.model):
+    suits_threads = size <= _MOST_FOR_THREADS or cores <= _CORES_FOR_THREADS
+    if not is_slow and suits_threads and shares_well_among_threads(job.model):
         if job.route == "native" and cores > 1:
             worker.labeller(0).encoders.start_loading()
         return in_threads(worker, min(cores, _MOST_THREADS))

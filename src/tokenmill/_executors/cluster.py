@@ -63,6 +63,7 @@ def on_ray(
 
 def _connect(address: str) -> None:
     import ray
+    from ray.exceptions import RayError
 
     remedy = "Give --ray the HOST:PORT that `ray start --head` printed, or auto on a node of it."
     host, _, port = address.rpartition("/")[2].rpartition(":")
@@ -74,8 +75,8 @@ def _connect(address: str) -> None:
             # Ray itself would keep trying for many minutes.
             socket.create_connection((host.strip("[]"), int(port)), _SECONDS_TO_CONNECT).close()
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-    except (OSError, ValueError, RuntimeError, ImportError, OverflowError) as error:
-        why = " ".join(str(error).split())[:300]
+    except (OSError, ValueError, RuntimeError, ImportError, OverflowError, RayError) as error:
+        why = " ".join(str(error).split())[:600]
         raise TokenmillError(
             f"the Ray cluster at {address} cannot be reached: {why}", remedy
         ) from None

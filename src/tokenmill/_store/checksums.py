@@ -27,7 +27,7 @@ class Checksum(msgspec.Struct, frozen=True):
 
 class _Stored(msgspec.Struct):
     format_version: int
-    files: msgspec.Raw
+    files: msgspec.Raw = msgspec.Raw(b"null")
 
 
 class _Hashing(io.RawIOBase):

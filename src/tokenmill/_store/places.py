@@ -143,8 +143,14 @@ class Remote:
 
     def create(self, content: bytes) -> None:
         """Raises `FileExistsError` for all but one of those who try."""
-        with self._opened() as (store, path):
-            store.pipe_file(path, content, mode="create")
+        try:
+            with self._opened() as (store, path):
+                store.pipe_file(path, content, mode="create")
+        except OSError:
+            # s3fs reports the failed condition as an invalid argument.
+            if self.exists():
+                raise FileExistsError(self.url) from None
+            raise
 
     def upload(self, file: Path) -> None:
         with self._opened() as (store, path):
@@ -178,8 +184,8 @@ class Remote:
                 f"{self.url} cannot be reached: {error}",
                 "Install that package. For s3:// URLs: pip install 'tokenmill[s3]'",
             ) from None
-        except (FileNotFoundError, FileExistsError) as error:
-            raise type(error)(errno.ENOENT, str(error), self.url) from None
+        except FileNotFoundError as error:
+            raise FileNotFoundError(errno.ENOENT, str(error), self.url) from None
         # Each store's client has errors of its own, with no common base.
         except Exception as error:
             raise OSError(errno.EIO, str(error) or type(error).__name__, self.url) from error

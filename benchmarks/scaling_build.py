@@ -1,0 +1,50 @@
+"""One build, as the command runs it. Prints its samples, and each stage's seconds, as JSON."""
+
+import contextlib
+import io
+import json
+import sys
+import time
+
+from tokenmill import _build, _cli
+
+marks: dict[str, tuple[float, float]] = {}
+
+
+def begin(stage: str, _total: int | None) -> object:
+    def mark(name: str) -> None:
+        marks[name] = time.perf_counter(), time.process_time()
+
+    mark(stage)
+    return lambda _: mark(f"{stage} ended")
+
+
+def main() -> None:
+    if "--on-processes" in sys.argv:
+        from tokenmill._engine import workers
+
+        sys.argv.remove("--on-processes")
+        workers._MOST_FOR_THREADS = workers._CORES_FOR_THREADS = 0
+    _build.stages = lambda _: contextlib.nullcontext(begin)
+    printed = io.TextIOWrapper(io.BytesIO())
+    with contextlib.redirect_stdout(printed):
+        try:
+            _cli.main()
+        except SystemExit as ending:
+            if ending.code:
+                raise
+    printed.seek(0)
+    report = json.load(printed)
+    spans = {
+        "encode": ("Encoding", "Encoding ended"),
+        "plan": ("Encoding ended", "Writing"),
+        "write": ("Writing", "Writing ended"),
+    }
+    result = {key: report[key] for key in ("samples", "tokens")}
+    for name, (start, end) in spans.items():
+        result[name], result[f"{name}_cpu"] = (marks[end][n] - marks[start][n] for n in (0, 1))
+    print(json.dumps(result))
+
+
+if __name__ == "__main__":
+    main()

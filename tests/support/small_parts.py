@@ -1,0 +1,29 @@
+"""The command, with blocks and shards so small that a few rows make many, on worker processes."""
+
+import sys
+
+from support.tiny import TINY_MODEL, chat
+
+ROWS = [chat(f"question {n} " + "word " * (n % 7), f"answer {n * n}") for n in range(120)]
+SMALL = {
+    "tokenmill._readers.blocks.BLOCK_BYTES": 2000,
+    "tokenmill._engine.shards.SHARD_TOKENS": 2500,
+}
+ON_PROCESSES = {
+    "tokenmill._engine.workers._MOST_FOR_THREADS": 0,
+    "tokenmill._engine.workers._CORES_FOR_THREADS": 0,
+    "tokenmill._engine.workers._BYTES_PER_PROCESS": 1,
+}
+
+
+def command(*arguments, constants=SMALL | ON_PROCESSES):
+    lines = ["import tokenmill._cli"]
+    for name, value in constants.items():
+        lines += [f"import {name.rpartition('.')[0]}", name, f"{name} = {value!r}"]
+    script = "\n".join([*lines, "tokenmill._cli.main()"])
+    return [sys.executable, "-c", script, "build", "--model", TINY_MODEL, *map(str, arguments)]
+
+
+def shrink(monkeypatch):
+    for name, value in SMALL.items():
+        monkeypatch.setattr(name, value)
