@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from support.awkward_text import awkward_text
 from support.stock_templates import STOCK, labeller_for, records_of
 from support.tiny import chat
+from tokenmill._templates import Rendered, compiled
 
 values = awkward_text | st.integers(-2, 2) | st.booleans() | st.none() | st.just([1.5, {"a": "b"}])
 arguments = st.dictionaries(st.sampled_from(["room", "id", "é"]), values, max_size=2)
@@ -56,6 +57,34 @@ def test_the_compiled_and_reference_paths_are_equal(name):
 
     check()
     assert labeller.encoder_name("native") != "tokenizers"
+
+
+def agent_trace(steps, tools):
+    messages = [{"role": "user", "content": "Go."}]
+    for step in range(steps):
+        call = {"type": "function", "function": {"name": "f0", "arguments": {"step": step}}}
+        messages += [
+            {"role": "assistant", "content": "", "tool_calls": [call]},
+            {"role": "tool", "content": f"Result {step}"},
+        ]
+    listed = [{"name": f"f{n}", "description": "Does.", "parameters": {}} for n in range(tools)]
+    return {"messages": [*messages, {"role": "assistant", "content": "Done."}], "tools": listed}
+
+
+@pytest.mark.parametrize("name", ["llama3_1", "qwen3"])
+def test_chats_that_differ_in_their_number_of_tools_are_filled_together(name):
+    records, rendered = records_of([agent_trace(1, tools) for tools in range(1, 6)]), Rendered()
+    labeller_for(name).renderer.render(records, rendered)
+    assert [len(part.texts) for part in rendered.parts] == [1, 4]
+
+
+def test_forgetting_shapes_bounds_their_number_and_changes_nothing(monkeypatch):
+    records = records_of([agent_trace(steps % 8, 2) for steps in range(16)])
+    expected = labeller_for("qwen3").label(records, "compiled")
+    monkeypatch.setattr(compiled, "_MOST_BYTES", 100_000)
+    labeller = labeller_for("qwen3")
+    assert labeller.label(records, "compiled").tokens.equals(expected.tokens)
+    assert len(labeller.renderer.templates["default"]._plans) < 4
 
 
 def counted(examples):

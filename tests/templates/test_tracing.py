@@ -40,8 +40,15 @@ BODIES = [
     "{{ dict(a, x=c) }}{{ dict(x=1, **a) }}{{ a | items | list }}{{ 'some' if a else 'none' }}",
     "{{ a.items is iterable }}{{ a.items is defined }}{{ a['items'] is callable }}{{ c.upper is mapping }}",
     "{% for i in range(c | length) %}{{ i }}{% if i > 1 %}{% break %}{% endif %}{% endfor %}",
+    "{% set l = a.values() | list %}{% for v in l %} {{ v | tojson }}\n{% endfor %}"
+    "{% set l = a.n %}{% if l is iterable %}{% for v in l %}{{ v | tojson(indent=1) }} {% endfor %}{% endif %}",
+    "{% set l = a.n if a.n is iterable else [] %}{% for v in l %}{{ v | tojson }} {% else %}-{% endfor %}",
+    "{{ c[1:].strip('a') }}{{ 1 + (c | length) + 2 }}{{ (c | length) % 2 - 1 }}{{ 'a' + c + 'b' + c }}",
+    "{{ c != 'a' }}{{ c < 'b' }}{{ 'role' in m }}{{ 'x' not in m }}{{ c in m }}{{ m['{0}'] }}{{ c == '{' }}",
+    "{% set s = namespace(t=c, n=1) %}{% set s.n = s.n + 1 %}{{ s.t }}{{ s.n }}{{ s.u }}{{ s['t'] }}",
+    "{% macro f() %}{{ caller() }}{% endmacro %}{% set s = namespace(f=f) %}{% call s.f() %}{{ c }}{% endcall %}",
 ]
-numbers = st.sampled_from([0, 1, 2, 1.0, True, False, None, "", "1", [1], {}])
+numbers = st.sampled_from([0, 1, 2, 1.0, True, False, None, "", "1", [1], {}, [], [[2], "é"]])
 rows = st.tuples(
     st.sampled_from(["", "a", " "]) | awkward_text, st.dictionaries(st.sampled_from("nm"), numbers)
 )
@@ -99,6 +106,13 @@ def test_a_row_on_which_a_learnt_step_fails_gets_the_templates_own_error(built, 
         (2, "substring not found"),
         (4, "substring not found"),
     ]
+
+
+def test_a_step_that_fails_refuses_the_row_even_if_nothing_is_written_of_it(tmp_path):
+    ours = with_template(tmp_path, FRAME.replace("BODY", "{% set unused = c.index('q') %}"))
+    ours.encode(turns("aq", "a"))
+    with pytest.raises(tokenmill.TokenmillError, match="substring not found"):
+        ours.encode(turns("b", "a"))
 
 
 def test_an_answer_that_cannot_be_told_from_its_question_is_refused(tmp_path):

@@ -22,15 +22,19 @@ class Columns:
         self._failed: set[int] = set()
 
     def __getitem__(self, node: Node) -> list[Any]:
-        if node not in self._known:
-            self._known[node] = self._compute(node)
-        return self._known[node]
+        column = self._known.get(node)
+        if column is None:
+            column = self._known[node] = self._compute(node)
+        return column
+
+    def take_as_known(self, columns: Mapping[Node, list[Any]]) -> None:
+        self._known.update(columns)
 
     def values_of(self, position: int) -> list[Any]:
         return self._values[self.rows[position]]
 
-    def keep_fitting(self, guards: Guards, slots: Iterable[Node]) -> list[int]:
-        """Keep the rows that pass every guard and fill every slot, and return the others."""
+    def keep_fitting(self, guards: Guards, steps: Iterable[Node]) -> list[int]:
+        """Keep the rows that pass every guard and can take every step, and return the others."""
         others: list[int] = []
         for node, expected in guards.items():
             column = self[node]
@@ -38,7 +42,7 @@ class Columns:
                 others += self._keep([value == expected for value in column])
                 if not self.rows:
                     return others
-        for node in slots:
+        for node in steps:
             self[node]
         if self._failed:
             others += self._keep([row not in self._failed for row in self.rows])
@@ -59,7 +63,7 @@ class Columns:
         run = node.operation.run
         if not node.arguments:
             return [run() for _ in self.rows]
-        arguments = [self[argument] for argument in node.arguments]
+        arguments = list(map(self.__getitem__, node.arguments))
         try:
             return list(map(run, *arguments))
         except Exception:

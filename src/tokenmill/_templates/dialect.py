@@ -1,23 +1,19 @@
 """The form in which a template expects its data."""
 
-import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from msgspec import structs
 
 from tokenmill._chat import Chat, Message
+from tokenmill._templates.sandbox import FILTERS
 from tokenmill._templates.shape import NO_CONTENT, Shape, message_fields
 from tokenmill._templates.source import Variables
 from tokenmill._templates.tracing.graph import Field
 
 _INLINE_REASONING = re.compile(r"\s*<think>(.*?)</think>", re.DOTALL)
-
-
-def arguments_as_json(arguments: Any) -> str:
-    return json.dumps(arguments, ensure_ascii=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,13 +43,13 @@ class Dialect:
     def variables(
         self,
         shape: Shape,
-        numbers: Sequence[int],
         value: Callable[[Field], Any],
-        as_json: Callable[[Any], Any] = arguments_as_json,
+        as_json: Callable[[Any], Any] = FILTERS["tojson"],
     ) -> Variables:
-        """The template's variables for some of a chat's messages."""
+        """The template's variables for a chat."""
         # A row's own tools come first among the fields, and win over an argument of that name.
         variables = {str(field.key): value(field) for field in reversed(shape.chat_fields())}
+        numbers = range(len(shape.brief_messages))
         variables["messages"] = [self._message(shape, n, value, as_json) for n in numbers]
         return variables
 
@@ -65,7 +61,7 @@ class Dialect:
         as_json: Callable[[Any], Any],
     ) -> Variables:
         form = shape.message(number)
-        values = map(value, message_fields(number, form))
+        values = map(value, message_fields(number, shape.brief_messages[number]))
         role = "system" if form.role == "developer" and not self.knows_developer else form.role
         texts = [next(values) for _ in range(form.parts or 1)]
         reasoning = next(values) if form.has_reasoning else None
@@ -92,7 +88,9 @@ class Dialect:
             call = {"id": next(values)} if has_id else {}
             call |= {"type": "function", "function": {"name": name, "arguments": arguments}}
             message.setdefault("tool_calls", []).append(call)
-        return dict(zip(form.extra_keys, values, strict=True)) | message
+        if form.extra_keys:
+            return dict(zip(form.extra_keys, values, strict=True)) | message
+        return message
 
 
 def _reasoning_apart(message: Message) -> Message:

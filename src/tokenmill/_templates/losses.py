@@ -1,7 +1,6 @@
 """Finds the text of the user's that a template leaves out."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -40,21 +39,18 @@ def loses_text(pages: Pages, answer: Answer, page: Page, turn: Turn) -> bool:
 
 def left_out(pages: Pages, shown: Iterable[Page]) -> list[Field]:
     """The fields of which some text is on none of the pages."""
-    slots: dict[Field, dict[Node, None]] = defaultdict(dict)
-    for page in shown:
-        for _, node in page.slots:
-            for field in node.fields:
-                slots[field][node] = None
-    lost = []
-    for field in pages.values:
-        whole = pages.trace.graph.field(field)
-        if field.kind in ("call id", "extra", "argument"):
-            continue
-        if not any(node.core is whole for node in slots[field]) and _is_lost(
-            pages, whole, slots[field]
-        ):
-            lost.append(field)
-    return lost
+    nodes = dict.fromkeys(node for page in shown for node in page.nodes)
+    shown_whole = {node.core.field for node in nodes}
+    doubtful: dict[Field, list[Node]] = {
+        field: []
+        for field in pages.values
+        if field not in shown_whole and field.kind not in ("call id", "extra", "argument")
+    }
+    for node in nodes if doubtful else ():
+        for field in node.fields & doubtful.keys():
+            doubtful[field].append(node)
+    graph = pages.trace.graph
+    return [field for field, kept in doubtful.items() if _is_lost(pages, graph.field(field), kept)]
 
 
 def is_left_out_altogether(pages: Pages, answer: Answer) -> bool:

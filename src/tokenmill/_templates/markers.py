@@ -1,13 +1,19 @@
 """A template's markers, such as <|im_end|>, </think> or [INST]. No label begins inside one."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable
-from os.path import commonprefix
 
 from tokenmill._model import AddedToken
 from tokenmill._texts import any_of
 
 _LOOKS_LIKE_A_MARKER = r"<[^<>\s]{1,64}>|\[/?[A-Z_]{2,32}\]"
+
+
+def shared_length(left: str, right: str) -> int:
+    """The length of the start that two texts share."""
+    ends = range(1, min(len(left), len(right)) + 1)
+    return bisect_left(ends, True, key=lambda end: not left.startswith(right[:end]))
 
 
 class Markers:
@@ -23,7 +29,7 @@ class Markers:
 
     def shared(self, left: str, right: str) -> int:
         """The length of the start that two texts share, short of any marker or word they split."""
-        length = len(commonprefix([left, right[: len(left)]]))
+        length = shared_length(left, right)
         if length == len(left):
             return length
         for text in (left, right):

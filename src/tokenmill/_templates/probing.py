@@ -41,7 +41,7 @@ def _render(source: Source, dialect: Dialect, messages: Sequence[Message], promp
     tools = [{"type": "function", "function": _TOOL}] if dialect.needs_tools else None
     shape, values = take_apart(Chat(list(messages), tools))
     by_field = dict(zip(shape.fields(), values, strict=True))
-    variables = dialect.variables(shape, range(len(messages)), by_field.__getitem__)
+    variables = dialect.variables(shape, by_field.__getitem__)
     trace = Trace(Graph(), {})
     trace.budget = Budget(len(messages), len(source.text))
     return source.trace(trace, variables | {"add_generation_prompt": prompt})

@@ -11,8 +11,9 @@ from tokenmill._errors import TokenmillError, suggest
 from tokenmill._labelling import Labelling
 from tokenmill._model import Model
 from tokenmill._templates.choice import built_in_names
-from tokenmill._templates.compiled import CompiledTemplate, Rendered
+from tokenmill._templates.compiled import CompiledTemplate
 from tokenmill._templates.markers import Markers
+from tokenmill._templates.plans import Rendered
 from tokenmill._templates.source import Source
 from tokenmill._templates.vocabulary import check_markers
 from tokenmill._texts import any_of

@@ -1,13 +1,13 @@
 """Which samples a chat gives, and which answers each one trains."""
 
 from dataclasses import dataclass, field
-from os.path import commonprefix
 
 from tokenmill._concerns import HISTORY_SPLIT, STOP_TOKEN_ADDED, Concern
 from tokenmill._errors import RowError
 from tokenmill._labelling import Labelling
 from tokenmill._templates.grammar import Grammar
 from tokenmill._templates.losses import is_left_out_altogether, left_out, loses_text
+from tokenmill._templates.markers import shared_length
 from tokenmill._templates.pages import Page, Pages
 from tokenmill._templates.tracing.graph import SLOT
 from tokenmill._templates.turns import Answer, Turn
@@ -157,7 +157,7 @@ def _difference(pages: Pages, answer: Answer, page: Page, turn: Turn) -> Concern
     # A next role's marker that closes the answer depends on who speaks next.
     if answer.turn.missing_stop and here.startswith(own.removesuffix(answer.turn.missing_stop)):
         return None
-    same = len(commonprefix([here, own]))
+    same = shared_length(here, own)
     could_match = SLOT.match(here, same) or SLOT.match(own, same)
     if could_match and pages.trace.equal(here[same:], own[same:]):
         return None

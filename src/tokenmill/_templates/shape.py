@@ -1,9 +1,10 @@
 """A chat as its shape, which many chats share, and its values."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from functools import lru_cache
+from itertools import chain, starmap
+from typing import Any, NamedTuple, get_args
 
-from tokenmill._chat import Chat, ImageMessage, Message
+from tokenmill._chat import Chat, ImageMessage, Message, Role
 from tokenmill._templates.tracing.graph import Field
 
 NO_CONTENT, ONE_TEXT = -1, 0
@@ -22,6 +23,9 @@ class MessageShape(NamedTuple):
     images: tuple[int, ...] = ()
 
 
+_ONLY_TEXT = {role: MessageShape(role) for role in get_args(Role)}
+
+
 class Shape(NamedTuple):
     # A message with nothing but one text is only its role, which is quicker to make and to hash.
     brief_messages: tuple[str | MessageShape, ...]
@@ -29,37 +33,34 @@ class Shape(NamedTuple):
     argument_names: tuple[str, ...]
 
     def message(self, number: int) -> MessageShape:
-        brief = self.brief_messages[number]
-        return MessageShape(brief) if isinstance(brief, str) else brief
+        return _in_full(self.brief_messages[number])
 
     def fields(self) -> list[Field]:
         """What each of the values is, in their order."""
-        fields = [
-            field
-            for number in range(len(self.brief_messages))
-            for field in message_fields(number, self.message(number))
-        ]
-        return fields + self.chat_fields()
+        of_messages = starmap(message_fields, enumerate(self.brief_messages))
+        return [*chain.from_iterable(of_messages), *self.chat_fields()]
 
     def chat_fields(self) -> list[Field]:
         tools = [Field(-1, "tools", "tools")] if self.has_tools else []
         return tools + [Field(-1, "argument", name) for name in self.argument_names]
 
 
-def message_fields(number: int, message: MessageShape) -> Iterator[Field]:
+@lru_cache(maxsize=4096)
+def message_fields(number: int, brief: str | MessageShape) -> tuple[Field, ...]:
+    message = _in_full(brief)
     # Templates move system text about, so it cannot show where a turn is.
     turn = -1 if message.role in ("system", "developer") else number
-    for part in range(message.parts or 1):
-        yield Field(turn, message.role, (number, part))
+    fields = [Field(turn, message.role, (number, part)) for part in range(message.parts or 1)]
     if message.has_reasoning:
-        yield Field(turn, "reasoning", number)
+        fields.append(Field(turn, "reasoning", number))
     for call, has_id in enumerate(message.calls):
-        yield Field(turn, "call name", (number, call))
-        yield Field(turn, "call arguments", (number, call))
-        if has_id:
-            yield Field(turn, "call id", (number, call))
-    for key in message.extra_keys:
-        yield Field(turn, "extra", (number, key))
+        kinds = ("call name", "call arguments", "call id")[: 2 + has_id]
+        fields += [Field(turn, kind, (number, call)) for kind in kinds]
+    return (*fields, *(Field(turn, "extra", (number, key)) for key in message.extra_keys))
+
+
+def _in_full(brief: str | MessageShape) -> MessageShape:
+    return _ONLY_TEXT[brief] if isinstance(brief, str) else brief
 
 
 def take_apart(chat: Chat) -> tuple[Shape, list[Any]]:
@@ -74,10 +75,12 @@ def take_apart(chat: Chat) -> tuple[Shape, list[Any]]:
             shapes.append(_take_apart_message(m, values))
     if chat.tools:
         values.append(chat.tools)
-    if not chat.template_args:
-        return Shape(tuple(shapes), bool(chat.tools), ()), values
-    values.extend(chat.template_args.values())
-    return Shape(tuple(shapes), bool(chat.tools), tuple(chat.template_args)), values
+    names: tuple[str, ...] = ()
+    if chat.template_args:
+        names = tuple(chat.template_args)
+        values.extend(chat.template_args.values())
+    # A named tuple's own constructor is Python, and would be a fifth of a short chat's rendering.
+    return tuple.__new__(Shape, (tuple(shapes), bool(chat.tools), names)), values
 
 
 def _take_apart_message(message: Message, values: list[Any]) -> MessageShape:
@@ -96,7 +99,7 @@ def _take_apart_message(message: Message, values: list[Any]) -> MessageShape:
             values.append(call.id)
     extra = message.extra or {}
     values.extend(extra.values())
-    calls = tuple(call.id is not None for call in message.tool_calls)
+    calls = tuple([call.id is not None for call in message.tool_calls])
     images = tuple(at for at, _ in message.images) if isinstance(message, ImageMessage) else ()
     return MessageShape(
         message.role, parts, bool(message.reasoning), calls, tuple(extra), message.train, images

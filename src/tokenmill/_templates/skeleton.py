@@ -2,7 +2,7 @@
 
 import json
 import re
-from itertools import accumulate
+from itertools import accumulate, chain, repeat
 
 import numpy as np
 
@@ -18,12 +18,12 @@ class Skeleton:
         text = sample.page.text + sample.missing_stop
         self._control = control
         self._pieces = graph.pieces(text) or [graph.constant("")]
-        self.slots = [node for _, node in sample.page.slots]
+        self.slots = sample.page.nodes
         self._marker_count = len(control.findall(text))
 
         spans = [(turn.start, turn.end + len(turn.missing_stop)) for turn in sample.turns]
         bounds = np.array([(0, len(text))] if sample.all_trained else spans)
-        positions = np.array([position for position, _ in sample.page.slots], dtype=np.int64)
+        positions = np.array(sample.page.positions, dtype=np.int64)
         # A bound is this many literal characters, plus the text of this many slots.
         self._slots_before = np.searchsorted(positions, bounds)
         self._literal_before = bounds - self._slots_before
@@ -32,15 +32,17 @@ class Skeleton:
 
     def fill(self, columns: Columns) -> Texts:
         count = len(columns.rows)
-        texts = list(map("".join, zip(*(columns[node] for node in self._pieces), strict=True)))
-        lengths = [[0] * count, *(list(map(len, columns[node])) for node in self.slots)]
-        data_before = np.cumsum(np.array(lengths, dtype=np.int64), axis=0).T
-        bounds = data_before[:, self._slots_before] + self._literal_before
-        numbers = np.repeat(np.arange(count), len(self._slots_before))
+        texts = list(map("".join, zip(*map(columns.__getitem__, self._pieces), strict=True)))
+        data = chain(repeat("", count), *map(columns.__getitem__, self.slots))
+        lengths = np.fromiter(map(len, data), np.int64, count * (1 + len(self.slots)))
+        data_before = lengths.reshape(-1, count).cumsum(axis=0).T
+        spans = np.empty((count, len(self._slots_before), 3), np.int64)
+        spans[:, :, 0] = np.arange(count)[:, None]
+        spans[:, :, 1:] = data_before[:, self._slots_before] + self._literal_before
         return Texts(
             texts=texts,
             rows=np.array(columns.rows, dtype=np.int64),
-            spans=np.column_stack([numbers, bounds.reshape(-1, 2)]),
+            spans=spans.reshape(-1, 3),
             marker_counts=np.full(count, self._marker_count),
             find_control_text=lambda number: self._control_text(columns, number, texts[number]),
         )

@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Template, TemplateSyntaxError
 
 from tokenmill._errors import RowError, TokenmillError
-from tokenmill._templates.sandbox import PLAIN
+from tokenmill._templates.sandbox import PLAIN, render
 from tokenmill._templates.tracing.graph import SLOT, Untraceable
 from tokenmill._templates.tracing.sandbox import compile_traced, render_traced
 from tokenmill._templates.tracing.trace import Trace, holds_data
@@ -47,7 +47,7 @@ class Source:
     def render(self, variables: Variables) -> str:
         """Exactly as transformers does. It has no budget, so trace the same chat first."""
         with _refusals():
-            return self._plain.render(self._defaults | variables)
+            return render(self._plain, self._defaults | variables)
 
     def trace(self, trace: Trace, variables: Variables) -> str:
         with _refusals():

@@ -7,11 +7,10 @@ mistaken for a header or a closing.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from os.path import commonprefix
 
 from tokenmill._errors import RowError
 from tokenmill._templates.grammar import Grammar, through_stop
-from tokenmill._templates.markers import Markers
+from tokenmill._templates.markers import Markers, shared_length
 from tokenmill._templates.pages import Page, Pages
 from tokenmill._templates.tracing.graph import SLOT, Field, Operation
 
@@ -126,7 +125,7 @@ class Answer:
         turn = page.text[header_at:end]
         followed = markers.shared(asked, turn)
         rest, prefilled = asked[followed:], 0
-        if rest and SLOT.match(turn, len(commonprefix([asked, turn]))):
+        if rest and SLOT.match(turn, shared_length(asked, turn)):
             prefilled = self._pages.trace.observe(_shared(markers), rest, turn[followed:])
         return Turn(header_at + followed, prefilled, prefilled == len(rest))
 

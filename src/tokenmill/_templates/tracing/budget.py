@@ -1,6 +1,6 @@
 """Stops a template that loops or grows without end."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tokenmill._errors import TokenmillError
@@ -28,10 +28,15 @@ class Budget:
         self._largest = 5_000_000 + 2_000 * messages + 20 * data_size
         self._written = 0
 
-    def step(self) -> None:
-        self._steps -= 1
+    def step(self, count: int = 1) -> None:
+        self._steps -= count
         if self._steps < 0:
             raise runaway("loops without end")
+
+    def counted(self, items: Iterable[Any]) -> Iterator[Any]:
+        for item in items:
+            self.step()
+            yield item
 
     def allow_size(self, size: int) -> None:
         if size > self._largest:
@@ -43,7 +48,7 @@ class Budget:
         self.allow_size(self._written // 10)
 
     def allow(self, value: Any) -> Any:
-        if isinstance(value, str | list | tuple):
+        if isinstance(value, (str, list, tuple)):
             self.allow_size(len(value))
         elif isinstance(value, int):
             self.allow_size(value.bit_length() * 100)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from sys import getsizeof
 from typing import Any, NamedTuple
 
 # Unicode's planes 4 to 13 are unassigned. Only templates must be free of them: data is never
@@ -24,7 +25,8 @@ class Field(NamedTuple):
     key: Hashable
 
 
-class Operation(NamedTuple):
+@dataclass(frozen=True, eq=False, slots=True)
+class Operation:
     run: Callable[..., Any]
     # The result's type depends on the arguments' types alone, so it needs no guard.
     typed: bool = False
@@ -48,14 +50,13 @@ class Node:
     # The latest turn among the fields.
     turn: int = -1
     slot: str = ""
+    # The core, where that is another node. Naming itself would keep a node from being freed.
+    inner: "Node | None" = None
 
     @property
     def core(self) -> "Node":
         """This value before it was trimmed, quoted or the like."""
-        node = self
-        while node.operation and node.operation.keeps_text and node.arguments[0].fields:
-            node = node.arguments[0]
-        return node
+        return self.inner or self
 
 
 class Graph:
@@ -64,9 +65,12 @@ class Graph:
     def __init__(self) -> None:
         self._nodes: dict[Hashable, Node] = {}
         self.by_slot: dict[str, Node] = {}
+        self._extra_size = 0
 
-    def __len__(self) -> int:
-        return len(self._nodes)
+    @property
+    def size(self) -> int:
+        """Roughly, in bytes."""
+        return 700 * len(self._nodes) + self._extra_size
 
     def field(self, field: Field) -> Node:
         if field not in self._nodes:
@@ -78,20 +82,24 @@ class Graph:
         if key not in self._nodes:
             literals = frozenset([value] if isinstance(value, str) else [])
             self._nodes[key] = Node(constant=value, literals=literals)
+            self._extra_size += getsizeof(value)
         return self._nodes[key]
 
     def step(self, operation: Operation, arguments: tuple[Node, ...]) -> Node:
         key = (operation, arguments)
-        if key not in self._nodes:
+        node = self._nodes.get(key)
+        if node is None:
             sources = arguments[:1] if operation.first_only else arguments
-            self._nodes[key] = Node(
+            node = self._nodes[key] = Node(
                 operation,
                 arguments,
                 fields=frozenset().union(*(node.fields for node in sources)),
                 literals=frozenset().union(*(node.literals for node in sources)),
                 turn=max((node.turn for node in sources), default=-1),
+                inner=arguments[0].core if operation.keeps_text and arguments[0].fields else None,
             )
-        return self._nodes[key]
+            self._extra_size += sum(map(getsizeof, (arguments, node.fields, node.literals)))
+        return node
 
     def slot(self, node: Node) -> str:
         if not node.slot:

@@ -1,32 +1,34 @@
 """Filters, tests and methods, applied to values that hold data."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
 from jinja2 import Undefined
 
-from tokenmill._templates.sandbox import FILTERS, PLAIN, TESTS
+from tokenmill._templates.sandbox import PLAIN, TESTS
 from tokenmill._templates.tracing.graph import SLOT, Operation
+from tokenmill._templates.tracing.quick_json import to_json
 from tokenmill._templates.tracing.trace import Opaque, Trace, holds_data, with_keywords
 
 _STRIPS = ("strip", "lstrip", "rstrip")
 _KEEPS_TEXT = {*_STRIPS, "capitalize", "e", "escape", "indent", "lower", "replace", "safe"}
 _KEEPS_TEXT |= {"string", "title", "tojson", "trim", "upper"}
 _FIRST_ONLY = {*_STRIPS, "removeprefix", "removesuffix", "rsplit", "split", "splitlines", "trim"}
+_TYPED_FILTERS: dict[str, Callable[..., Any]] = {"count": len, "length": len, "tojson": to_json}
 _CONTEXT = PLAIN.from_string("").new_context()
 
 # Looking up a method must not be recorded as its own step, since its result is not a value.
 METHOD = object()
 
 
-def _settled(value: Any) -> Any:
-    # A generator could be read only once.
-    return _Generated(value) if isinstance(value, Iterator) else value
-
-
 class _Generated(list[Any]):
     """What a generator gave."""
+
+
+def read_out(value: Any, kind: type[list[Any]] = list) -> Any:
+    """A generator as a list, since it could be read only once."""
+    return kind(value) if isinstance(value, Iterator) else value
 
 
 def looked_up(value: Any) -> Any:
@@ -38,14 +40,24 @@ ITEM = Operation(lambda owner, key: looked_up(PLAIN.getitem(owner, key)), first_
 SLICE = Operation(lambda owner, *ends: owner[slice(*ends)], typed=True, first_only=True)
 
 
+def _dump_each(items: list[Any], between: str, /, **options: Any) -> str:
+    return between.join([to_json(item, **options) for item in items])
+
+
+DUMP_EACH = Operation(_dump_each, typed=True, keeps_text=True)
+
+
 @cache
 def filter_operation(name: str) -> Operation:
     def run(value: Any, *args: Any, **kwargs: Any) -> Any:
-        return _settled(PLAIN.call_filter(name, value, args, kwargs, _CONTEXT))
+        return read_out(PLAIN.call_filter(name, value, args, kwargs, _CONTEXT), _Generated)
 
-    typed = name in ("count", "length", "tojson")
-    direct = FILTERS[name] if typed else run
-    return Operation(direct, typed, name in _KEEPS_TEXT, name in _FIRST_ONLY)
+    return Operation(
+        _TYPED_FILTERS.get(name, run),
+        name in _TYPED_FILTERS,
+        name in _KEEPS_TEXT,
+        name in _FIRST_ONLY,
+    )
 
 
 @cache

@@ -1,7 +1,9 @@
 """One chat's run through a template: real values on one side, slots and guards on the other."""
 
 import operator
-from collections.abc import Iterator, Mapping, MappingView
+from collections.abc import Hashable, Iterator, Mapping
+from contextvars import ContextVar
+from dataclasses import replace
 from functools import cache
 from typing import Any, NoReturn
 
@@ -12,6 +14,17 @@ from tokenmill._templates.tracing.budget import Budget
 from tokenmill._templates.tracing.graph import SLOT, Field, Graph, Node, Operation, Untraceable
 
 Guards = dict[Node, Any]
+
+# The trace of the rendering that is under way.
+TRACE: ContextVar["Trace"] = ContextVar("trace")
+
+_SEQUENCES: tuple[type[Any], ...] = (
+    list,
+    tuple,
+    type({}.keys()),
+    type({}.values()),
+    type({}.items()),
+)
 
 JOIN = Operation(lambda *texts: "".join(texts), typed=True)
 TO_TEXT = Operation(str, typed=True, keeps_text=True)
@@ -32,12 +45,13 @@ DICT = Operation(lambda *items: dict(zip(items[::2], items[1::2], strict=True)),
 class Opaque:
     """Data that is not text (tools, arguments, a number) as the template holds it."""
 
-    __slots__ = ("_trace", "node", "value")
+    __slots__ = ("_items", "_trace", "node", "value")
 
     def __init__(self, trace: "Trace", node: Node, value: Any) -> None:
         self._trace = trace
         self.node = node
         self.value = value
+        self._items: list[Any] | None = None
 
     def __bool__(self) -> bool:
         return bool(self._trace.observe(_TRUTH, self))
@@ -46,8 +60,10 @@ class Opaque:
         return int(self._trace.observe(_LENGTH, self))
 
     def __iter__(self) -> Iterator[Any]:
-        items = self._trace.apply(_AS_LIST, self)
-        return iter([self._trace.apply(_AT, items, at) for at in range(len(items))])
+        if self._items is None:
+            items = self._trace.apply(_AS_LIST, self)
+            self._items = [self._trace.apply(_AT, items, at) for at in range(len(items))]
+        return iter(self._items)
 
     def __index__(self) -> int:
         return operator.index(self._trace.pin(self))
@@ -69,9 +85,14 @@ def holds_data(value: Any) -> bool:
         return not value.isascii() and SLOT.search(value) is not None
     if type(value) is dict:
         return any(map(holds_data, value.values()))
-    if isinstance(value, list | tuple | MappingView):
-        return any(map(holds_data, value))  # type: ignore[arg-type]
+    if isinstance(value, _SEQUENCES):
+        return any(map(holds_data, value))
     return type(value) is Opaque
+
+
+def is_data(value: Any) -> bool:
+    """Whether the value is itself data, and not a list or dict that merely holds some."""
+    return type(value) is Opaque or (isinstance(value, str) and holds_data(value))
 
 
 @cache
@@ -83,7 +104,7 @@ def with_keywords(operation: Operation, names: tuple[str, ...]) -> Operation:
         keywords = dict(zip(names, arguments[-count:], strict=True))
         return operation.run(*arguments[:-count], **keywords)
 
-    return operation._replace(run=run) if names else operation
+    return replace(operation, run=run) if names else operation
 
 
 class Trace:
@@ -91,6 +112,9 @@ class Trace:
         self.graph = graph
         self.guards: Guards = {}
         self.budget = Budget(0, 0)
+        # What the template was given for each use of data, since a chat's renderings repeat them.
+        self.results: dict[Hashable, Any] = {}
+        self._truths: dict[str, bool] = {}
         self._values: dict[Node, Any] = {graph.field(key): value for key, value in fields.items()}
 
     def value(self, node: Node) -> Any:
@@ -104,18 +128,25 @@ class Trace:
         value = self._values[node] = self.budget.allow(node.operation.run(*arguments))
         return value
 
-    def passes(self, guards: Guards) -> bool:
-        """Whether this chat decides as another did. Each guard may rely on those before it."""
-        return all(self.value(node) == expected for node, expected in guards.items())
+    def unguarded_steps(self) -> list[Node]:
+        """The steps that were run and might raise for another chat, as trimming cannot."""
+        return [
+            node
+            for node in self._values
+            if node.operation and not node.operation.keeps_text and node not in self.guards
+        ]
 
     def node(self, value: Any) -> Node:
         """The node for anything that a template can hold."""
         graph = self.graph
         if type(value) is Opaque:
             return value.node
-        if isinstance(value, str) and holds_data(value):
-            pieces = graph.pieces(str(value))
-            node = pieces[0] if len(pieces) == 1 else graph.step(JOIN, tuple(pieces))
+        if isinstance(value, str):
+            node = graph.by_slot.get(value)
+            if node is None:
+                if not holds_data(value):
+                    return graph.constant(value)
+                node = graph.step(JOIN, tuple(graph.pieces(str(value))))
             # A slot's type is that of the string around it, whatever made its text.
             kind = _MARKUP if isinstance(value, Markup) else _PLAIN_TEXT
             same = isinstance(self.value(node), Markup) == isinstance(value, Markup)
@@ -123,15 +154,22 @@ class Trace:
         if isinstance(value, dict):
             items = [part for pair in value.items() for part in pair]
             return graph.step(DICT, tuple(map(self.node, items)))
-        if isinstance(value, list | tuple | MappingView):
+        if isinstance(value, _SEQUENCES):
             kind = _TUPLE if isinstance(value, tuple) else _LIST
-            return graph.step(kind, tuple(map(self.node, value)))  # type: ignore[arg-type]
-        if value is None or isinstance(value, str | int | float | range | Undefined):
+            return graph.step(kind, tuple(map(self.node, value)))
+        if value is None or isinstance(value, (int, float, range, Undefined)):
             return graph.constant(value)
         raise Untraceable(f"it mixes data with a {type(value).__name__}")
 
     def real(self, value: Any) -> Any:
         return self.value(self.node(value))
+
+    def filled(self, text: str) -> str:
+        """A text with its slots filled, without recording it as a step."""
+        parts = SLOT.split(text)
+        parts[1::2] = [self.value(self.graph.by_slot[slot]) for slot in parts[1::2]]
+        self.budget.allow_size(sum(map(len, parts)))
+        return "".join(parts)
 
     def stand_in(self, node: Node, typed: bool = False) -> Any:
         """What the template gets in place of a node's value."""
@@ -142,7 +180,7 @@ class Trace:
             return type(value)(self.graph.slot(node))
         if isinstance(value, bool):
             self.guards[node] = value
-        if value is None or isinstance(value, bool | Undefined):
+        if value is None or isinstance(value, (bool, Undefined)):
             return value
         return Opaque(self, node, value)
 
@@ -169,6 +207,11 @@ class Trace:
 
     def decide(self, value: Any) -> Any:
         """The same value, in a form whose Python truth is the real one."""
-        if not isinstance(value, str) or not value or value.isascii() or SLOT.sub("", value):
+        if not isinstance(value, str) or value.isascii():
             return value
-        return value if self.observe(_TRUTH, value) else type(value)()
+        is_true = self._truths.get(value)
+        if is_true is None:
+            is_true = bool(SLOT.sub("", value)) or self.observe(_TRUTH, value)
+            if len(value) == 1:
+                self._truths[value] = is_true
+        return value if is_true else type(value)()
