@@ -7,8 +7,10 @@ import datasets
 import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
+from transformers import AutoTokenizer
 
 from support.shared_data import shared
+from support.tiny import TINY_MODEL
 from tokenmill.compat import raft
 from tokenmill.compat.raft import get_custom_dataset, raft_tokenize, tokenize_dialog
 
@@ -159,3 +161,16 @@ def test_bad_input_is_refused(refusal, llama2, tmp_path, last, arguments, messag
 
 def test_a_dialog_with_no_answer_is_refused(refusal, llama2):
     assert "no answer" in refusal(tokenize_dialog, DIALOG[:2], llama2)
+
+
+@pytest.mark.parametrize("dropout", [None, 0.9])
+def test_what_the_caller_set_on_its_tokenizer_neither_matters_nor_changes(dropout):
+    tokenizer = AutoTokenizer.from_pretrained(TINY_MODEL)
+    expected = tokenize_dialog(DIALOG, AutoTokenizer.from_pretrained(TINY_MODEL))
+    backend = tokenizer.backend_tokenizer
+    backend.enable_truncation(4)
+    backend.enable_padding(length=500)
+    backend.model.dropout = dropout
+    before = backend.to_str()
+    assert tokenize_dialog(DIALOG, tokenizer) == expected
+    assert backend.to_str() == before

@@ -24,9 +24,13 @@ class Encoded(NamedTuple):
 
 
 class Reference:
-    def __init__(self, model: Model, tokenizer_json: bytes) -> None:
+    def __init__(self, model: Model, source: bytes | Tokenizer) -> None:
         try:
-            self._tokenizer = Tokenizer.from_buffer(tokenizer_json)
+            self._tokenizer = (
+                Tokenizer.from_buffer(source)
+                if isinstance(source, bytes)
+                else _sharing_the_model(source)
+            )
         except Exception as error:
             raise TokenmillError(
                 f"{model.name}: the tokenizer cannot be loaded: {error}",

@@ -12,7 +12,7 @@ from tokenmill._encoders.bare import CHARACTERS_PER_VOCABULARY_ENTRY, BareEncode
 from tokenmill._errors import TokenmillError
 from tokenmill._executors import Executor, in_processes, in_threads, usable_cores, workers_that_fit
 from tokenmill._model import Model
-from tokenmill._readers import Block, File, Rows, read
+from tokenmill._readers import Block, File, LineCounter, Rows, read
 
 Result = TypeVar("Result")
 # It may add to the rows' `invalid`.
@@ -46,21 +46,21 @@ def start_encoders(
 def encode_blocks(
     executor: Executor[BareEncoder], name: str, blocks: Iterable[Block], encode: EncodeRows[Result]
 ) -> Iterator[Result]:
-    lines_before = 0
-    for result, invalid, line_count in executor.map(partial(_encode_block, encode), blocks):
-        refuse_invalid(name, lines_before, invalid)
-        lines_before += line_count
+    counter = LineCounter()
+    for result, faults in executor.map(partial(_encode_block, encode), blocks):
+        refuse_invalid(name, counter.renumber(faults))
         yield result
 
 
-def refuse_invalid(name: str, lines_before: int, invalid: Sequence[tuple[int, str]]) -> None:
-    if invalid:
-        line, detail = min(invalid)
-        raise TokenmillError(f"{name}:{lines_before + line}: {detail}")
+def refuse_invalid(name: str, rows: Rows) -> None:
+    if rows.invalid:
+        line, detail = min(rows.invalid)
+        raise TokenmillError(f"{name}:{line}: {detail}")
 
 
 def _encode_block(
     encode: EncodeRows[Result], encoder: BareEncoder, block: Block
-) -> tuple[Result, list[tuple[int, str]], int]:
+) -> tuple[Result, Rows]:
+    """The result, and the block without its valid rows, which would be costly to send back."""
     rows = read(block)
-    return encode(encoder, rows), rows.invalid, rows.line_count
+    return encode(encoder, rows), Rows([], [], rows.invalid, rows.line_count)

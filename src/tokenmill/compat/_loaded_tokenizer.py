@@ -4,9 +4,13 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary, ref
 
+from tokenizers import Tokenizer
+
 from tokenmill._encoders import Encoders
 from tokenmill._encoders.bare import CHARACTERS_PER_VOCABULARY_ENTRY, BareEncoder
+from tokenmill._encoders.reference import Reference
 from tokenmill._errors import UsageError
+from tokenmill._model import Model
 from tokenmill._models import load_model
 
 Made = TypeVar("Made")
@@ -49,11 +53,33 @@ def _state(tokenizer: Any) -> object:
     return len(added), [getattr(tokenizer, name, None) for name in settings]
 
 
+class _SharingEncoders(Encoders):
+    def __init__(self, model: Model, backend: Tokenizer) -> None:
+        super().__init__(model)
+        self._shared = Reference(model, backend)
+
+    def reference(self) -> Reference:
+        return self._shared
+
+
+def encoders_sharing(tokenizer: Any, model: Model) -> Encoders:
+    """For the tokenizer's own `model`, with no second load of its vocabulary if that can be."""
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    # The model has dropout turned off, and the caller's tokenizer must not change.
+    if isinstance(backend, Tokenizer) and not getattr(backend.model, "dropout", None):
+        return _SharingEncoders(model, backend)
+    return Encoders(model)
+
+
+def _load_encoders(tokenizer: Any) -> Encoders:
+    return encoders_sharing(tokenizer, load_model(tokenizer))
+
+
 def _bare_encoder(tokenizer: Any) -> BareEncoder:
     patience = getattr(tokenizer, "vocab_size", 1 << 40) * CHARACTERS_PER_VOCABULARY_ENTRY
     weak = ref(tokenizer)
     return BareEncoder(
-        lambda texts: _encode(weak(), texts), lambda: Encoders(load_model(weak())), patience
+        lambda texts: _encode(weak(), texts), lambda: _load_encoders(weak()), patience
     )
 
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from tokenmill._chat import Chat
-from tokenmill._encoders import Encoders
 from tokenmill._encoders.bare import CHARACTERS_PER_VOCABULARY_ENTRY
 from tokenmill._errors import RowError, TokenmillError
 from tokenmill._examples.checking import first_difference
@@ -13,7 +12,7 @@ from tokenmill._labelling import Labelling
 from tokenmill._models import load_model
 from tokenmill._templates import choose_templates
 from tokenmill._tokens import Tokens
-from tokenmill.compat._loaded_tokenizer import PerTokenizer
+from tokenmill.compat._loaded_tokenizer import PerTokenizer, encoders_sharing
 
 _LLAMA3_VOCABULARY = 128_000
 _CHECKED_ONE_IN = 500
@@ -29,8 +28,9 @@ class DialogLabeller:
                 "the tokenizer has no chat template",
                 "Use the instruct model's tokenizer, or set tokenizer.chat_template.",
             )
+        encoders = encoders_sharing(tokenizer, model)
         # One dialog must give one sample, even where the template rewrites earlier turns.
-        self._labeller = Labeller(model, Encoders(model), templates, Labelling(history="keep"))
+        self._labeller = Labeller(model, encoders, templates, Labelling(history="keep"))
         self._patience = model.vocabulary_size * CHARACTERS_PER_VOCABULARY_ENTRY
         self._native_is_right = True
         self._until_check = 0

@@ -13,7 +13,7 @@ from xxhash import xxh3_64
 
 from tokenmill._chat import Chat
 from tokenmill._errors import RowError, TokenmillError, UsageError
-from tokenmill._readers import cut, find, read
+from tokenmill._readers import find, read_file
 from tokenmill._reading import Reading
 from tokenmill._schemas import to_chat
 from tokenmill._schemas.columns import listed
@@ -139,15 +139,13 @@ def _read(path: object) -> tuple[list[dict[str, Any]], list[str]]:
     """The rows, and for each the start of an error about it."""
     rows, places = [], []
     for file in find(path, Reading()):
-        lines_before = 0
-        for block in map(read, cut(file)):
-            refuse_invalid(file.name, lines_before, block.invalid)
+        for block in read_file(file):
+            refuse_invalid(file.name, block)
             for line, row in zip(block.lines, block.values, strict=True):
-                places.append(f"{file.name}:{lines_before + line}: ")
+                places.append(f"{file.name}:{line}: ")
                 if not isinstance(row, dict):
                     raise RowError(f"{places[-1]}the row is {kind_of(row)}", "Make it an object.")
                 rows.append(row)
-            lines_before += block.line_count
     return rows, places
 
 
