@@ -198,3 +198,11 @@ def test_what_is_no_version_is_not_taken_for_a_newer_one(copy, version):
     replace_in("mix.yaml", "format_version: 1", f"format_version: {version}")
     with pytest.raises(TokenmillError, match="format_version cannot be"):
         Recipe.load("mix.yaml")
+
+
+def test_stored_checksums_are_still_checked(copy):
+    shutil.copy("checksums.json", "out")
+    assert json.loads(printed("checksum", "out", "--json"))["faults"] == {}
+    replace_in("out/dataset_dict.json", "train", "trail")
+    faults = json.loads(printed("checksum", "out", "--json"))["faults"]
+    assert faults == {"dataset_dict.json": "changed"}

@@ -46,8 +46,8 @@ def _status() -> int:
     except click.ClickException as error:
         error.show()
         return error.exit_code
-    except click.Abort:
-        errors.print("Stopped.")
+    except click.Abort as stop:
+        errors.print(str(stop) or "Stopped.")
         return 130
     except MemoryError:
         errors.print(f"{errors.styled('error:', 'red')} out of memory", "  Use fewer --workers.")

@@ -28,13 +28,16 @@ def build(
 
     started = time.monotonic()
     results, messages = Terminal(sys.stdout), Terminal(sys.stderr)
-    report = _build.build(
-        data or None,
-        output=output,
-        recipe=recipe,
-        progress=messages.is_interactive,
-        **given_settings(options),
-    )
+    try:
+        report = _build.build(
+            data or None,
+            output=output,
+            recipe=recipe,
+            progress=messages.is_interactive,
+            **given_settings(options),
+        )
+    except KeyboardInterrupt:
+        raise click.Abort("Stopped. The same command resumes.") from None
     if as_json:
         messages.print(*warning_lines(report.warnings, messages))
         sys.stdout.buffer.write(report.to_json().encode())

@@ -38,7 +38,7 @@ def take_excerpts(encoded: Encoded, layouts: Iterable[Layout], recipe: Recipe) -
     files = encoded.files_of(blocks)
     before = map(slice, encoded.block_starts[blocks], chosen)
     starts = np.array([index.lengths[earlier].sum(dtype=np.int64) for earlier in before])
-    tokens = from_stored(gather(files, blocks, starts, lengths, 0), offsets_of(lengths))
+    tokens = from_stored(gather(files, blocks, starts, lengths), offsets_of(lengths))
     if recipe.pack:
         tokens.trained[tokens.offsets[:-1]] = False
     excerpts = [

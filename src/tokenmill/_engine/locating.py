@@ -111,5 +111,4 @@ def _fill_bucket(_: Worker, task: BucketTask) -> None:
     with task.bucket.writing() as file:
         for part in cut_evenly(task.lengths, task.files.tokens_at_once):
             at = slice(part.start, part.stop)
-            tokens = gather(task.files, task.blocks[at], task.starts[at], task.lengths[at], 0)
-            file.write(tokens.data)
+            file.write(gather(task.files, task.blocks[at], task.starts[at], task.lengths[at]).data)

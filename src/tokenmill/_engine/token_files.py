@@ -41,7 +41,11 @@ def from_stored(stored: Ids, offsets: Numbers) -> Tokens:
 
 
 def gather(
-    files: TokenFiles, numbers: Positions, starts: NDArray[np.integer], lengths: Counts, pad_id: int
+    files: TokenFiles,
+    numbers: Positions,
+    starts: NDArray[np.integer],
+    lengths: Counts,
+    pad_id: int = 0,
 ) -> Ids:
     """These pieces of the files' tokens, end to end. A piece of the file PADDING is padding."""
     offsets = offsets_of(lengths)

@@ -15,8 +15,8 @@ from tokenmill._engine.token_files import PADDING, TokenFiles, from_stored, gath
 from tokenmill._layout import Counts, Positions, cut_evenly
 from tokenmill._settings import Writing
 from tokenmill._store import Checksum, checksummed
-from tokenmill._tokens import Ids, Numbers, offsets_of
-from tokenmill._writers.batch import Batch
+from tokenmill._tokens import Numbers, offsets_of
+from tokenmill._writers.batch import Batch, Extras
 from tokenmill._writers.images import image_columns
 from tokenmill._writers.origins import Origins, write_origins
 from tokenmill._writers.trainers import TRAINERS
@@ -110,28 +110,31 @@ def write_shard(worker: Worker, task: ShardTask) -> tuple[Numbers, dict[str, Che
 
 
 def _batches(task: ShardTask, trained: Numbers) -> Iterator[Batch]:
+    """How many batches are gathered at once does not change them."""
     pieces = task.pieces
     extras = gather_extras(task.extras, pieces.blocks, pieces.examples) if task.extras else []
-    for rows, stored in _gathered(task):
+    batches = cut_evenly(pieces.row_lengths(), _BATCH_TOKENS)
+    step = task.tokens.tokens_at_once // _BATCH_TOKENS
+    for first in range(0, len(batches), step):
+        yield from _gathered(task, batches[first : first + step], extras, trained)
+
+
+def _gathered(
+    task: ShardTask, batches: list[range], extras: list[Extras], trained: Numbers
+) -> Iterator[Batch]:
+    pieces, form, done = task.pieces, task.form, 0
+    at = slice(pieces.offsets[batches[0].start], pieces.offsets[batches[-1].stop])
+    stored = gather(
+        task.tokens, pieces.files[at], pieces.starts[at], pieces.lengths[at], form.pad_id
+    )
+    for rows in batches:
         row_segments = pieces.offsets[rows.start : rows.stop + 1]
         own = slice(row_segments[0], row_segments[-1])
-        segments = from_stored(stored, offsets_of(pieces.lengths[own]))
-        if task.form.packed:
+        offsets = offsets_of(pieces.lengths[own])
+        segments = from_stored(stored[done : done + offsets[-1]], offsets)
+        done += offsets[-1]
+        if form.packed:
             # A packed sample's first token would be predicted from its neighbour's last.
-            segments.trained[segments.offsets[:-1]] = False
+            segments.trained[offsets[:-1]] = False
         np.add.at(trained, pieces.sources[own], segments.trained_counts())
         yield Batch(segments, pieces.files[own] == PADDING, row_segments - own.start, extras[own])
-
-
-def _gathered(task: ShardTask) -> Iterator[tuple[range, Ids]]:
-    """Each batch's rows and tokens. How many are gathered at once does not change the batches."""
-    pieces, row_lengths = task.pieces, task.pieces.row_lengths()
-    row_starts, batches = offsets_of(row_lengths), cut_evenly(row_lengths, _BATCH_TOKENS)
-    step = task.tokens.tokens_at_once // _BATCH_TOKENS
-    for group in (batches[first : first + step] for first in range(0, len(batches), step)):
-        at = slice(pieces.offsets[group[0].start], pieces.offsets[group[-1].stop])
-        stored = gather(
-            task.tokens, pieces.files[at], pieces.starts[at], pieces.lengths[at], task.form.pad_id
-        )
-        bounds = row_starts[[rows.start for rows in group]]
-        yield from zip(group, np.split(stored, bounds[1:] - bounds[0]), strict=True)

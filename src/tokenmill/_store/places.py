@@ -34,6 +34,8 @@ class Disk:
         return str(self.path)
 
     def make(self) -> None:
+        if self.path.is_file():
+            raise NotADirectoryError(errno.ENOTDIR, "a file is in the way", str(self.path))
         self.path.mkdir(parents=True, exist_ok=True)
 
     def exists(self) -> bool:
