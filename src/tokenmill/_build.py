@@ -2,11 +2,14 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tokenmill._errors import UsageError
 from tokenmill._request import RecipeOrPath, resolve, stages
 from tokenmill._result import Report, forbid_warnings, readable_report
+
+if TYPE_CHECKING:
+    from tokenmill._engine.finish import Finished
 
 
 def build(
@@ -23,14 +26,14 @@ def build(
     `datasets.Dataset`. The settings are the command's options with underscores, as in
     `max_length=4096`. Data and settings override the `recipe`.
     """
-    from tokenmill._engine.finish import Finished
-    from tokenmill._engine.run import Goal, run
+    from tokenmill._engine.request import Goal
+    from tokenmill._engine.run import run
 
     resolved, running = resolve(data, recipe, settings)
     if not isinstance(output, str | os.PathLike) or not os.fspath(output):
         raise UsageError("there is no output folder", "Name one, as in: -o out")
 
-    def conclude(finished: Finished, unfinished: Path) -> Report:
+    def conclude(finished: "Finished", unfinished: Path) -> Report:
         if resolved.strict:
             forbid_warnings(finished.report.warnings, "build")
         report = readable_report(finished)

@@ -7,12 +7,12 @@ from typing import Any
 
 from tokenmill._chat import Chat, Record
 from tokenmill._decoder import Decoder
-from tokenmill._encoders import Encoders
+from tokenmill._encoders import Encoders, Route
 from tokenmill._errors import RowError, TokenmillError, UsageError
 from tokenmill._examples.checking import CHECK_ONE_IN, first_difference
 from tokenmill._examples.examples import Examples
 from tokenmill._examples.fit import fit
-from tokenmill._examples.labeller import Labeller, Route
+from tokenmill._examples.labeller import Labeller
 from tokenmill._labelling import Labelling
 from tokenmill._models import load_model
 from tokenmill._option import names_of, refuse_unknown

@@ -65,7 +65,8 @@ def examine(
     result: Report | Audit
     with stages(progress) as begin:
         if built is None:
-            from tokenmill._engine.run import Goal, run
+            from tokenmill._engine.request import Goal
+            from tokenmill._engine.run import run
 
             goal = Goal(checked("output", str, output or "out"), is_check=True, sample=sample)
             result = run(resolved, running, goal, begin, lambda done, _: readable_report(done))

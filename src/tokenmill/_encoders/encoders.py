@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from threading import Lock, Thread
+from typing import Literal
 
 import numpy as np
 
@@ -15,6 +16,10 @@ from tokenmill._encoders.reference import Reference
 from tokenmill._encoders.widths import Widths, find_widths
 from tokenmill._model import Model
 from tokenmill._tokens import Ids, Numbers
+
+# native: compiled templates and a native encoder. compiled: those templates and `tokenizers`, for
+# input too small to be worth loading more. reference: Jinja and `tokenizers`, row by row.
+Route = Literal["native", "compiled", "reference"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +59,16 @@ class Encoders:
                 target=lambda: future.set_result(_try(load, tokenizer_json)), daemon=True
             ).start()
 
+    @property
+    def is_loading(self) -> bool:
+        return not all(future.done() for future in self._loading.values())
+
+    def load_the_rest(self) -> None:
+        """All that `fast` needs but the native encoder."""
+        with self._fast_lock:
+            self.reference()
+            self._widths  # noqa: B018
+
     def reference(self) -> Reference:
         with self._lock:
             return self._reference
@@ -72,11 +87,15 @@ class Encoders:
         return Reference(self._model, self._json)
 
     @cached_property
+    def _widths(self) -> Widths:
+        return find_widths(self._definition, self._model)
+
+    @cached_property
     def _fast(self) -> FastEncoder | None:
         if not self._candidates:
             return None
         reference, texts = self.reference(), hard_texts(self._model)
-        widths = find_widths(self._definition, self._model)
+        widths = self._widths
         for name, load in self._candidates.items():
             loading = self._loading.get(name)
             encode = loading.result() if loading else _try(load, self._json)

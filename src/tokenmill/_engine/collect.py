@@ -13,7 +13,7 @@ from tokenmill._engine.job import Worker
 from tokenmill._engine.judge import judge_block, judge_source, judge_whole
 from tokenmill._engine.keys import source_keys
 from tokenmill._engine.ledger import FIRST_SHOWN, Ledger
-from tokenmill._engine.reuse import Entry, find_or_encode
+from tokenmill._engine.reuse import Entry, begun_while_loading, find_or_encode
 from tokenmill._engine.sources import SourceFile
 from tokenmill._engine.tasks import BlockTask, block_tasks
 from tokenmill._errors import TokenmillError
@@ -69,7 +69,7 @@ def encode_all(
             judge_source(recipe, len(source_starts) - 1, ledger)
             source_starts.append(count)
 
-    for entry in executor.map(find_or_encode, tasks()):
+    for entry in executor.map(find_or_encode, begun_while_loading(worker, tasks())):
         task, block = under_way.popleft(), entry.summary
         end_sources_before(task.source)
         name, before = files[task.file].name, lines_before[task.file]

@@ -1,4 +1,4 @@
-"""One block, from rows to tokens and a small index. This runs in the workers."""
+"""One block, from its draft to tokens and a small index. This runs in the workers."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -9,14 +9,14 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from tokenmill._chat import Chat, Rated, Record, Text
+from tokenmill._chat import Rated, Record, Text
 from tokenmill._concerns import Concern
+from tokenmill._engine.draft import BlockDraft
 from tokenmill._engine.entries import Drop, EncodedBlock, Summary
 from tokenmill._engine.job import Worker
 from tokenmill._engine.lengths import tally_lengths
 from tokenmill._engine.tasks import BlockTask
 from tokenmill._engine.token_files import to_stored
-from tokenmill._errors import RowError
 from tokenmill._examples.checking import CHECK_ONE_IN, first_difference
 from tokenmill._examples.examples import Examples
 from tokenmill._examples.fit import Fitted, fit
@@ -24,8 +24,6 @@ from tokenmill._examples.images import ImageLabeller
 from tokenmill._examples.preferences import longer_sides, with_both_sides
 from tokenmill._images.files import Access
 from tokenmill._layout import Hashes, Identities, Index
-from tokenmill._readers import read
-from tokenmill._schemas import Records, to_records
 from tokenmill._tokens import Ids, Numbers
 from tokenmill._wording import valid_text
 from tokenmill._writers.batch import Extras
@@ -33,22 +31,16 @@ from tokenmill._writers.batch import Extras
 _LONGEST_CHECKED = 4096
 
 
-def encode_block(worker: Worker, task: BlockTask, seed: int) -> EncodedBlock:
+def encode_block(worker: Worker, task: BlockTask, draft: BlockDraft, seed: int) -> EncodedBlock:
     """`seed` chooses the rows that are checked against the reference."""
     job, source = worker.job, worker.job.sources[task.source]
-    labeller = worker.labeller(task.source)
-    rows = read(task.block)
-    converted = to_records(rows.values, task.schema) if task.schema else Records()
-    records = dict(zip(converted.positions, converted.records, strict=True))
-    refused = {row: RowError(detail) for row, detail in converted.invalid} | converted.unwanted
-    if job.excluded and not source.is_validation:
-        for row, place in job.excluded.matches(records).items():
-            refused[row] = RowError(f"it overlaps the evaluation row {place}", reason="excluded")
-            del records[row]
-
-    with_images = {row for row, r in records.items() if type(r) is Chat and r.has_images()}
-    images = _image_labeller(worker, task) if with_images else None
-    examples = (images or labeller).label(records, job.route)
+    labeller, records, with_images = worker.labeller(task.source), draft.records, draft.with_images
+    images = None
+    if draft.texts:
+        examples = labeller.complete(draft.texts)
+    else:
+        images = _image_labeller(worker, task)
+        examples = images.label(records, job.route)
     checked = records if job.verify else _spot_checked(examples, seed, task.check_first_row)
     checked = [row for row in checked if row not in with_images]
     differing = (
@@ -71,29 +63,28 @@ def encode_block(worker: Worker, task: BlockTask, seed: int) -> EncodedBlock:
         kept = (records[row] for row in fitted.examples.rows.tolist())
         extras = [Extras(is_good=record.is_good) for record in kept if isinstance(record, Rated)]
 
-    lines = np.array(rows.lines, np.int64)
-    refused |= fitted.examples.refused
-    dropped = [(line, "invalid", detail) for line, detail in rows.invalid]
-    dropped += [(rows.lines[row], error.reason, error.detail) for row, error in refused.items()]
+    lines, refused = draft.lines, draft.refused | fitted.examples.refused
+    dropped = [(line, "invalid", detail) for line, detail in draft.unreadable]
+    dropped += [(int(lines[row]), error.reason, error.detail) for row, error in refused.items()]
     stored = to_stored(fitted.examples.tokens)
     row_content = np.empty(0, np.uint64)
     if job.hashes_rows:
-        row_content = _hash_rows(records, len(rows.values))[fitted.examples.rows]
+        row_content = _hash_rows(records, len(lines))[fitted.examples.rows]
     summary = Summary(
         index=_index(fitted, lines),
         identities=Identities(_hash_examples(stored, fitted, extras), row_content),
-        line_count=rows.line_count,
-        rows_read=len(rows.values) + len(rows.invalid),
+        line_count=draft.line_count,
+        rows_read=len(lines) + len(draft.unreadable),
         dropped=[Drop(line, reason, valid_text(why)) for line, reason, why in sorted(dropped)],
-        concerns=_concerns_of_kept(converted, fitted.examples, lines),
+        concerns=_concerns_of_kept(draft.concerns, fitted.examples, lines),
         too_long=fitted.too_long,
         lengths=tally_lengths(measured, records, source),
         trained_lost={
-            rows.lines[row]: count
+            int(lines[row]): count
             for row, count in _trained_lost(examples, fitted, records, source.limit.overflow)
         },
         encoder=labeller.encoder_name(job.route),
-        mismatch=None if differing is None else rows.lines[differing],
+        mismatch=None if differing is None else int(lines[differing]),
         image_columns=sorted({n for e in extras if e.images for n in ("images", *e.token_types)}),
     )
     return EncodedBlock(stored, extras, summary, is_reusable=not with_images)
@@ -158,10 +149,10 @@ def _index(fitted: Fitted, lines: Numbers) -> Index:
 
 
 def _concerns_of_kept(
-    converted: Records, examples: Examples, lines: Numbers
+    of_rows: list[tuple[Concern, int]], examples: Examples, lines: Numbers
 ) -> list[tuple[Concern, Numbers]]:
     about: dict[Concern, list[int]] = defaultdict(list)
-    for concern, row in converted.concerns:
+    for concern, row in of_rows:
         about[concern].append(row)
     for concern, rows in examples.concerns:
         about[concern] += rows

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from threading import Lock
 
-from tokenmill._encoders import Encoders
-from tokenmill._examples.labeller import Labeller, Route
+from tokenmill._encoders import Encoders, Route
+from tokenmill._examples.labeller import Labeller
 from tokenmill._images.processor import Processor
 from tokenmill._labelling import Labelling
 from tokenmill._model import Model
@@ -44,10 +44,10 @@ def source_job(recipe: Recipe, source: Source, model: Model) -> SourceJob:
 class Worker:
     """One process's tokenizers and compiled templates. Its threads share them."""
 
-    def __init__(self, job: Job, folders: Folders) -> None:
+    def __init__(self, job: Job, folders: Folders, encoders: Encoders | None = None) -> None:
         self.job = job
         self.folders = folders
-        self._encoders: Encoders | None = None
+        self.encoders = encoders or Encoders(job.model)
         self._labellers: dict[str, Labeller] = {}
         self._lock = Lock()
         self._processor: Processor | None = None
@@ -64,8 +64,7 @@ class Worker:
         key = repr(settings.labelling)
         with self._lock:
             if key not in self._labellers:
-                self._encoders = self._encoders or Encoders(self.job.model)
                 self._labellers[key] = Labeller(
-                    self.job.model, self._encoders, settings.templates, settings.labelling
+                    self.job.model, self.encoders, settings.templates, settings.labelling
                 )
             return self._labellers[key]

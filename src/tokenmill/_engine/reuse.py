@@ -1,13 +1,19 @@
 """A block's task: find its entry, or else encode it and store one. This runs in the workers."""
 
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
+from tokenmill._engine.draft import BlockDraft, draft_block
 from tokenmill._engine.encode import encode_block
 from tokenmill._engine.entries import Summary, load_summary, store_entry
 from tokenmill._engine.job import Worker
 from tokenmill._engine.keys import block_key
-from tokenmill._engine.tasks import BlockTask, with_data
+from tokenmill._engine.tasks import BlockTask
 from tokenmill._fingerprint import fingerprint
+
+# A draft takes three or four times the memory of its block.
+_MOST_BEGUN = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,15 +23,52 @@ class Entry:
     was_reused: bool
 
 
-def find_or_encode(worker: Worker, task: BlockTask) -> Entry:
+@dataclass(frozen=True, slots=True)
+class _Missing:
+    task: BlockTask
+    key: str
+    draft: BlockDraft
+
+
+Work = BlockTask | _Missing | Entry
+
+
+def find_or_encode(worker: Worker, work: Work) -> Entry:
+    if isinstance(work, BlockTask):
+        work = _look_up(worker, work)
+    if isinstance(work, Entry):
+        return work
+    block = encode_block(worker, work.task, work.draft, seed=int(work.key, 16))
+    key = work.key if block.is_reusable else fingerprint(work.key, block.summary.identities.content)
+    store_entry(worker.folders.blocks, f"{key}.block", block)
+    return Entry(f"{key}.block", block.summary, was_reused=False)
+
+
+def begun_while_loading(worker: Worker, tasks: Iterator[BlockTask]) -> Iterator[Work]:
+    """The same tasks, of which this thread drafts the first while another loads the encoder."""
+    begun: deque[Work] = deque()
+    failure = None
+    try:
+        if worker.encoders.is_loading:
+            worker.encoders.load_the_rest()
+        while worker.encoders.is_loading and len(begun) < _MOST_BEGUN:
+            begun.append(_look_up(worker, next(tasks)))
+    except StopIteration:
+        pass
+    except Exception as error:
+        # Errors keep their place in the order of the blocks.
+        failure = error
+    while begun:
+        yield begun.popleft()
+    if failure:
+        raise failure
+    yield from tasks
+
+
+def _look_up(worker: Worker, task: BlockTask) -> Entry | _Missing:
     # Read once, so that the name is that of the data encoded even if the file is changing.
-    task = with_data(task)
-    folder, key = worker.folders.blocks, block_key(task)
-    name = f"{key}.block"
-    if summary := load_summary(folder, name):
-        return Entry(name, summary, was_reused=True)
-    block = encode_block(worker, task, seed=int(key, 16))
-    if not block.is_reusable:
-        name = f"{fingerprint(key, block.summary.identities.content)}.block"
-    store_entry(folder, name, block)
-    return Entry(name, block.summary, was_reused=False)
+    loaded = replace(task, block=task.block.loaded())
+    key = block_key(loaded)
+    if summary := load_summary(worker.folders.blocks, f"{key}.block"):
+        return Entry(f"{key}.block", summary, was_reused=True)
+    return _Missing(task, key, draft_block(worker, loaded))

@@ -4,7 +4,7 @@ import hashlib
 import pickle
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from tokenmill._chat import Kind
@@ -90,10 +90,6 @@ def block_tasks(
             )
             if sample and rows_taken[source] >= sample:
                 break
-
-
-def with_data(task: BlockTask) -> BlockTask:
-    return replace(task, block=task.block.loaded())
 
 
 def _cuts(executor: Executor[Worker], files: Sequence[SourceFile]) -> Iterator[Cut]:

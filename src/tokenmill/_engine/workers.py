@@ -1,26 +1,13 @@
 """Chooses how a build's blocks are encoded, and by whom."""
 
-import socket
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from functools import partial
-from pathlib import Path
+from typing import Literal, NamedTuple
 
-from tokenmill._encoders import shares_well_among_threads
-from tokenmill._engine.job import Job, Worker
-from tokenmill._engine.keys import code_fingerprint
+from tokenmill._encoders import Route, shares_well_among_threads
 from tokenmill._engine.sources import SourceFile
-from tokenmill._errors import TokenmillError, UsageError
-from tokenmill._examples.labeller import Route
-from tokenmill._executors import (
-    Executor,
-    in_processes,
-    in_threads,
-    on_ray,
-    usable_cores,
-    workers_that_fit,
-)
-from tokenmill._store import Disk, Folders
+from tokenmill._executors import usable_cores, workers_that_fit
+from tokenmill._model import Model
+from tokenmill._settings import Running
 
 # Under this, `tokenizers` has finished before a native encoder would have loaded.
 _WORTH_A_NATIVE_ENCODER = 1_500_000
@@ -36,6 +23,16 @@ _MOST_THREADS = 8
 _UNKNOWN_SIZE = 16 << 20
 
 
+class Workers(NamedTuple):
+    kind: Literal["threads", "processes", "ray"]
+    # On Ray, 0 is as many as the cluster has.
+    number: int
+
+    @property
+    def has_spare_thread(self) -> bool:
+        return self.kind == "threads" and self.number > 1
+
+
 def text_size(files: Sequence[SourceFile]) -> int:
     sizes = (entry.file.text_size for entry in files)
     return sum(_UNKNOWN_SIZE if size is None else size for size in sizes)
@@ -45,39 +42,14 @@ def choose_route(size: int, verify: bool) -> Route:
     return "native" if verify or size >= _WORTH_A_NATIVE_ENCODER else "compiled"
 
 
-def start_workers(
-    worker: Worker, size: int, scratch: Path
-) -> AbstractContextManager[Executor[Worker]]:
-    job, asked = worker.job, worker.job.running.workers
-    if job.running.ray is not None:
-        make = partial(_on_another_machine, job, worker.folders, code_fingerprint())
-        return on_ray(make, job.running.ray, asked)
+def choose_workers(model: Model, size: int, running: Running, is_slow: bool) -> Workers:
+    asked = running.workers
+    if running.ray is not None:
+        return Workers("ray", asked or 0)
     cores = asked or usable_cores()
-    is_slow = job.verify or job.route == "reference"
     suits_threads = size <= _MOST_FOR_THREADS or cores <= _CORES_FOR_THREADS
-    if not is_slow and suits_threads and shares_well_among_threads(job.model):
-        if job.route == "native" and cores > 1:
-            worker.labeller(0).encoders.start_loading()
-        return in_threads(worker, min(cores, _MOST_THREADS))
+    if not is_slow and suits_threads and shares_well_among_threads(model):
+        return Workers("threads", min(cores, _MOST_THREADS))
     worth_it = size // (_BYTES_PER_SLOW_PROCESS if is_slow else _BYTES_PER_PROCESS)
     processes = min(cores, worth_it, asked or workers_that_fit())
-    if processes < 2:
-        return in_threads(worker, 1)
-    return in_processes(partial(Worker, job, worker.folders), processes, scratch)
-
-
-def _on_another_machine(job: Job, folders: Folders, code: str) -> Worker:
-    if code_fingerprint() != code:
-        raise TokenmillError(
-            f"{socket.gethostname()} has another version of Python, tokenmill, tokenizers, Jinja2 "
-            "or msgspec than this machine, so it might encode differently",
-            "Install the same versions on every node.",
-        )
-    for folder in (folders.blocks, folders.scratch, folders.unfinished):
-        if isinstance(folder, Disk) and not folder.exists():
-            raise UsageError(
-                f"{socket.gethostname()} cannot see {folder}",
-                "With --ray, give -o, --work-dir and --cache a folder that all nodes share, "
-                "or a URL such as s3://bucket/out.",
-            )
-    return Worker(job, folders)
+    return Workers("processes", processes) if processes > 1 else Workers("threads", 1)

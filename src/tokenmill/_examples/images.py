@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tokenmill._chat import Chat, ImageMessage, Record
+from tokenmill._encoders import Route
 from tokenmill._errors import RowError
 from tokenmill._examples.aligning import aligned
 from tokenmill._examples.examples import Examples
-from tokenmill._examples.labeller import Labeller, Route
+from tokenmill._examples.labeller import Labeller
 from tokenmill._images.files import Access, decode_image, read_image
 from tokenmill._images.processor import TOKEN_TYPES, Processor
 from tokenmill._settings import Limit

@@ -1,13 +1,12 @@
 """Records to labelled examples, under one model and one source's settings."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Literal
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tokenmill._chat import Chat, Completion, Message, Pair, Rated, Record, Text
-from tokenmill._encoders import Encoders
+from tokenmill._encoders import Encoders, Route
 from tokenmill._errors import RowError, TokenmillError
 from tokenmill._examples.encoding import TextEncoder
 from tokenmill._examples.examples import Examples
@@ -18,9 +17,15 @@ from tokenmill._templates import Rendered, Renderer, render_plain
 from tokenmill._texts import Texts
 from tokenmill._tokens import Flags, Tokens
 
-# native: compiled templates and a native encoder. compiled: those templates and `tokenizers`, for
-# input too small to be worth loading more. reference: Jinja and `tokenizers`, row by row.
-Route = Literal["native", "compiled", "reference"]
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """Records with their chats rendered, which is as far as they get with no encoder."""
+
+    chats: Rendered
+    plain: dict[int, Text | Completion]
+    judged: dict[int, Pair | Rated]
+    route: Route
 
 
 class Labeller:
@@ -34,6 +39,9 @@ class Labeller:
         self._encoder = TextEncoder(model, encoders, self.renderer.guarded_tokens)
 
     def label(self, records: Mapping[int, Record], route: Route) -> Examples:
+        return self.complete(self.draft(records, route))
+
+    def draft(self, records: Mapping[int, Record], route: Route) -> Draft:
         chats: dict[int, Chat] = {}
         plain: dict[int, Text | Completion] = {}
         judged: dict[int, Pair | Rated] = {}
@@ -49,7 +57,11 @@ class Labeller:
                 plain[row] = record  # type: ignore[assignment]
         rendered = Rendered()
         self.renderer.render(chats, rendered, reference=route == "reference")
-        examples = self._encode(rendered, route)
+        return Draft(rendered, plain, judged, route)
+
+    def complete(self, draft: Draft) -> Examples:
+        plain, judged, route = draft.plain, draft.judged, draft.route
+        examples = self._encode(draft.chats, route)
         if judged:
             preferences = label_preferences(judged, lambda sides: self.label(sides, route))
             examples = Examples.merge([examples, preferences])

@@ -20,7 +20,7 @@ _latest: dict[Any, Any] = {}
 
 @contextmanager
 def on_ray(
-    make_state: Callable[[], State], address: str, workers: int | None
+    make_state: Callable[[], State], address: str, workers: int
 ) -> Iterator[Executor[State]]:
     """Each worker calls `make_state` once. A connection that the caller made is used, and kept."""
     try:

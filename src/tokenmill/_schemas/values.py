@@ -96,12 +96,18 @@ def as_json(value: object, what: str, depth: int = 0) -> Any:
     """A copy that holds JSON's types alone, with keys in their order."""
     if depth > MAX_NESTING:
         raise RowError(f"{what} is nested over {MAX_NESTING} levels deep", "Flatten it.")
+    # Tool definitions are mostly dicts of plain words, which are not worth a call each.
+    if type(value) is dict or isinstance(value, Mapping):
+        return {
+            (k if type(k) is str and k.isascii() else as_text(k, what)): (
+                v if type(v) is str and v.isascii() else as_json(v, what, depth + 1)
+            )
+            for k, v in value.items()
+        }
     if isinstance(value, str):
         return as_text(value, what)
     if value is None or isinstance(value, bool):
         return value
-    if isinstance(value, Mapping):
-        return {as_text(k, what): as_json(v, what, depth + 1) for k, v in value.items()}
     if isinstance(value, list | tuple):
         return [as_json(item, what, depth + 1) for item in value]
     if isinstance(value, int):

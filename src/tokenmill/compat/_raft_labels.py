@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from tokenmill._chat import Chat
+from tokenmill._encoders import Route
 from tokenmill._encoders.bare import CHARACTERS_PER_VOCABULARY_ENTRY
 from tokenmill._errors import RowError, TokenmillError
 from tokenmill._examples.checking import first_difference
-from tokenmill._examples.labeller import Labeller, Route
+from tokenmill._examples.labeller import Labeller
 from tokenmill._labelling import Labelling
 from tokenmill._models import load_model
 from tokenmill._templates import choose_templates

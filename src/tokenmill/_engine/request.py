@@ -1,0 +1,35 @@
+"""What a build is asked to do, with its files found and its model loaded."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tokenmill._encoders import Encoders
+from tokenmill._engine.sources import SourceFile
+from tokenmill._model import Model
+from tokenmill._recipe import Recipe
+from tokenmill._settings import Running
+
+# Begins a stage with a name and a total, and returns what to call with each amount done.
+Progress = Callable[[str, int | None], Callable[[int], None]]
+
+
+@dataclass(frozen=True, slots=True)
+class Goal:
+    output: str
+    # A check does all but write, so its `output` is only a name in the trainer's settings.
+    is_check: bool = False
+    # The most rows to read of each source.
+    sample: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    recipe: Recipe
+    running: Running
+    goal: Goal
+    progress: Progress
+    files: list[SourceFile]
+    # About how many bytes of text will be read.
+    size: int
+    model: Model
+    encoders: Encoders
