@@ -1,6 +1,7 @@
 """Rendered samples, ready to encode."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 Span = tuple[int, int]
+
+
+def shared_length(left: str, right: str) -> int:
+    """The length of the start that two texts share."""
+    ends = range(1, min(len(left), len(right)) + 1)
+    return bisect_left(ends, True, key=lambda end: not left.startswith(right[:end]))
 
 
 def any_of(texts: Iterable[str]) -> re.Pattern[str]:

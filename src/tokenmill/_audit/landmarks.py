@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from os.path import commonprefix
+from itertools import takewhile
 
 import numpy as np
 
@@ -118,7 +118,8 @@ def _is_in_format(
 
 
 def _shared_start(lists: list[list[int]]) -> list[int]:
-    return list(commonprefix(lists))
+    alike = takewhile(lambda ids: len(set(ids)) == 1, zip(*lists, strict=False))
+    return [ids[0] for ids in alike]
 
 
 def _end_of_first_answer(sample: Tokens) -> int:

@@ -1,7 +1,6 @@
 """A chosen and a rejected answer, with their prompt beside them or repeated inside both."""
 
 from collections.abc import Mapping
-from os.path import commonprefix
 
 from msgspec import structs
 
@@ -15,6 +14,7 @@ from tokenmill._schemas.shape import Row, Shape
 from tokenmill._schemas.turns import read_messages
 from tokenmill._schemas.unsupported import CHOSEN_COLUMNS, LABEL_FIELDS, REJECTED_COLUMNS
 from tokenmill._schemas.values import is_empty
+from tokenmill._texts import shared_length
 
 _PROMPT_COLUMNS = (
     *("prompt", "conversations", "conversation", "messages"),
@@ -98,7 +98,7 @@ def _check_repeated(prompt: list[Message], side: list[Message]) -> None:
 
 def _whole_texts(row: Row) -> Pair:
     chosen, rejected = answer_text(row, "chosen"), answer_text(row, "rejected")
-    shared = commonprefix([chosen, rejected])
+    shared = chosen[: shared_length(chosen, rejected)]
     # Each answer starts with a whole word, and with the space that its first token holds.
     end = len(shared.rpartition(" ")[0].rstrip()) or len(shared)
     if not shared[:end].strip():

@@ -1,19 +1,12 @@
 """A template's markers, such as <|im_end|>, </think> or [INST]. No label begins inside one."""
 
 import re
-from bisect import bisect_left
 from collections.abc import Iterable
 
 from tokenmill._model import AddedToken
-from tokenmill._texts import any_of
+from tokenmill._texts import any_of, shared_length
 
 _LOOKS_LIKE_A_MARKER = r"<[^<>\s]{1,64}>|\[/?[A-Z_]{2,32}\]"
-
-
-def shared_length(left: str, right: str) -> int:
-    """The length of the start that two texts share."""
-    ends = range(1, min(len(left), len(right)) + 1)
-    return bisect_left(ends, True, key=lambda end: not left.startswith(right[:end]))
 
 
 class Markers:

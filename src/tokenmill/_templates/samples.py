@@ -7,10 +7,10 @@ from tokenmill._errors import RowError
 from tokenmill._labelling import Labelling
 from tokenmill._templates.grammar import Grammar
 from tokenmill._templates.losses import is_left_out_altogether, left_out, loses_text
-from tokenmill._templates.markers import shared_length
 from tokenmill._templates.pages import Page, Pages
 from tokenmill._templates.tracing.graph import SLOT
 from tokenmill._templates.turns import Answer, Turn
+from tokenmill._texts import shared_length
 
 _SCAFFOLDING_DIFFERS = Concern(
     "history_differs",

@@ -10,9 +10,10 @@ from functools import cache
 
 from tokenmill._errors import RowError
 from tokenmill._templates.grammar import Grammar, through_stop
-from tokenmill._templates.markers import Markers, shared_length
+from tokenmill._templates.markers import Markers
 from tokenmill._templates.pages import Page, Pages
 from tokenmill._templates.tracing.graph import SLOT, Field, Operation
+from tokenmill._texts import shared_length
 
 # Rendering each answer's whole history is quadratic. Past this many messages, an answer's prompt
 # is rendered from the chat's first and latest exchanges alone.
