@@ -32,6 +32,7 @@ every tool's caches a little.
 def main() -> None:
     parser = shared_options(__doc__)
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS), help="of data")
+    parser.set_defaults(runs=2)
     given = parser.parse_args()
     print(KEY.format(small=given.small))
     print(table(HEADER, []), flush=True)
