@@ -30,6 +30,14 @@ from support.peers import LLAMAFACTORY, peer_environment
 MAX_LENGTH = 4096
 CORES = len(os.sched_getaffinity(0))
 OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+_AS_INSTALLED = ["-m", "tokenmill"]
+# Blocks that are drafted while the encoder loads would hide in the start-up that is taken out.
+_WITH_NO_HEAD_START = [
+    "-c",
+    "import os; os.environ['OPENBLAS_NUM_THREADS'] = '1'\n"
+    "from tokenmill import _cli; from tokenmill._engine import workers\n"
+    "workers.MOST_DRAFTED_AHEAD = 0; _cli.main()",
+]
 _LEAST_EXTRA_TIME = 0.05
 _FEW_ROWS = 8
 _CHECKED_TEXTS = 200
@@ -96,10 +104,16 @@ class Figures:
         return cls(whole, (large.megabytes - small.megabytes) / extra if can_tell else None)
 
 
-def time_tokenmill(family: Family, inputs: list[Input], runs: int) -> list[Timing]:
-    """The median for each input. They take turns, so that a slow spell falls on all alike."""
-    rounds = [[_build(family, data) for data in inputs] for _ in range(runs)]
-    return list(map(_median, zip(*rounds, strict=True)))
+def time_tokenmill(family: Family, data: Input, other: Input | None, runs: int) -> Figures:
+    """The whole process on `data`, and the steady speed between it and `other`."""
+    builds = [(data, _AS_INSTALLED)]
+    if other:
+        small, large = sorted((data, other), key=lambda given: given.megabytes)
+        builds += [(small, _AS_INSTALLED)] * (small is other) + [(large, _WITH_NO_HEAD_START)]
+    # They take turns, so that a slow spell falls on all alike.
+    rounds = [[_build(family, *build) for build in builds] for _ in range(runs)]
+    timings = list(map(_median, zip(*rounds, strict=True)))
+    return Figures(timings[0], Figures.of(*timings[-2:]).steady if other else None)
 
 
 def _median(timings: Sequence[Timing]) -> Timing:
@@ -107,9 +121,9 @@ def _median(timings: Sequence[Timing]) -> Timing:
     return replace(timings[0], seconds=seconds, peak_bytes=max(t.peak_bytes for t in timings))
 
 
-def _build(family: Family, data: Input) -> Timing:
+def _build(family: Family, data: Input, program: list[str]) -> Timing:
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "tokenmill", "build", data.path, "-o", f"{folder}/out"]
+        command = [sys.executable, *program, "build", data.path, "-o", f"{folder}/out"]
         command += ["--model", family.folder, "--max-length", MAX_LENGTH, "--pack", "--json"]
         if not data.is_text:
             # The trainers cut a long chat, where our default drops it.

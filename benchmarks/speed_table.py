@@ -66,9 +66,7 @@ def _row(
             print(f"{name} refused {model}, {kind}: {str(refusal)[:300]}", file=sys.stderr)
             return None
 
-    ours = unless_refused(
-        "tokenmill", lambda: Figures.of(*time_tokenmill(chosen, [small, large], given.runs))
-    )
+    ours = unless_refused("tokenmill", partial(time_tokenmill, chosen, small, large, given.runs))
     theirs = [
         unless_refused(name, partial(peer(name).figures, chosen, small, given.processes))
         for name in names

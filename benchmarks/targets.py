@@ -46,7 +46,7 @@ class Trial:
         few = save(islice(self._corpus.bulk, 100), self._folder / "hundred.jsonl")
         trl = self._median_seconds("-c", "import os; from trl import SFTTrainer; os._exit(0)")
         helping = self._median_seconds("-m", "tokenmill", "--help")
-        (building,) = time_tokenmill(family("llama3"), [few], self._given.runs)
+        building = time_tokenmill(family("llama3"), few, None, self._given.runs).whole
         for what, seconds, share in (
             ("`tokenmill --help`", helping, 20),
             ("A 100-row build with Llama 3", building.seconds, 5),
@@ -68,7 +68,7 @@ class Trial:
     def bulk(self, model: str, peers: list[Peer]) -> None:
         given, chosen, name = self._given, family(model), NAMES[model]
         small, whole = self._corpus.inputs("bulk", [given.small, given.bulk])
-        ours = Figures.of(*time_tokenmill(chosen, [whole, small], given.runs))
+        ours = time_tokenmill(chosen, whole, small if model in STEADY_STATE else None, given.runs)
         theirs: dict[str, Figures] = {}
         for peer in peers:
             # Where only the whole time counts, a trainer that has already lost need not finish.
@@ -92,7 +92,7 @@ class Trial:
         given, chosen = self._given, family(model, has_tools=True)
         is_plain = chosen.takes_only_plain_tools
         small, large = self._corpus.inputs("tools", [given.small, given.large], is_plain)
-        ours = Figures.of(*time_tokenmill(chosen, [small, large], given.runs))
+        ours = time_tokenmill(chosen, small, large, given.runs)
         theirs = {peer.name: peer.figures(chosen, small, given.processes) for peer in peers}
         kind = "tool calls" if is_plain else "tool calls with reasoning"
         self._record(model, kind, ours, theirs)

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from tokenmill._engine import workers
 from tokenmill._engine.draft import BlockDraft, draft_block
 from tokenmill._engine.encode import encode_block
 from tokenmill._engine.entries import Summary, load_summary, store_entry
@@ -11,9 +12,6 @@ from tokenmill._engine.job import Worker
 from tokenmill._engine.keys import block_key
 from tokenmill._engine.tasks import BlockTask
 from tokenmill._fingerprint import fingerprint
-
-# A draft takes three or four times the memory of its block.
-_MOST_BEGUN = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +49,7 @@ def begun_while_loading(worker: Worker, tasks: Iterator[BlockTask]) -> Iterator[
     try:
         if worker.encoders.is_loading:
             worker.encoders.load_the_rest()
-        while worker.encoders.is_loading and len(begun) < _MOST_BEGUN:
+        while worker.encoders.is_loading and len(begun) < workers.MOST_DRAFTED_AHEAD:
             begun.append(_look_up(worker, next(tasks)))
     except StopIteration:
         pass
