@@ -32,7 +32,7 @@ from tokenmill._templates.choice import built_in_names
 
 _SPECIAL_METHODS = ("__init__", "__call__", "__len__", "__getitem__")
 # A stand-in promises only its original's names. `get_template` is the way to make this one.
-_NOT_PROMISED = re.compile(r"tokenmill\.compat\.llamafactory\.Template\.(__init__|format|pieces)\b")
+_NOT_PROMISED = re.compile(r"tokenmill\.compat\.llamafactory\.Template\.__init__\b")
 
 
 def public_surface():

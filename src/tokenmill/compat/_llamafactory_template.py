@@ -35,7 +35,7 @@ def describe_tools(tools: str) -> str:
 @dataclass(slots=True)
 class Template:
     name: str
-    format: Format
+    _format: Format
     bos_token_id: int | None
     eos_token_id: int
     # Whether answers go without their EOS, which the caller then adds.
@@ -53,11 +53,11 @@ class Template:
         cutoff_len: int = NO_LIMIT,
         reserved_label_len: int = 1,
     ) -> Pairs:
-        chat = self.pieces(messages, system, tools)
+        chat = self._pieces(messages, system, tools)
         return encode_pieces([chat], tokenizer, cutoff_len, reserved_label_len)[0]
 
-    def pieces(self, messages: Messages, system: str | None, tools: str | None) -> Pieces:
-        form = self.format
+    def _pieces(self, messages: Messages, system: str | None, tools: str | None) -> Pieces:
+        form = self._format
         bos = [] if self.bos_token_id is None else [self.bos_token_id]
         opening = self._opening(system, tools)
         if len(messages) % 2:
@@ -94,7 +94,7 @@ class Template:
             )
         if not text and not tools:
             return ""
-        return self.format.system.format(text + (self.format_tools(tools) if tools else ""))
+        return self._format.system.format(text + (self.format_tools(tools) if tools else ""))
 
 
 def get_template(

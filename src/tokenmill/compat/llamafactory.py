@@ -160,7 +160,7 @@ def _encode(
     pieces = []
     for row, chat in chats.items():
         try:
-            pieces.append(template.pieces(chat, systems[row], tools[row]))
+            pieces.append(template._pieces(chat, systems[row], tools[row]))
         except RowError as error:
             raise RowError(f"row {row + 1} of the batch: {error.cause}", error.remedy) from None
     return dict(zip(chats, encode_pieces(pieces, tokenizer, *limits or (NO_LIMIT, 1)), strict=True))
