@@ -19,8 +19,8 @@ _MOST_FOR_THREADS = 400 << 20
 # With so few cores they would win too little to pay for a tokenizer in each.
 _CORES_FOR_THREADS = 2
 _MOST_THREADS = 8
-# While the encoder loads. A draft takes three or four times the memory of its block.
-MOST_DRAFTED_AHEAD = 32
+# Blocks, while the encoder loads. More would save a little time, but raise the peak of memory.
+MOST_DRAFTED_AHEAD = 16
 # Standard input is rarely used for a few rows.
 _UNKNOWN_SIZE = 16 << 20
 
