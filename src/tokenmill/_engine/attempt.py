@@ -25,7 +25,7 @@ from tokenmill._engine.tasks import BlockTask
 from tokenmill._engine.workers import Workers
 from tokenmill._engine.write import Form
 from tokenmill._errors import TokenmillError
-from tokenmill._executors import Executor
+from tokenmill._executors import Executor, give_back_memory
 from tokenmill._layout import Layout, Positions
 from tokenmill._model import Model
 from tokenmill._recipe import Recipe
@@ -70,6 +70,7 @@ def attempt(
         state = _Attempt(request, workplace, worker, executor, ledger, room)
 
         encoded, splits = _encode(state)
+        give_back_memory()
         mixed, layouts = plan(encoded, splits, recipe)
         written = _write(state, encoded, layouts, pad_id)
     excerpts = take_excerpts(encoded, layouts.values(), recipe)

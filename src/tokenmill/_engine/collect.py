@@ -17,9 +17,11 @@ from tokenmill._engine.reuse import Entry, begun_while_loading, find_or_encode
 from tokenmill._engine.sources import SourceFile
 from tokenmill._engine.tasks import BlockTask, block_tasks
 from tokenmill._errors import TokenmillError
-from tokenmill._executors import Executor
+from tokenmill._executors import Executor, give_back_memory
 from tokenmill._layout import MOST_SAMPLES, Identities, Index
 from tokenmill._recipe import Recipe
+
+_BLOCKS_BETWEEN_TRIMS = 16
 
 Columns = TypeVar("Columns", Index, Identities)
 
@@ -88,6 +90,8 @@ def encode_all(
                 f"{name}: the build has over {MOST_SAMPLES:,} samples", "Build it in parts."
             )
         on_block(task, entry)
+        if len(names) % _BLOCKS_BETWEEN_TRIMS == 0:
+            give_back_memory()
     end_sources_before(len(recipe.sources))
     judge_whole(ledger)
     block_starts, block_files, block_lines = np.array(blocks).T

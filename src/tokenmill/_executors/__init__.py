@@ -2,8 +2,16 @@
 
 from tokenmill._executors.cluster import on_ray
 from tokenmill._executors.executor import Executor
-from tokenmill._executors.machine import usable_cores, workers_that_fit
+from tokenmill._executors.machine import give_back_memory, usable_cores, workers_that_fit
 from tokenmill._executors.processes import in_processes
 from tokenmill._executors.threads import in_threads
 
-__all__ = ["Executor", "in_processes", "in_threads", "on_ray", "usable_cores", "workers_that_fit"]
+__all__ = [
+    "Executor",
+    "give_back_memory",
+    "in_processes",
+    "in_threads",
+    "on_ray",
+    "usable_cores",
+    "workers_that_fit",
+]

@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -55,3 +56,12 @@ def _numbers(file: Path) -> list[int]:
         return [int(word) for word in file.read_text().split() if word.isdigit()]
     except OSError:
         return []
+
+
+def give_back_memory() -> None:
+    """glibc keeps what one stage has freed in each thread's heap, where the next may not use it."""
+    if sys.platform == "linux":
+        import ctypes
+
+        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+            trim(0)
