@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from support.ray_cluster import ENVIRONMENT, ray_cluster
+from support.s3 import names_below
 from support.small_parts import command
 from support.tiny import TINY_MODEL, files_of, write_jsonl
 
@@ -81,15 +82,13 @@ def test_in_a_store_the_bytes_are_local_ones_though_a_node_is_killed(
     while len(blocks) < 3:
         assert build.poll() is None, build.stderr.read()
         time.sleep(0.05)
-        store.invalidate_cache()
-        blocks = store.find("data/ray/.out.tokenmill/work/blocks")
+        blocks = names_below(store, "data/ray/.out.tokenmill/work/blocks")
     cluster.tell("kill")
     assert build.poll() is None
     ended(build)
     cluster.tell("add")
 
-    store.invalidate_cache()
-    assert store.find("data/ray/.out.tokenmill") == []
+    assert names_below(store, "data/ray/.out.tokenmill") == []
     store.get("data/ray/out", str(tmp_path / "fetched"), recursive=True)
     local, fetched = files_of(tmp_path / "local"), files_of(tmp_path / "fetched")
     assert fetched.keys() == local.keys()

@@ -7,6 +7,7 @@ import datasets
 import pytest
 
 import tokenmill
+from support.s3 import names_below
 from support.small_parts import ROWS, SMALL, command, shrink
 from support.tiny import TINY_MODEL, files_of, write_jsonl
 from tokenmill._store.places import Remote
@@ -27,8 +28,7 @@ def folder(store, tmp_path):
 
 
 def objects(store, folder):
-    store.invalidate_cache()
-    return {name[len(folder) - 4 :]: store.cat_file(name) for name in store.find(folder)}
+    return {name: store.cat_file(f"{folder}/{name}") for name in names_below(store, folder)}
 
 
 def without_reports(files):
@@ -118,7 +118,7 @@ def test_a_second_build_is_kept_out_and_one_that_lost_its_lease_publishes_nothin
 ):
     build = command("-", "-o", f"{folder}/out", constants=SMALL)
     with subprocess.Popen(build, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as first:
-        while not objects(store, folder):
+        while not names_below(store, folder):
             assert first.poll() is None
             time.sleep(0.1)
         with pytest.raises(tokenmill.TokenmillError, match="another build is writing"):

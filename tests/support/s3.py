@@ -66,6 +66,14 @@ def s3_server(folder):
                     leftover.unlink()
 
 
+def names_below(store, folder):
+    """SeaweedFS keeps an emptied folder for a while, and s3fs then takes it for a file."""
+    store.invalidate_cache()
+    prefix = folder.removeprefix("s3://") + "/"
+    found = (name.removeprefix(prefix) for name in store.find(folder) if name.startswith(prefix))
+    return [name for name in found if name and not name.endswith("/")]
+
+
 def _free_ports(count):
     with ExitStack() as stack:
         sockets = [

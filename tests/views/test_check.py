@@ -157,7 +157,7 @@ def test_a_source_repeated_many_times_is_warned_of(repeat, expected):
     [
         (("a.jsonl", "--report", "a.jsonl"), 2, "--report would replace a.jsonl"),
         (("a.jsonl", "--report", "a.jsonl/r.html"), 1, "cannot be written"),
-        (("a.jsonl", "--work-dir", "a.jsonl/work"), 1, "cannot hold the check's work"),
+        (("a.jsonl", "--work-dir", "a.jsonl/work"), 1, "the check's work cannot be written"),
         (("a.jsonl", "--built", "out"), 2, "takes no DATA"),
         (("a.jsonl", "--sample", "0"), 2, "--sample"),
         (("missing.jsonl",), 1, "missing.jsonl: no such file"),
