@@ -3,6 +3,7 @@
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from io import BytesIO, TextIOWrapper
 from itertools import pairwise
 
 import numpy as np
@@ -212,6 +213,16 @@ def test_a_spot_check_that_fails_sends_the_build_down_the_reference_path(built, 
     report, output = built(rows)
     assert [warning.code for warning in report.warnings] == ["fast_path_off"]
     assert read_rows(output) == read_rows(right)
+
+
+def test_an_evaluation_set_on_a_pipe_still_holds_on_the_reference_path(built, monkeypatch):
+    held = "five words make an overlap"
+    monkeypatch.setattr(encoders, "candidates", faulty("quokka"))
+    monkeypatch.setattr("tokenmill._engine.workers._WORTH_A_NATIVE_ENCODER", 0)
+    monkeypatch.setattr("sys.stdin", TextIOWrapper(BytesIO(json.dumps({"text": held}).encode())))
+    report, _ = built([{"text": "a quokka"}, {"text": held}], exclude=["-"])
+    assert "fast_path_off" in [warning.code for warning in report.warnings]
+    assert report.dropped == {"excluded": 1}
 
 
 def test_a_chat_tokenizer_checks_some_of_its_rows_too(monkeypatch):

@@ -1,7 +1,6 @@
 """Text to ids: the `tokenizers` library as the reference, and native encoders that match it."""
 
 from tokenmill._encoders.encoders import Encoders, FastEncoder, Route
-from tokenmill._encoders.native import shares_well_among_threads
 from tokenmill._encoders.reference import Reference
 
-__all__ = ["Encoders", "FastEncoder", "Reference", "Route", "shares_well_among_threads"]
+__all__ = ["Encoders", "FastEncoder", "Reference", "Route"]

@@ -49,6 +49,12 @@ class Encoders:
         self._definition = Definition(model.tokenizer_json)
         self._candidates = candidates(self._definition)
 
+    @property
+    def shares_well_among_threads(self) -> bool:
+        """Whether the first choice of encoder lets several threads encode at once."""
+        names = self._candidates
+        return "fastokens" in names if self._definition.is_byte_level else bool(names)
+
     def start_loading(self) -> None:
         """Load the first choice of native encoder beside other work: fastokens releases the GIL."""
         name, load = next(iter(self._candidates.items()), ("", None))

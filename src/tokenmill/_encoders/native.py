@@ -11,7 +11,6 @@ import numpy as np
 
 from tokenmill._encoders.definition import Definition
 from tokenmill._encoders.widths import is_countable
-from tokenmill._model import Model
 from tokenmill._tokens import Ids, Numbers, offsets_of
 
 # Texts to their ids, end to end, and the offsets between them. It uses only the calling thread,
@@ -102,10 +101,3 @@ def candidates(definition: Definition) -> dict[str, Load]:
     order: dict[str, Load] = {"fastokens": _fastokens, "gigatoken": _Gigatoken}
     names = list(order) if definition.is_byte_level else reversed(order)
     return {name: order[name] for name in names if find_spec(name)}
-
-
-def shares_well_among_threads(model: Model) -> bool:
-    """Whether the first choice of encoder lets several threads encode at once."""
-    definition = Definition(model.tokenizer_json)
-    names = candidates(definition)
-    return "fastokens" in names if definition.is_byte_level else bool(names)

@@ -42,11 +42,9 @@ class _Attempt:
     room: Room
 
 
-def attempt(
-    request: Request, workplace: Workplace, route: Route, workers: Workers, concerns: list[Concern]
-) -> Finished:
-    recipe, goal, model = request.recipe, request.goal, request.model
-    job = Job(
+def make_job(request: Request, route: Route) -> Job:
+    recipe, model = request.recipe, request.model
+    return Job(
         model=model,
         sources=[source_job(recipe, source, model) for source in recipe.sources],
         excluded=read_evaluation_sets(recipe),
@@ -55,6 +53,12 @@ def attempt(
         hashes_rows=holds_rows_out(recipe) or request.running.cache is not None,
         running=request.running,
     )
+
+
+def attempt(
+    request: Request, job: Job, workplace: Workplace, workers: Workers, concerns: list[Concern]
+) -> Finished:
+    recipe, goal = request.recipe, request.goal
     worker = Worker(job, workplace.folders, request.encoders)
     with (
         (workplace.small_files / "dropped.jsonl").open("wb") as dropped_file,

@@ -29,7 +29,5 @@ class Request:
     goal: Goal
     progress: Progress
     files: list[SourceFile]
-    # About how many bytes of text will be read.
-    size: int
     model: Model
     encoders: Encoders

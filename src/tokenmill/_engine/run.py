@@ -41,26 +41,28 @@ def run(
     )
     size, encoders = _size(files, recipe, goal), Encoders(model)
     route = choose_route(size, recipe.verify)
-    workers = choose_workers(model, size, running, is_slow=recipe.verify)
+    workers = choose_workers(encoders, size, running, is_slow=recipe.verify)
     # Loading takes longer than all else, so it starts before the stages are even imported. With a
     # cache, it may not be needed.
     if route == "native" and workers.has_spare_thread and running.cache is None:
         encoders.start_loading()
 
-    from tokenmill._engine.attempt import attempt
+    from tokenmill._engine.attempt import attempt, make_job
     from tokenmill._engine.judge import FastPathMismatch
     from tokenmill._store import building, checking
 
-    request = Request(recipe, running, goal, progress, files, size, model, encoders)
+    request = Request(recipe, running, goal, progress, files, model, encoders)
+    job = make_job(request, route)
     inputs = [entry.file.local_path for entry in files if entry.file.local_path]
     with checking(running) if goal.is_check else building(goal.output, running, inputs) as place:
         try:
-            finished = attempt(request, place, route, workers, [])
+            finished = attempt(request, job, place, workers, [])
         except FastPathMismatch as mismatch:
             if recipe.verify or not all(entry.file.is_reachable for entry in files):
                 raise
-            workers = choose_workers(model, size, running, is_slow=True)
-            finished = attempt(request, place, "reference", workers, [mismatch.as_concern()])
+            workers = choose_workers(encoders, size, running, is_slow=True)
+            job = replace(job, route="reference")
+            finished = attempt(request, job, place, workers, [mismatch.as_concern()])
         return conclude(finished, place.small_files)
 
 

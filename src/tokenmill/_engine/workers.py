@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from tokenmill._encoders import Route, shares_well_among_threads
+from tokenmill._encoders import Encoders, Route
 from tokenmill._engine.sources import SourceFile
 from tokenmill._executors import usable_cores, workers_that_fit
-from tokenmill._model import Model
 from tokenmill._settings import Running
 
 # Under this, `tokenizers` has finished before a native encoder would have loaded.
@@ -44,13 +43,13 @@ def choose_route(size: int, verify: bool) -> Route:
     return "native" if verify or size >= _WORTH_A_NATIVE_ENCODER else "compiled"
 
 
-def choose_workers(model: Model, size: int, running: Running, is_slow: bool) -> Workers:
+def choose_workers(encoders: Encoders, size: int, running: Running, is_slow: bool) -> Workers:
     asked = running.workers
     if running.ray is not None:
         return Workers("ray", asked or 0)
     cores = asked or usable_cores()
     suits_threads = size <= _MOST_FOR_THREADS or cores <= _CORES_FOR_THREADS
-    if not is_slow and suits_threads and shares_well_among_threads(model):
+    if not is_slow and suits_threads and encoders.shares_well_among_threads:
         return Workers("threads", min(cores, _MOST_THREADS))
     worth_it = size // (_BYTES_PER_SLOW_PROCESS if is_slow else _BYTES_PER_PROCESS)
     processes = min(cores, worth_it, asked or workers_that_fit())

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
-from tokenmill._encoders import shares_well_among_threads
+from tokenmill._encoders import Encoders
 from tokenmill._encoders.bare import CHARACTERS_PER_VOCABULARY_ENTRY, BareEncoder
 from tokenmill._errors import TokenmillError
 from tokenmill._executors import Executor, in_processes, in_threads, usable_cores, workers_that_fit
@@ -31,7 +31,7 @@ def start_encoders(
     make_encoder = partial(BareEncoder.of_model, model, 0 if size > patience else patience)
     cores = min(usable_cores(), most_workers or usable_cores())
     processes = min(cores, size // _BYTES_PER_PROCESS, workers_that_fit())
-    shares = shares_well_among_threads(model)
+    shares = Encoders(model).shares_well_among_threads
     if shares or processes < 2:
         with in_threads(make_encoder(), min(cores, 8) if shares else 1) as executor:
             yield executor
