@@ -98,9 +98,10 @@ def as_json(value: object, what: str, depth: int = 0) -> Any:
         raise RowError(f"{what} is nested over {MAX_NESTING} levels deep", "Flatten it.")
     # Tool definitions are mostly dicts of plain words, which are not worth a call each.
     if type(value) is dict or isinstance(value, Mapping):
+        has_room = depth < MAX_NESTING
         return {
             (k if type(k) is str and k.isascii() else as_text(k, what)): (
-                v if type(v) is str and v.isascii() else as_json(v, what, depth + 1)
+                v if has_room and type(v) is str and v.isascii() else as_json(v, what, depth + 1)
             )
             for k, v in value.items()
         }
