@@ -11,7 +11,7 @@ from tokenmill._engine.ledger import FIRST_SHOWN, Ledger
 from tokenmill._errors import TokenmillError
 from tokenmill._layout import Hashes, Identities, Index, Positions, positions_of
 from tokenmill._planning.duplicates import earlier_copies
-from tokenmill._planning.split import hold_out, same_rows
+from tokenmill._planning.split import equal_to_any, hold_out, same_rows
 from tokenmill._recipe import Recipe
 from tokenmill._tokens import Flags
 
@@ -47,7 +47,7 @@ def select(
         for own in encoded.sources():
             hashes = identities.row_content[own]
             firsts[own] = hold_out(hashes, firsts[own], recipe.validation, recipe.seed)
-        held |= same_rows(index, identities, firsts)
+        held |= same_rows(index, identities, equal_to_any(identities.row_content, firsts))
     if not (kept & ~held).any():
         raise TokenmillError(
             "nothing is left to train: every row is in the validation split",

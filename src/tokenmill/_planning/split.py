@@ -27,14 +27,13 @@ def hold_out(hashes: Hashes, is_candidate: Flags, amount: float, seed: int) -> F
 
 def same_rows(index: Index, identities: Identities, chosen: Flags) -> Flags:
     """Every example of the chosen rows, and of all rows that are identical to one."""
-    chosen = _equal_to_any(identities.row_content, chosen)
     alone = index.starts_row & np.append(index.starts_row[1:], True)
     # Rows that differ only in what the template trims give the same sample.
-    same_sample = alone & _equal_to_any(identities.content, chosen & alone)
-    return _equal_to_any(identities.row_content, chosen | same_sample)
+    same_sample = alone & equal_to_any(identities.content, chosen & alone)
+    return equal_to_any(identities.row_content, chosen | same_sample)
 
 
-def _equal_to_any(hashes: Hashes, chosen: Flags) -> Flags:
+def equal_to_any(hashes: Hashes, chosen: Flags) -> Flags:
     known, found = hashes[chosen], np.zeros_like(chosen)
     known.sort()
     for part in stretches(len(hashes) if len(known) else 0):
