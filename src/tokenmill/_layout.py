@@ -84,6 +84,11 @@ def positions_of(flags: Flags) -> Positions:
     return np.arange(len(flags), dtype=np.int32)[flags]
 
 
+def owners_of(starts: Positions, examples: Positions) -> Positions:
+    """Which source, block or bucket each example is in, given the first example of each."""
+    return (np.searchsorted(starts, examples, side="right") - 1).astype(np.int32)
+
+
 def stretches(count: int) -> Iterator[slice]:
     """For arithmetic whose steps would take more memory than the index, if done all at once."""
     return (slice(start, start + _AT_ONCE) for start in range(0, count, _AT_ONCE))

@@ -1,4 +1,4 @@
-"""Numbers in messages."""
+"""Numbers, paths and quoted text in messages."""
 
 from pathlib import Path
 

@@ -5,13 +5,13 @@ import os
 import shutil
 import socket
 import subprocess
-import sys
 import time
 from contextlib import suppress
 
 import psutil
 import pytest
 
+from support.disks import on_a_small_disk
 from support.ray_cluster import ENVIRONMENT, ray_cluster
 from support.s3 import names_below
 from support.small_parts import command
@@ -107,11 +107,9 @@ def test_a_refusal_on_a_node_is_the_local_one(cluster, tmp_path):
 
 
 def test_a_folder_that_the_nodes_cannot_see_is_refused(cluster, corpus, tmp_path):
-    mount = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs tmpfs "$0" && "$@"', tmp_path]
-    if sys.platform != "linux" or subprocess.run([*mount, "true"]).returncode:
-        pytest.skip("needs to mount a tmpfs in a namespace")
     build = command(corpus, "-o", tmp_path / "out", "--ray", cluster.address, constants={})
-    done = subprocess.run([*mount, *build], env=os.environ | ENVIRONMENT, capture_output=True)
+    unshared = on_a_small_disk(tmp_path, "1g", build)
+    done = subprocess.run(unshared, env=os.environ | ENVIRONMENT, capture_output=True)
     assert done.returncode == 2
     assert b"a folder that all nodes share" in done.stderr
 

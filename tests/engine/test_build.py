@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import tokenmill
+from support.small_parts import ON_PROCESSES
 from support.tiny import (
     TINY_MODEL,
     chat,
@@ -117,9 +118,8 @@ def test_the_bytes_are_the_same_for_any_workers(built, small_blocks, tmp_path, m
     assert data_files(workers=2) == alone
     monkeypatch.setattr("tokenmill._engine.workers._WORTH_A_NATIVE_ENCODER", 0)
     assert data_files(workers=5) == alone
-    monkeypatch.setattr("tokenmill._engine.workers._MOST_FOR_THREADS", 0)
-    monkeypatch.setattr("tokenmill._engine.workers._CORES_FOR_THREADS", 0)
-    monkeypatch.setattr("tokenmill._engine.workers._BYTES_PER_PROCESS", 1)
+    for name, value in ON_PROCESSES.items():
+        monkeypatch.setattr(name, value)
     assert data_files(workers=2) == alone
 
 

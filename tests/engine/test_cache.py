@@ -1,7 +1,6 @@
 """With a cache, only what has changed is encoded, and the result is that of a build without one."""
 
 import gzip
-import os
 import shutil
 import subprocess
 
@@ -10,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import tokenmill
+from support.disks import edit_unseen
 from support.small_parts import ROWS, SMALL, command, shrink
 from support.tiny import TINY_MODEL, chat, files_of, write_jsonl
 
@@ -96,10 +96,8 @@ def test_an_evaluation_set_counts_by_its_content(encoded, data, tmp_path):
 def test_an_edit_that_keeps_size_and_time_changes_the_output(encoded, data, name, old, new):
     model, file = shutil.copytree(TINY_MODEL, data.parent / "model"), data.parent / name
     blocks = encoded(data, model=model)
-    before, status = files_of(data.parent / "out" / "train"), file.stat()
-    assert old in file.read_bytes()
-    file.write_bytes(file.read_bytes().replace(old, new, 1))
-    os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+    before = files_of(data.parent / "out" / "train")
+    edit_unseen(file, old, new)
     assert encoded(data, model=model) == (1 if file == data else blocks)
     assert files_of(data.parent / "out" / "train") != before
 

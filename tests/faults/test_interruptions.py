@@ -11,20 +11,13 @@ from pathlib import Path
 import psutil
 import pytest
 
+from support.disks import edit_unseen, on_a_small_disk
 from support.small_parts import ROWS, SMALL, command
 from support.tiny import chat, files_of, read_rows, write_jsonl
 
 HERE = Path(__file__).parent
 # Over the 64 kB that a reader looks at first.
 PIPED = "".join(json.dumps(row) + "\n" for row in ROWS * 6).encode()
-
-
-def on_a_small_disk(folder, size, arguments):
-    """The command, with a file system of its own at `folder` that no other process sees."""
-    mount = ["unshare", "-rm", "sh", "-c", f'mount -t tmpfs -o size={size} tmpfs "$0" && "$@"']
-    if sys.platform != "linux" or subprocess.run([*mount, folder, "true"]).returncode:
-        pytest.skip("needs to mount a tmpfs in a namespace")
-    return [*mount, folder, *arguments]
 
 
 def wait_until(happened, process):
@@ -81,13 +74,6 @@ def test_no_worker_outlives_a_build_and_the_same_command_resumes(tmp_path, victi
     assert b", reusing " in again.stdout
     assert files_of(output) == unbroken
     assert list(tmp_path.iterdir()) == [output]
-
-
-def edit_unseen(file, old, new):
-    before = file.stat()
-    file.write_bytes(file.read_bytes().replace(old, new, 1))
-    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert file.stat().st_size == before.st_size
 
 
 @pytest.mark.parametrize("change", ["changed", "appeared"])

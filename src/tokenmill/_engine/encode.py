@@ -96,7 +96,8 @@ def _image_labeller(worker: Worker, task: BlockTask) -> ImageLabeller:
     labeller, limit = worker.labeller(task.source), job.sources[task.source].limit
 
     def keep(name: str, content: bytes) -> None:
-        (worker.folders.scratch / name).write(content)
+        if not (file := worker.folders.scratch / name).exists():
+            file.write(content)
 
     return ImageLabeller(labeller, worker.processor, access, limit, keep)
 

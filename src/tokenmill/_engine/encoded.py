@@ -8,7 +8,7 @@ import numpy as np
 
 from tokenmill._chat import Kind
 from tokenmill._engine.token_files import TokenFiles
-from tokenmill._layout import Index, Positions, stretches
+from tokenmill._layout import Index, Positions, owners_of, stretches
 from tokenmill._store import Place
 from tokenmill._tokens import Numbers
 
@@ -39,10 +39,10 @@ class Encoded:
         return np.split(examples, np.searchsorted(examples, self.source_starts[1:-1]))
 
     def sources_of(self, examples: Positions) -> Positions:
-        return _owners(self.source_starts, examples)
+        return owners_of(self.source_starts, examples)
 
     def blocks_of(self, examples: Positions) -> Positions:
-        return _owners(self.block_starts, examples)
+        return owners_of(self.block_starts, examples)
 
     def lines_of(self, examples: Positions, blocks: Positions) -> Numbers:
         return self.block_lines[blocks] + self.index.line[examples]
@@ -56,7 +56,3 @@ class Encoded:
 
     def files_of(self, blocks: Positions) -> TokenFiles:
         return TokenFiles(self.folder, {b: self.block_names[b] for b in np.unique(blocks).tolist()})
-
-
-def _owners(starts: Positions, examples: Positions) -> Positions:
-    return (np.searchsorted(starts, examples, side="right") - 1).astype(np.int32)

@@ -14,7 +14,7 @@ from tokenmill._engine.encoded import Encoded
 from tokenmill._engine.job import Worker
 from tokenmill._engine.token_files import TokenFiles, gather
 from tokenmill._executors import Executor
-from tokenmill._layout import Counts, Layout, Positions, cut_evenly, stretches
+from tokenmill._layout import Counts, Layout, Positions, cut_evenly, owners_of, stretches
 from tokenmill._store import Disk, Place
 from tokenmill._tokens import Numbers, offsets_of
 
@@ -50,14 +50,11 @@ def locator(executor: Executor[Worker], encoded: Encoded, layout: Layout, folder
         return in_blocks
     bucket_starts = _first_examples_of_buckets(encoded)
 
-    def buckets_of(examples: Positions) -> Positions:
-        return (np.searchsorted(bucket_starts, examples, side="right") - 1).astype(np.int32)
-
     def tasks() -> Iterator[BucketTask]:
         buckets = np.empty(len(layout.examples), np.min_scalar_type(len(bucket_starts)))
         counts = np.zeros(len(bucket_starts), np.int64)
         for part in stretches(len(buckets)):
-            buckets[part] = buckets_of(layout.examples[part])
+            buckets[part] = owners_of(bucket_starts, layout.examples[part])
             counts += np.bincount(buckets[part], minlength=len(counts))
         by_bucket = np.split(np.argsort(buckets, kind="stable"), np.cumsum(counts))
         for number, at in enumerate(by_bucket):
@@ -71,7 +68,7 @@ def locator(executor: Executor[Worker], encoded: Encoded, layout: Layout, folder
     filled = np.zeros(len(bucket_starts), np.int64)
 
     def in_buckets(part: Layout) -> tuple[TokenFiles, Positions, Numbers]:
-        buckets = buckets_of(part.examples)
+        buckets = owners_of(bucket_starts, part.examples)
         order = np.argsort(buckets, kind="stable")
         totals = np.bincount(buckets, part.lengths, len(filled)).astype(np.int64)
         starts = np.empty(len(order), np.int64)
