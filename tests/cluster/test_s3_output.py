@@ -5,6 +5,7 @@ import time
 
 import datasets
 import pytest
+import s3fs
 
 import tokenmill
 from support.s3 import names_below
@@ -72,16 +73,30 @@ def test_nothing_in_a_store_is_overwritten(store, folder, data):
     assert objects(store, folder) == before
 
 
-def test_input_that_changes_in_a_store_is_noticed(store, folder, data, tmp_path):
-    store.pipe(f"{folder}/rows.jsonl", data.read_bytes())
+@pytest.mark.parametrize("moment", ["between reads", "once it is open"])
+def test_input_that_changes_in_a_store_is_noticed(
+    store, folder, data, tmp_path, monkeypatch, moment
+):
+    url, content = f"{folder}/rows.jsonl", data.read_bytes()
+    store.pipe(url, content)
+
+    def change():
+        store.pipe(url, content.replace(b"answer 0", b"answer 9"))
 
     def then_change():
         yield ROWS[0]
-        store.pipe(f"{folder}/rows.jsonl", data.read_bytes().replace(b"answer 0", b"answer 9"))
+        change()
 
-    sources = [{"path": f"{folder}/rows.jsonl"}, {"path": then_change()}]
+    # The server then refuses the read, since the version that was opened is gone.
+    def change_and_read(self, *arguments, read=s3fs.S3File.read):
+        change()
+        return read(self, *arguments)
+
+    if moment == "once it is open":
+        monkeypatch.setattr(s3fs.S3File, "read", change_and_read)
+    sources = [{"path": url}, {"path": then_change()}]
     with pytest.raises(tokenmill.TokenmillError, match="the file changed while"):
-        tokenmill.build(sources=sources, output=tmp_path / "out", **SETTINGS)
+        tokenmill.build(sources=sources, output=tmp_path / "out", workers=1, **SETTINGS)
 
 
 KILL_BEFORE_THE_LAST_COPY = """

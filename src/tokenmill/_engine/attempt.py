@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from tokenmill._concerns import Concern
 from tokenmill._encoders import Route
+from tokenmill._engine.changes import noticing_changes
 from tokenmill._engine.collect import encode_all
 from tokenmill._engine.encoded import Encoded
 from tokenmill._engine.excerpts import take_excerpts
@@ -20,7 +21,7 @@ from tokenmill._engine.reuse import Entry
 from tokenmill._engine.room import Room
 from tokenmill._engine.select import holds_rows_out, select
 from tokenmill._engine.shards import WrittenSplit, write_split, writing_of
-from tokenmill._engine.sources import read_evaluation_sets, refuse_changed
+from tokenmill._engine.sources import listings_of, read_evaluation_sets
 from tokenmill._engine.tasks import BlockTask
 from tokenmill._engine.workers import Workers
 from tokenmill._engine.write import Form
@@ -98,11 +99,10 @@ def _encode(state: _Attempt) -> tuple[Encoded, dict[str, Positions]]:
         if not sample:
             state.room.after_block(task, entry)
 
-    encoded, identities = encode_all(
-        state.executor, state.worker, files, recipe, ledger, on_block, sample
-    )
-    if not sample:
-        refuse_changed(files, recipe)
+    with noticing_changes(listings_of(files, recipe), only_on_error=bool(sample)):
+        encoded, identities = encode_all(
+            state.executor, state.worker, files, recipe, ledger, on_block, sample
+        )
     if encoded.image_columns:
         check_image_settings(recipe, encoded, state.worker)
     splits = select(encoded, identities, recipe, ledger)

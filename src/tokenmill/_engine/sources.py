@@ -1,12 +1,11 @@
 """A recipe's sources and evaluation sets, as files."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
 from pathlib import Path
 
-from tokenmill._errors import Interrupted, TokenmillError
+from tokenmill._engine.changes import Listing, noticing_changes
+from tokenmill._errors import TokenmillError
 from tokenmill._overlap import EvaluationSet, index_evaluation_set, strings_in
 from tokenmill._readers import File, find, read_file
 from tokenmill._reading import Reading
@@ -38,26 +37,22 @@ def find_files(recipe: Recipe) -> list[SourceFile]:
     ]
 
 
-def refuse_changed(files: Sequence[SourceFile], recipe: Recipe) -> None:
-    """Blocks that were read at different times must come from one version of the input."""
-    for number, source in enumerate(recipe.sources):
-        before = [entry.file for entry in files if entry.source == number]
-        if not isinstance(source.path, str | os.PathLike) or not before[0].is_reachable:
-            continue
-        for old, new in zip_longest(before, find(source.path, recipe._group(Reading, source))):
-            if old != new:
-                is_added = old is None or (new and new.name not in {file.name for file in before})
-                raise Interrupted(
-                    f"{(new if is_added else old).name}: the file "
-                    f"{'appeared' if is_added else 'changed'} while the data was being read",
-                    "Run the same command once nothing is writing there. It resumes.",
-                )
+def listings_of(files: Sequence[SourceFile], recipe: Recipe) -> list[Listing]:
+    found: list[list[File]] = [[] for _ in recipe.sources]
+    for entry in files:
+        found[entry.source].append(entry.file)
+    return [
+        (source.path, recipe._group(Reading, source), own)
+        for source, own in zip(recipe.sources, found, strict=True)
+    ]
 
 
 def read_evaluation_sets(recipe: Recipe) -> EvaluationSet | None:
+    reading = Reading(encoding=recipe.encoding)
+    listings = [(path, reading, find(path, reading)) for path in recipe.exclude]
     texts, places = [], []
-    for path in recipe.exclude:
-        for file in find(path, Reading(encoding=recipe.encoding)):
+    with noticing_changes(listings):
+        for file in (file for _, _, files in listings for file in files):
             for rows in read_file(file):
                 for line, detail in rows.invalid[:1]:
                     raise TokenmillError(

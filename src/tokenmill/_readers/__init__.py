@@ -6,7 +6,7 @@
 from tokenmill._readers.batches import rows_of_batch
 from tokenmill._readers.blocks import Block, Pointer, Rows, content_hash, read
 from tokenmill._readers.cutting import cut
-from tokenmill._readers.files import File
+from tokenmill._readers.files import File, Missing
 from tokenmill._readers.finding import find
 from tokenmill._readers.numbering import LineCounter, read_file
 
@@ -14,6 +14,7 @@ __all__ = [
     "Block",
     "File",
     "LineCounter",
+    "Missing",
     "Pointer",
     "Rows",
     "content_hash",

@@ -14,6 +14,10 @@ STDIN = "<stdin>"
 COMPRESSED_SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
 
 
+class Missing(TokenmillError):
+    """There is no data where the user said."""
+
+
 @dataclass(frozen=True, slots=True)
 class File:
     # As the user would write it.
@@ -89,7 +93,7 @@ def reaching(name: str) -> Iterator[None]:
     except TokenmillError:
         raise
     except FileNotFoundError:
-        raise TokenmillError(f"{name}: no such file or folder", "Check the path.") from None
+        raise Missing(f"{name}: no such file or folder", "Check the path.") from None
     except Exception as error:
         is_url = "://" in name
         # Each store's client has errors of its own, with no common base.

@@ -2,9 +2,8 @@
 
 import os
 
-from tokenmill._errors import TokenmillError
 from tokenmill._readers.dataset_info import look_up
-from tokenmill._readers.files import STDIN, File
+from tokenmill._readers.files import STDIN, File, Missing
 from tokenmill._readers.folders import find_files
 from tokenmill._readers.memory import memory_file
 from tokenmill._reading import Reading
@@ -21,5 +20,5 @@ def find(data: object, reading: Reading) -> list[File]:
     files = find_files(given, reading)
     if all(file.size == 0 for file in files):
         what = "the file is" if len(files) == 1 else "every file is"
-        raise TokenmillError(f"{given}: {what} empty", "Check that it was saved in full.")
+        raise Missing(f"{given}: {what} empty", "Check that it was saved in full.")
     return files

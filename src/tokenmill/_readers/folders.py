@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tokenmill._errors import TokenmillError
-from tokenmill._readers.files import File, damaged, opened, reaching, stored_file, suffixes
+from tokenmill._readers.files import File, Missing, damaged, opened, reaching, stored_file, suffixes
 from tokenmill._readers.stores import Disk, Entry, Remote, Store
 from tokenmill._reading import Reading
 
@@ -29,7 +29,7 @@ def find_files(given: str, reading: Reading) -> list[File]:
         else:
             raise FileNotFoundError(given)
     if not entries:
-        raise TokenmillError(
+        raise Missing(
             f"{given}: no data files were found",
             f"Files are found by their suffix ({' '.join(DATA_SUFFIXES)}), compressed or not. "
             "Name any other file itself.",
