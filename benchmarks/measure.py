@@ -14,6 +14,9 @@ from typing import Any, Self
 
 import psutil
 
+# A user's packages have their bytecode. Here some get it on first use, so no setting may forbid it.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 
 @dataclass(frozen=True)
 class Run:
