@@ -1,6 +1,7 @@
 """The settings that say how a source's files are read, and what their rows mean."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from tokenmill._option import option
@@ -41,6 +42,7 @@ class Reading:
     )
 
 
+@lru_cache(maxsize=1024)
 def fold(name: str) -> str:
     """The form in which columns, keys and roles are compared: "System Prompt " is system_prompt."""
     return "_".join(name.casefold().replace("-", " ").split())

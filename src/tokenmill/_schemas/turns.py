@@ -97,19 +97,29 @@ def is_trained(pairs: Mapping[str, Any], what: str) -> bool:
 
 
 def _message(item: object, what: str, schema: Schema) -> Message:
-    given = {as_text(k, what): v for k, v in as_object(item, what).items() if not is_missing(v)}
+    given = {
+        key if type(key) is str and key.isascii() else as_text(key, what): value
+        for key, value in as_object(item, what).items()
+        if type(value) is str or not is_missing(value)
+    }
     # Whatever is not taken out of this reaches the template under the user's own key.
-    rest = {fold(key): value for key, value in given.items()}
-    if any(not is_empty(rest[key]) for key in rest.keys() & MEDIA):
+    rest = dict(zip(map(fold, given), given.values(), strict=True))
+    if not all(map(is_empty, map(rest.get, rest.keys() & MEDIA))):
         raise media_error(what)
     role = _role(_take(rest, fold(schema.role_key), "role", "from", "speaker"), what, schema)
     content = _take(rest, fold(schema.content_key), "content", "value", "text")
-    train = is_trained({key: rest.pop(key, None) for key in _TRAIN_KEYS}, what)
-    thoughts = [rest.pop(key) for key in _REASONING_KEYS if key in rest]
-    # Some servers write the same reasoning under two keys.
-    reasoning = list(dict.fromkeys(as_text(text, f"the reasoning of {what}") for text in thoughts))
+    train = rest.keys().isdisjoint(_TRAIN_KEYS) or is_trained(
+        {key: rest.pop(key, None) for key in _TRAIN_KEYS}, what
+    )
+    reasoning: list[str] = []
+    for key in filter(rest.__contains__, _REASONING_KEYS):
+        # Some servers write the same reasoning under two keys.
+        if (thought := as_text(rest.pop(key), f"the reasoning of {what}")) not in reasoning:
+            reasoning.append(thought)
     call = f"a tool call of {what}"
-    calls = read_calls(rest.pop("tool_calls", None), call) + read_calls(rest.pop(_CALL, None), call)
+    calls: list[ToolCall] = []
+    for key in filter(rest.__contains__, ("tool_calls", _CALL)):
+        calls += read_calls(rest.pop(key), call)
 
     texts: list[str] = []
     images: list[tuple[int, str | bytes | None]] = []
@@ -117,7 +127,7 @@ def _message(item: object, what: str, schema: Schema) -> Message:
         role, calls = "assistant", calls + read_calls(content, call)
     elif role == "tool" and isinstance(content, dict | list) and not _are_parts(content):
         texts = [json.dumps(as_json(content, what), ensure_ascii=False)]
-    elif isinstance(content, list | tuple):
+    elif isinstance(content, (list, tuple)):
         texts = _read_parts(content, what, reasoning, calls, images)
     elif content is not None:
         texts = [as_text(content, f"the content of {what}")]
@@ -132,23 +142,37 @@ def _message(item: object, what: str, schema: Schema) -> Message:
             f"{what} has tool calls or reasoning, but its role is {role}",
             "Only an assistant's message may: correct the role.",
         )
-    extra = {k: as_json(v, f"{quoted(k)} of {what}") for k, v in given.items() if fold(k) in rest}
     message = Message(
         cast(Role, role),
         tuple(texts) if len(texts) > 1 else next(iter(texts), None),
         "\n".join(filter(None, reasoning)) if reasoning else None,
         tuple(calls),
         train,
-        extra or None,
+        _extra(given, rest, what) if rest else None,
     )
     return image_message(message, texts, images) if images else message
 
 
 def _take(pairs: dict[str, Any], *keys: str) -> Any:
-    return next((pairs.pop(key) for key in keys if key in pairs), None)
+    for key in keys:
+        if key in pairs:
+            return pairs.pop(key)
+    return None
+
+
+def _extra(given: dict[str, Any], rest: dict[str, Any], what: str) -> dict[str, Any]:
+    return {
+        key: value
+        if type(value) is str and value.isascii()
+        else as_json(value, f"{quoted(key)} of {what}")
+        for key, value in given.items()
+        if fold(key) in rest
+    }
 
 
 def _role(name: object, what: str, schema: Schema) -> str:
+    if type(name) is str and name in schema.roles:
+        return schema.roles[name]
     if is_empty(name):
         raise RowError(
             f"{what} has no role", "Add one, or name the key that holds it: --column role=KEY"

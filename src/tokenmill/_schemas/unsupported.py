@@ -23,6 +23,7 @@ MEDIA_FIELDS: dict[str, tuple[str, ...]] = {
     "audios": ("audios", "audio", "audio_path"),
 }
 LABEL_FIELDS = {"kto_tag": ("kto_tag",), "label": ("label",)}
+_JUDGED_FIELDS = frozenset([*MEDIA_FIELDS, *LABEL_FIELDS])
 
 _ZERO_LABEL = Concern(
     "zero_label",
@@ -54,6 +55,8 @@ def check_not_a_pair(unused_columns: Iterable[str]) -> None:
 
 def check_supported(row: Row) -> None:
     fields = row.fields
+    if _JUDGED_FIELDS.isdisjoint(fields):
+        return
     if any(has_items(fields[name]) for name in fields.keys() & MEDIA_FIELDS):
         raise media_error("the row")
     if row.schema.holds == "rated":

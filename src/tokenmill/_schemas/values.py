@@ -2,17 +2,23 @@
 
 import ast
 import json
+import marshal
 import math
 from collections.abc import Mapping
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
+import msgspec
+
 from tokenmill._errors import RowError
 
 MAX_NESTING = 64
 # Python's parser takes hundreds of bytes of memory for each byte of a literal.
 _MAX_LITERAL_LENGTH = 1 << 20
+
+_decode_exactly = msgspec.json.Decoder(float_hook=Decimal).decode
+_NOT_JSON = (TypeError, ValueError, ArithmeticError, RecursionError, msgspec.MsgspecError)
 
 _FLAGS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 
@@ -25,7 +31,7 @@ def is_missing(value: object) -> bool:
 def is_empty(value: object) -> bool:
     if isinstance(value, str):
         return not value or value.isspace()
-    return is_missing(value) or (isinstance(value, list | tuple | dict) and not value)
+    return not value if isinstance(value, (list, tuple, dict)) else is_missing(value)
 
 
 def has_items(value: object) -> bool:
@@ -92,25 +98,41 @@ def as_flag(value: object) -> bool | None:
     return None
 
 
-def as_json(value: object, what: str, depth: int = 0) -> Any:
+def as_json(value: object, what: str) -> Any:
     """A copy that holds JSON's types alone, with keys in their order."""
+    # Nearly every value is such already. Then it comes back from JSON as it was, at native speed.
+    try:
+        # This refuses subclasses, such as OrderedDict, whose order msgspec would not keep.
+        marshal.dumps(value)  # type: ignore[arg-type]
+        text = msgspec.json.encode(value)
+        if (copy := plain_value_of(text)) is not None and copy == value:
+            return copy
+    except _NOT_JSON:
+        pass
+    return _made_plain(value, what, 0)
+
+
+def plain_value_of(text: str | bytes) -> Any:
+    """What strict JSON holds, if `as_json` would surely leave it as it is. Otherwise None."""
+    try:
+        data = text.encode() if isinstance(text, str) else text
+        is_shallow = data.count(b"{") + data.count(b"[") <= MAX_NESTING
+        return msgspec.json.decode(data) if is_shallow else None
+    except _NOT_JSON:
+        return None
+
+
+def _made_plain(value: object, what: str, depth: int) -> Any:
     if depth > MAX_NESTING:
         raise RowError(f"{what} is nested over {MAX_NESTING} levels deep", "Flatten it.")
-    # Tool definitions are mostly dicts of plain words, which are not worth a call each.
-    if type(value) is dict or isinstance(value, Mapping):
-        has_room = depth < MAX_NESTING
-        return {
-            (k if type(k) is str and k.isascii() else as_text(k, what)): (
-                v if has_room and type(v) is str and v.isascii() else as_json(v, what, depth + 1)
-            )
-            for k, v in value.items()
-        }
     if isinstance(value, str):
         return as_text(value, what)
+    if isinstance(value, Mapping):
+        return {as_text(k, what): _made_plain(v, what, depth + 1) for k, v in value.items()}
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, list | tuple):
-        return [as_json(item, what, depth + 1) for item in value]
+        return [_made_plain(item, what, depth + 1) for item in value]
     if isinstance(value, int):
         return int(value)
     if isinstance(value, float | Decimal):
@@ -125,6 +147,8 @@ def unpacked(value: object, what: str) -> Any:
     if not isinstance(value, str):
         # pandas and NumPy give a list as an array.
         return value.tolist() if hasattr(value, "tolist") else value
+    with suppress(*_NOT_JSON):
+        return _decode_exactly(value)
     try:
         return json.loads(value, parse_float=Decimal, strict=False)
     except (ValueError, ArithmeticError, RecursionError) as error:
@@ -147,6 +171,8 @@ def as_list(value: object, what: str) -> list[Any] | tuple[Any, ...]:
 
 
 def as_object(value: object, what: str) -> Mapping[Any, Any]:
+    if type(value) is dict:
+        return value
     pairs = unpacked(value, what)
     if not isinstance(pairs, Mapping):
         raise RowError(f"{what} is {kind_of(pairs)}, not an object", "Save it as a JSON object.")
