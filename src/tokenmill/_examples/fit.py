@@ -42,9 +42,10 @@ def fit(
 
     over = np.flatnonzero(lengths > max_length)
     rows = examples.rows[over].tolist()
-    ways = np.full(len(lengths), "keep", dtype="U5")
-    ways[over] = [overflow or ("split" if type(records[r]) is Text else "drop") for r in rows]
-    fitted = _cut_up(examples, ways, max_length)
+    ways = np.array([overflow or ("split" if type(records[r]) is Text else "drop") for r in rows])
+    pieces = np.ones(len(lengths), np.int64)
+    pieces[over] = np.where(ways == "split", -(-lengths[over] // max_length), ways == "cut")
+    fitted = _cut_up(examples, pieces, max_length)
     if overflow == "turns" and label:
         shorter = [
             _first_turns(row, records[row], max_length, label) for row in dict.fromkeys(rows)
@@ -68,7 +69,7 @@ def fit(
     return Fitted(
         replace(fitted, refused=fitted.refused | refused),
         np.flatnonzero((after > 0) & (after < before)),
-        lengths[over][(ways[over] == "drop") | ~kept],
+        lengths[over][(ways == "drop") | ~kept],
     )
 
 
@@ -77,15 +78,14 @@ def _trainable(examples: Examples, why: str) -> Examples:
     if counts.all():
         return examples
     kept = examples.take(np.flatnonzero(counts))
-    gone = np.setdiff1d(examples.rows, kept.rows).tolist()
+    gone = examples.rows[~np.isin(examples.rows, kept.rows)].tolist()
     refused = dict.fromkeys(gone, RowError(why, reason="nothing_to_train"))
     return replace(kept, refused=kept.refused | refused)
 
 
-def _cut_up(examples: Examples, ways: np.ndarray, limit: int) -> Examples:
-    """Each example as the pieces that its way leaves: one, none or several."""
+def _cut_up(examples: Examples, counts: Numbers, limit: int) -> Examples:
+    """Each example as its first so many pieces: one, none or several."""
     tokens = examples.tokens
-    counts = np.where(ways == "split", -(-tokens.lengths // limit), np.isin(ways, ["keep", "cut"]))
     numbers = np.repeat(np.arange(len(tokens)), counts)
     skipped = ranges(np.zeros_like(counts), counts) * limit
     lengths = np.minimum(tokens.lengths[numbers] - skipped, limit)

@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import suppress
+from io import BytesIO
 from typing import Self
 
 import msgspec
@@ -42,11 +43,10 @@ def skip_gap(data: bytes | bytearray, start: int = 0, end: int | None = None) ->
 def parse_json_lines(data: bytes, limit: int | None) -> Rows:
     # Nearly always each line is a good row, and then no Python runs for any.
     if limit is None:
-        lines = data.split(b"\n")
-        if not lines[-1]:
-            lines.pop()
         with suppress(*_REFUSALS):
-            return Rows(list(map(decode, lines)), list(range(1, len(lines) + 1)), [], len(lines))
+            # A file's lines are found several times sooner than `split` finds them.
+            values = list(map(decode, BytesIO(data)))
+            return Rows(values, list(range(1, len(values) + 1)), [], len(values))
     rows = Rows()
     view, start, line = memoryview(data), 0, 0
     while start < len(data) and (limit is None or len(rows.values) < limit):

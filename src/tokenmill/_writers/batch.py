@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from tokenmill._tokens import Flags, Numbers, Tokens, offsets_of, ranges
+from tokenmill._tokens import Flags, Numbers, Tokens, offsets_of
 
 
 class Column(NamedTuple):
@@ -55,8 +55,9 @@ class Batch:
 
     def position_ids(self) -> Column:
         """From 0 in each segment."""
-        lengths = self.segments.lengths
-        return self._per_token(ranges(np.zeros_like(lengths), lengths).astype(np.int32))
+        positions = np.arange(len(self.segments.ids), dtype=np.int32)
+        positions -= np.repeat(self.segments.offsets[:-1].astype(np.int32), self.segments.lengths)
+        return self._per_token(positions)
 
     def sample_numbers(self) -> Column:
         """From 1 in each row, and 0 on padding."""
