@@ -45,6 +45,10 @@ class Chat(Struct, gc=False):
     def has_images(self) -> bool:
         return ImageMessage in map(type, self.messages)
 
+    def images(self) -> list[str | bytes | None]:
+        with_images = (m for m in self.messages if isinstance(m, ImageMessage))
+        return [source for message in with_images for _, source in message.images]
+
 
 class Completion(Struct, gc=False):
     """A user turn and its answer under a template; one text, its end trained, under none."""

@@ -16,6 +16,7 @@ from support.ray_cluster import ENVIRONMENT, ray_cluster
 from support.s3 import names_below
 from support.small_parts import command
 from support.tiny import TINY_MODEL, files_of, write_jsonl
+from support.vision import ONE, TWO, save_images, save_processor
 
 OPTIONS = ["--pack", "--max-length", 2048, "--validation", 0.05]
 CONSTANTS = {
@@ -96,6 +97,21 @@ def test_in_a_store_the_bytes_are_local_ones_though_a_node_is_killed(
         "report.json",
         "report.html",
     }
+
+
+def test_images_give_the_local_bytes_and_are_cached(cluster, tmp_path):
+    save_images(tmp_path)
+    data, model = (
+        write_jsonl(tmp_path / "rows.jsonl", [ONE, TWO]),
+        save_processor(tmp_path, "tiled"),
+    )
+    build = [data, "--model", model, "--pixels", "--overwrite", "-o", tmp_path / "out"]
+    ended(start(*build))
+    local = files_of(tmp_path / "out")
+    for is_cached in (False, True):
+        said = ended(start(*build, "--ray", cluster.address, "--cache", tmp_path / "cache"))
+        assert ("reusing" in said) == is_cached
+        assert files_of(tmp_path / "out") == local
 
 
 def test_a_refusal_on_a_node_is_the_local_one(cluster, tmp_path):

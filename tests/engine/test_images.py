@@ -1,4 +1,4 @@
-"""Real processors, built from their classes around the example tokenizer."""
+"""Chats with images, against real processors."""
 
 import base64
 import shutil
@@ -14,45 +14,17 @@ from PIL import Image
 from pyarrow import parquet
 
 import tokenmill
-from support.tiny import TINY_MODEL, chat, read_dropped, read_rows, trained_runs
+from support.tiny import chat, files_of, read_dropped, read_rows, trained_runs
+from support.vision import ONE, TWO, save_images, save_processor
 from tokenmill import TokenmillError
 from tokenmill._show import BuiltFolder
 from tokenmill.torch import Collator, Dataset
 
-TEMPLATE = (
-    "{% for m in messages %}<|im_start|>{{ m.role + '\\n' }}{% for p in m.content %}"
-    "{{ '<image>' if p.type == 'image' else p.text }}{% endfor %}<|im_end|>{% endfor %}"
-    "{{ '<|im_start|>assistant\\n' if add_generation_prompt }}"
-)
-SIZE = {"height": 16, "width": 16}
-ONE = chat("<image>What?", "Red.") | {"images": ["a.png"]}
-TWO = chat("<image>What?", "Red.", "And<image>?", "Blue.") | {"images": ["a.png", "b.png"]}
-
 
 @pytest.fixture
 def model(tmp_path):
-    Image.new("RGB", (16, 16), "red").save(tmp_path / "a.png")
-    Image.new("RGB", (64, 24), "blue").save(tmp_path / "b.png")
-
-    def make(name):
-        tokenizer = hf.AutoTokenizer.from_pretrained(TINY_MODEL)
-        tokenizer.add_tokens(["<image>", "<global-img>"], special_tokens=True)
-        tokenizer.chat_template = None
-        square = hf.SiglipImageProcessorPil(size=SIZE)
-        if name == "llava":
-            made = hf.LlavaProcessor(square, tokenizer, 4, "full", TEMPLATE)
-        elif name == "tiled":
-            tiles = hf.Idefics3ImageProcessorPil(
-                size={"longest_edge": 32}, max_image_size={"longest_edge": 16}
-            )
-            made = hf.Idefics3Processor(tiles, tokenizer, 4, TEMPLATE)
-        else:
-            square.image_seq_length = 16
-            made = hf.PaliGemmaProcessor(square, tokenizer)
-        made.save_pretrained(tmp_path / name)
-        return tmp_path / name
-
-    return make
+    save_images(tmp_path)
+    return partial(save_processor, tmp_path)
 
 
 def answers(row, folder):
@@ -180,3 +152,44 @@ def test_bytes_in_parquet_give_the_row_that_a_path_gives(built, model, tmp_path,
 def test_a_model_with_no_processor_is_refused(built, model):
     with pytest.raises(TokenmillError, match="vision-language model"):
         built([ONE])
+
+
+@pytest.fixture
+def encoded(built, tmp_path):
+    """Builds with the cache, checks the result against a fresh build, and counts new blocks."""
+
+    def build(rows, **settings):
+        fresh = files_of(built(rows, **settings)[1])
+        report, out = built(rows, cache=tmp_path / "cache", **settings)
+        assert files_of(out)["checksums.json"] == fresh["checksums.json"]
+        return report._blocks - report._blocks_reused
+
+    return build
+
+
+def test_a_block_with_images_is_reused_until_an_image_changes(encoded, model, tmp_path):
+    rows, settings = [ONE, TWO, ONE | {"images": ["c.png"]}], {"max_invalid": 0.5}
+    settings["model"] = model("tiled")
+    assert encoded(rows, **settings) == 1
+    assert encoded(rows, **settings, seed=3, shuffle=True, pixels=True) == 0
+    for name in ("a.png", "c.png"):
+        Image.new("RGB", (40, 90), "green").save(tmp_path / name)
+        assert encoded(rows, **settings) == 1
+    (tmp_path / "b.png").unlink()
+    assert encoded(rows, **settings) == 1
+
+
+@pytest.mark.parametrize(("old", "new"), [('"patch_size": 4', '"patch_size": 8'), (": 16", ": 32")])
+def test_a_change_to_the_processor_encodes_its_blocks_again(encoded, model, old, new):
+    settings = model("llava") / "processor_config.json"
+    assert encoded([ONE], model=settings.parent) == 1
+    settings.write_text(settings.read_text().replace(old, new))
+    assert encoded([ONE], model=settings.parent) == 1
+
+
+def test_a_cache_gives_no_image_that_this_run_may_not_read(built, encoded, model, tmp_path):
+    (tmp_path / "root").mkdir()
+    rows, settings = [ONE | {"images": ["../a.png"]}], {"image_root": tmp_path / "root"}
+    assert encoded(rows, model=model("llava"), allow_outside_images=True, **settings) == 1
+    with pytest.raises(TokenmillError, match="is outside"):
+        built(rows, model=tmp_path / "llava", cache=tmp_path / "cache", **settings)

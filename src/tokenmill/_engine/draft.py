@@ -6,6 +6,7 @@ import numpy as np
 
 from tokenmill._chat import Chat, Record
 from tokenmill._concerns import Concern
+from tokenmill._engine.block_images import BlockImages, set_images_aside
 from tokenmill._engine.job import Worker
 from tokenmill._engine.tasks import BlockTask
 from tokenmill._errors import RowError
@@ -27,8 +28,8 @@ class BlockDraft:
     refused: dict[int, RowError]
     concerns: list[tuple[Concern, int]]
     with_images: set[int]
-    # None where rows have images, whose rendering needs tokens.
-    texts: Draft | None
+    # Where rows have images, rendering needs tokens, so it is the images that are made ready.
+    prepared: Draft | BlockImages
 
 
 def draft_block(worker: Worker, task: BlockTask) -> BlockDraft:
@@ -40,7 +41,7 @@ def draft_block(worker: Worker, task: BlockTask) -> BlockDraft:
         for row, place in job.excluded.matches(records).items():
             refused[row] = RowError(f"it overlaps the evaluation row {place}", reason="excluded")
             del records[row]
-    with_images = {row for row, r in records.items() if type(r) is Chat and r.has_images()}
+    with_images = {row: r for row, r in records.items() if type(r) is Chat and r.has_images()}
     return BlockDraft(
         lines=np.array(rows.lines, np.int64),
         line_count=rows.line_count,
@@ -48,6 +49,10 @@ def draft_block(worker: Worker, task: BlockTask) -> BlockDraft:
         records=records,
         refused=refused,
         concerns=converted.concerns,
-        with_images=with_images,
-        texts=None if with_images else worker.labeller(task.source).draft(records, job.route),
+        with_images=set(with_images),
+        prepared=(
+            set_images_aside(worker, task, with_images.values())
+            if with_images
+            else worker.labeller(task.source).draft(records, job.route)
+        ),
     )

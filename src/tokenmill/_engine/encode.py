@@ -11,6 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 from tokenmill._chat import Rated, Record, Text
 from tokenmill._concerns import Concern
+from tokenmill._engine.block_images import BlockImages
 from tokenmill._engine.draft import BlockDraft
 from tokenmill._engine.entries import Drop, EncodedBlock, Summary
 from tokenmill._engine.job import Worker
@@ -22,7 +23,6 @@ from tokenmill._examples.examples import Examples
 from tokenmill._examples.fit import Fitted, fit
 from tokenmill._examples.images import ImageLabeller
 from tokenmill._examples.preferences import longer_sides, with_both_sides
-from tokenmill._images.files import Access
 from tokenmill._layout import Hashes, Identities, Index
 from tokenmill._tokens import Ids, Numbers
 from tokenmill._wording import valid_text
@@ -36,11 +36,11 @@ def encode_block(worker: Worker, task: BlockTask, draft: BlockDraft, seed: int) 
     job, source = worker.job, worker.job.sources[task.source]
     labeller, records, with_images = worker.labeller(task.source), draft.records, draft.with_images
     images = None
-    if draft.texts:
-        examples = labeller.complete(draft.texts)
-    else:
-        images = _image_labeller(worker, task)
+    if isinstance(draft.prepared, BlockImages):
+        images = ImageLabeller(labeller, worker.processor, draft.prepared.read, source.limit)
         examples = images.label(records, job.route)
+    else:
+        examples = labeller.complete(draft.prepared)
     checked = records if job.verify else _spot_checked(examples, seed, task.check_first_row)
     checked = [row for row in checked if row not in with_images]
     differing = (
@@ -87,19 +87,7 @@ def encode_block(worker: Worker, task: BlockTask, draft: BlockDraft, seed: int) 
         mismatch=None if differing is None else int(lines[differing]),
         image_columns=sorted({n for e in extras if e.images for n in ("images", *e.token_types)}),
     )
-    return EncodedBlock(stored, extras, summary, is_reusable=not with_images)
-
-
-def _image_labeller(worker: Worker, task: BlockTask) -> ImageLabeller:
-    job, running = worker.job, worker.job.running
-    access = Access(task.image_root, running.allow_outside_images, running.allow_image_urls)
-    labeller, limit = worker.labeller(task.source), job.sources[task.source].limit
-
-    def keep(name: str, content: bytes) -> None:
-        if not (file := worker.folders.scratch / name).exists():
-            file.write(content)
-
-    return ImageLabeller(labeller, worker.processor, access, limit, keep)
+    return EncodedBlock(stored, extras, summary)
 
 
 def _trained_lost(

@@ -59,8 +59,6 @@ class EncodedBlock:
     tokens: Ids
     extras: list[Extras]
     summary: Summary
-    # Whether it was made from the block alone. Image files may change while their rows do not.
-    is_reusable: bool
 
 
 def store_entry(folder: Place, name: str, block: EncodedBlock) -> None:

@@ -63,13 +63,14 @@ def _copy_images(worker: Worker, names: list[str], pixels: bool) -> dict[str, Ch
     checksums: dict[str, Checksum] = {}
     new_file = partial(checksummed, worker.folders.unfinished, sums=checksums)
     for name in names:
-        content = (worker.folders.scratch / name).read()
+        digest = name.partition(".")[0]
+        content = (worker.folders.scratch / digest).read()
         with new_file(f"images/{name}") as file:
             file.write(content)
         if pixels:
             np.savez(
                 arrays := io.BytesIO(), allow_pickle=False, **worker.processor().pixels(content)
             )
-            with new_file(f"images/{name.partition('.')[0]}.npz") as file:
+            with new_file(f"images/{digest}.npz") as file:
                 file.write(arrays.getbuffer())
     return checksums

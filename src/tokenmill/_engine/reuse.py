@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from tokenmill._engine import workers
+from tokenmill._engine.block_images import BlockImages, key_with_images
 from tokenmill._engine.draft import BlockDraft, draft_block
 from tokenmill._engine.encode import encode_block
 from tokenmill._engine.entries import Summary, load_summary, store_entry
 from tokenmill._engine.job import Worker
 from tokenmill._engine.keys import block_key
 from tokenmill._engine.tasks import BlockTask
-from tokenmill._fingerprint import fingerprint
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,9 +37,8 @@ def find_or_encode(worker: Worker, work: Work) -> Entry:
     if isinstance(work, Entry):
         return work
     block = encode_block(worker, work.task, work.draft, seed=int(work.key, 16))
-    key = work.key if block.is_reusable else fingerprint(work.key, block.summary.identities.content)
-    store_entry(worker.folders.blocks, f"{key}.block", block)
-    return Entry(f"{key}.block", block.summary, was_reused=False)
+    store_entry(worker.folders.blocks, f"{work.key}.block", block)
+    return Entry(f"{work.key}.block", block.summary, was_reused=False)
 
 
 def begun_while_loading(worker: Worker, tasks: Iterator[BlockTask]) -> Iterator[Work]:
@@ -67,6 +66,17 @@ def _look_up(worker: Worker, task: BlockTask) -> Entry | _Missing:
     # Read once, so that the name is that of the data encoded even if the file is changing.
     loaded = replace(task, block=task.block.loaded())
     key = block_key(loaded)
-    if summary := load_summary(worker.folders.blocks, f"{key}.block"):
-        return Entry(f"{key}.block", summary, was_reused=True)
-    return _Missing(task, key, draft_block(worker, loaded))
+    if entry := _stored(worker, key):
+        return entry
+    draft = draft_block(worker, loaded)
+    # An image may change while its row does not.
+    if isinstance(draft.prepared, BlockImages):
+        key = key_with_images(key, draft.prepared, worker)
+        if entry := _stored(worker, key):
+            return entry
+    return _Missing(task, key, draft)
+
+
+def _stored(worker: Worker, key: str) -> Entry | None:
+    summary = load_summary(worker.folders.blocks, f"{key}.block")
+    return Entry(f"{key}.block", summary, was_reused=True) if summary else None

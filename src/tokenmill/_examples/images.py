@@ -1,19 +1,18 @@
 """Labels one block's chats that have images."""
 
-import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tokenmill._chat import Chat, ImageMessage, Record
+from tokenmill._chat import Chat, Record
 from tokenmill._encoders import Route
 from tokenmill._errors import RowError
 from tokenmill._examples.aligning import aligned
 from tokenmill._examples.examples import Examples
 from tokenmill._examples.labeller import Labeller
-from tokenmill._images.files import Access, decode_image, read_image
+from tokenmill._images.files import decode_image
 from tokenmill._images.processor import TOKEN_TYPES, Processor
 from tokenmill._settings import Limit
 from tokenmill._templates import Rendered
@@ -31,18 +30,17 @@ class _Sample(NamedTuple):
 
 
 class ImageLabeller:
-    """Each image that it reads is given to `keep`, named by the hash of its bytes."""
+    """`read` takes what a row says of an image, and gives its hash and its bytes."""
 
     def __init__(
         self,
         labeller: Labeller,
         processor: Callable[[], Processor],
-        access: Access,
+        read: Callable[[str | bytes], tuple[str, bytes]],
         limit: Limit,
-        keep: Callable[[str, bytes], None],
     ) -> None:
-        self._labeller, self._processor, self._access = labeller, processor, access
-        self._limit, self._keep = limit, keep
+        self._labeller, self._processor = labeller, processor
+        self._read, self._limit = read, limit
         self._made: dict[int, list[_Sample]] = {}
 
     def label(self, records: Mapping[int, Record], route: Route) -> Examples:
@@ -73,8 +71,7 @@ class ImageLabeller:
         return found
 
     def _label_one(self, row: int, chat: Chat) -> Examples:
-        with_images = (m for m in chat.messages if isinstance(m, ImageMessage))
-        images = [self._load(source) for m in with_images for _, source in m.images]
+        images = list(map(self._load, chat.images()))
         if self._processor().takes_suffix and not self._labeller.renderer.templates:
             samples = [self._as_prefix_and_suffix(chat, images)]
             ours = Examples(samples[0].tokens, np.array([row]))
@@ -100,11 +97,9 @@ class ImageLabeller:
     def _load(self, source: str | bytes | None) -> tuple[str, Any]:
         if source is None:
             raise RowError("an image part has no image", 'Give it one, or add an "images" column.')
-        content = read_image(source, self._access)
+        digest, content = self._read(source)
         picture, suffix = decode_image(content)
-        name = f"{hashlib.sha256(content).hexdigest()}.{suffix}"
-        self._keep(name, content)
-        return name, picture
+        return f"{digest}.{suffix}", picture
 
     def _expanded(self, ours: Tokens, text: str, images: list[tuple[str, Any]]) -> _Sample:
         processor = self._processor()

@@ -1,6 +1,7 @@
 """The model's own processor, which is the authority on an image's tokens and pixels."""
 
 import inspect
+from functools import cached_property
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tokenmill._errors import RowError, TokenmillError
+from tokenmill._fingerprint import fingerprint
 from tokenmill._images.files import decode_image, missing_extra
 
 TOKEN_TYPES = ("token_type_ids", "mm_token_type_ids")
@@ -37,6 +39,18 @@ class Processor:
         # Such a model reads a prefix in both directions, and writes a suffix.
         self.takes_suffix = "suffix" in inspect.signature(self.loaded.__call__).parameters
         self._lock = Lock()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of its settings and code. Its tokenizer is the model's, which a block's key has."""
+        from importlib.metadata import version
+
+        parts = self.loaded, self.loaded.image_processor
+        # A model's own code has no version.
+        code = [Path(inspect.getfile(type(part))).read_bytes() for part in parts]
+        versions = list(map(version, ("transformers", "pillow")))
+        with self._lock:
+            return fingerprint([part.to_json_string() for part in parts], code, versions)
 
     def __call__(self, text: str, pictures: list[Any], **options: Any) -> dict[str, Any]:
         # A tokenizer of transformers cannot be shared between threads.
