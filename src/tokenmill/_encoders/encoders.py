@@ -84,6 +84,13 @@ class Encoders:
         with self._fast_lock:
             return self._fast
 
+    def unload(self) -> None:
+        """They load again if they are needed."""
+        with self._fast_lock, self._lock:
+            self._loading.clear()
+            for name in ("_fast", "_widths", "_reference", "_json"):
+                vars(self).pop(name, None)
+
     @cached_property
     def _json(self) -> bytes:
         return self._definition.lean_json()

@@ -103,6 +103,9 @@ def _encode(state: _Attempt) -> tuple[Encoded, dict[str, Positions]]:
         encoded, identities = encode_all(
             state.executor, state.worker, files, recipe, ledger, on_block, sample
         )
+    # Planning and writing then have their room.
+    state.worker.encoders.unload()
+    give_back_memory()
     if encoded.image_columns:
         check_image_settings(recipe, encoded, state.worker)
     splits = select(encoded, identities, recipe, ledger)
