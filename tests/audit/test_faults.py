@@ -217,6 +217,8 @@ def test_the_command_shows_the_faulty_sample_and_fails_if_strict(tmp_path):
         ([row([1], [1]), "{broken"], "rows.jsonl:2: "),
         ([row([1], [1]), row([1], None)], "rows.jsonl:2: labels is not a list"),
         ([row([[1]], [1])], "input_ids is not a list of whole numbers"),
+        ([row(["1"], [1])], "input_ids is not a list of whole numbers"),
+        ([row([1], [1.5])], "labels is not a list of whole numbers"),
         ([""], "has no rows"),
     ],
 )
@@ -225,7 +227,7 @@ def test_data_that_is_not_tokenized_gets_a_plain_error(tmp_path, rows, words):
         faults(write_jsonl(tmp_path / "rows.jsonl", rows))
 
 
-@pytest.mark.parametrize("ids", [[1, None], None, "text"])
+@pytest.mark.parametrize("ids", [[1, None], None, "text", ["1"], [1.0]])
 def test_a_table_of_other_things_gets_a_plain_error(tmp_path, ids):
     with pytest.raises(tokenmill.TokenmillError, match="input_ids is not a list of whole numbers"):
         faults(save_parquet([{"input_ids": ids}], tmp_path / "data"))

@@ -1,5 +1,6 @@
 """Tokenized data on disk to batches of flat columns."""
 
+import operator
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
@@ -35,6 +36,8 @@ _NAMES = {
     "seq_lens": "seq_lengths",
     "seq_lengths": "seq_lengths",
 }
+# A model takes a mask of any type, but no ids that are floats or text.
+_IDS = ("input_ids", "labels")
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,6 +117,9 @@ def _from_batches(batches: Iterable[pa.RecordBatch], file: str) -> Iterator[Tabl
                 columns[ours] = Column(numbers_of(lists.flatten()), offsets_of(lengths))
             except (pa.ArrowException, TypeError):
                 raise _not_numbers(file, theirs) from None
+            is_whole = pa.types.is_integer(batch[theirs].type.value_type)
+            if ours in _IDS and lengths.any() and not is_whole:
+                raise _not_numbers(file, theirs)
         yield Table(columns, np.arange(len(batch)) + done + 1)
         done += len(batch)
 
@@ -127,7 +133,8 @@ def _from_values(values: list[Any], lines: Numbers, file: str) -> Table:
             if not isinstance(value, list):
                 raise _not_numbers(f"{file}:{line}", theirs)
         try:
-            flat = np.fromiter(chain.from_iterable(lists), np.int64)  # type: ignore[arg-type]
+            items: Iterable[Any] = chain.from_iterable(lists)  # type: ignore[arg-type]
+            flat = np.fromiter(map(operator.index, items) if ours in _IDS else items, np.int64)
         except (TypeError, ValueError, OverflowError):
             raise _not_numbers(file, theirs) from None
         columns[ours] = Column(flat, offsets_of([len(value or ()) for value in lists]))
