@@ -105,7 +105,6 @@ def _encode(state: _Attempt) -> tuple[Encoded, dict[str, Positions]]:
         )
     # Planning and writing then have their room.
     state.worker.encoders.unload()
-    give_back_memory()
     if encoded.image_columns:
         check_image_settings(recipe, encoded, state.worker)
     splits = select(encoded, identities, recipe, ledger)
