@@ -1,9 +1,13 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+# A shell's background job ignores Ctrl-C, and so would the builds that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # The same examples on every run, and no deadline, since speed belongs in the benchmarks.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
