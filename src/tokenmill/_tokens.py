@@ -42,13 +42,13 @@ class Tokens:
         return np.diff(self.offsets)
 
     def trained_counts(self) -> Numbers:
-        # By runs, which are few. A sum over the tokens is slower, and holds the GIL.
-        bounds = np.flatnonzero(np.diff(self.trained, prepend=False, append=False))
-        starts, ends = bounds[::2], bounds[1::2]
-        begun = np.searchsorted(starts, self.offsets)
-        overhang = np.maximum(np.append(0, ends)[begun] - self.offsets, 0)
-        before: Numbers = offsets_of(ends - starts)[begun] - overhang
-        return np.diff(before)
+        counts = np.zeros(len(self), np.int64)
+        filled = self.lengths > 0
+        if filled.any():
+            counts[filled] = np.add.reduceat(
+                self.trained, self.offsets[:-1][filled], dtype=np.int32
+            )
+        return counts
 
     def sample(self, number: int) -> "Tokens":
         start, stop = self.offsets[number : number + 2]

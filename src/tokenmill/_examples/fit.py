@@ -78,7 +78,7 @@ def _trainable(examples: Examples, why: str) -> Examples:
     if counts.all():
         return examples
     kept = examples.take(np.flatnonzero(counts))
-    gone = examples.rows[~np.isin(examples.rows, kept.rows)].tolist()
+    gone = np.setdiff1d(examples.rows, kept.rows).tolist()
     refused = dict.fromkeys(gone, RowError(why, reason="nothing_to_train"))
     return replace(kept, refused=kept.refused | refused)
 

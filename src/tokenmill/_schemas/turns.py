@@ -142,13 +142,14 @@ def _message(item: object, what: str, schema: Schema) -> Message:
             f"{what} has tool calls or reasoning, but its role is {role}",
             "Only an assistant's message may: correct the role.",
         )
+    extra = {k: as_json(v, f"{quoted(k)} of {what}") for k, v in given.items() if fold(k) in rest}
     message = Message(
         cast(Role, role),
         tuple(texts) if len(texts) > 1 else next(iter(texts), None),
         "\n".join(filter(None, reasoning)) if reasoning else None,
         tuple(calls),
         train,
-        _extra(given, rest, what) if rest else None,
+        extra or None,
     )
     return image_message(message, texts, images) if images else message
 
@@ -158,16 +159,6 @@ def _take(pairs: dict[str, Any], *keys: str) -> Any:
         if key in pairs:
             return pairs.pop(key)
     return None
-
-
-def _extra(given: dict[str, Any], rest: dict[str, Any], what: str) -> dict[str, Any]:
-    return {
-        key: value
-        if type(value) is str and value.isascii()
-        else as_json(value, f"{quoted(key)} of {what}")
-        for key, value in given.items()
-        if fold(key) in rest
-    }
 
 
 def _role(name: object, what: str, schema: Schema) -> str:

@@ -38,10 +38,7 @@ class Dialect:
     def prepare(self, chat: Chat) -> Chat:
         if not self.wants_reasoning_apart:
             return chat
-        for message in chat.messages:
-            if type(message.content) is str and "<think>" in message.content:
-                return structs.replace(chat, messages=list(map(_reasoning_apart, chat.messages)))
-        return chat
+        return structs.replace(chat, messages=[_reasoning_apart(m) for m in chat.messages])
 
     def variables(
         self,

@@ -55,6 +55,7 @@ class Batch:
 
     def position_ids(self) -> Column:
         """From 0 in each segment."""
+        # As `ranges` would give them, but with no pass over 64-bit numbers.
         positions = np.arange(len(self.segments.ids), dtype=np.int32)
         positions -= np.repeat(self.segments.offsets[:-1].astype(np.int32), self.segments.lengths)
         return self._per_token(positions)
