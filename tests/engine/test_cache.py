@@ -20,22 +20,6 @@ def data(tmp_path, monkeypatch):
     return write_jsonl(tmp_path / "rows.jsonl", [*ROWS, chat("no answer")])
 
 
-@pytest.fixture
-def encoded(tmp_path):
-    """Builds with the cache, checks the result against a fresh build, and counts new blocks."""
-
-    def build(data, **settings):
-        output = tmp_path / "out"
-        settings = {"model": TINY_MODEL, "max_length": 64, "overwrite": True, **settings}
-        tokenmill.build(data, output=output, **settings)
-        fresh = files_of(output)
-        report = tokenmill.build(data, output=output, cache=tmp_path / "cache", **settings)
-        assert files_of(output) == fresh
-        return report._blocks - report._blocks_reused
-
-    return build
-
-
 def test_a_new_mix_seed_split_packing_or_trainer_encodes_nothing(encoded, data):
     assert encoded(data) > 5
     assert encoded(data, pack=True, seed=3) == 0

@@ -14,7 +14,7 @@ from PIL import Image
 from pyarrow import parquet
 
 import tokenmill
-from support.tiny import chat, files_of, read_dropped, read_rows, trained_runs
+from support.tiny import chat, read_dropped, read_rows, trained_runs, write_jsonl
 from support.vision import ONE, TWO, save_images, save_processor
 from tokenmill import TokenmillError
 from tokenmill._show import BuiltFolder
@@ -154,22 +154,9 @@ def test_a_model_with_no_processor_is_refused(built, model):
         built([ONE])
 
 
-@pytest.fixture
-def encoded(built, tmp_path):
-    """Builds with the cache, checks the result against a fresh build, and counts new blocks."""
-
-    def build(rows, **settings):
-        fresh = files_of(built(rows, **settings)[1])
-        report, out = built(rows, cache=tmp_path / "cache", **settings)
-        assert files_of(out)["checksums.json"] == fresh["checksums.json"]
-        return report._blocks - report._blocks_reused
-
-    return build
-
-
 def test_a_block_with_images_is_reused_until_an_image_changes(encoded, model, tmp_path):
-    rows, settings = [ONE, TWO, ONE | {"images": ["c.png"]}], {"max_invalid": 0.5}
-    settings["model"] = model("tiled")
+    rows = write_jsonl(tmp_path / "rows.jsonl", [ONE, TWO, ONE | {"images": ["c.png"]}])
+    settings = {"model": model("tiled"), "max_invalid": 0.5, "max_length": None}
     assert encoded(rows, **settings) == 1
     assert encoded(rows, **settings, seed=3, shuffle=True, pixels=True) == 0
     for name in ("a.png", "c.png"):
@@ -180,16 +167,18 @@ def test_a_block_with_images_is_reused_until_an_image_changes(encoded, model, tm
 
 
 @pytest.mark.parametrize(("old", "new"), [('"patch_size": 4', '"patch_size": 8'), (": 16", ": 32")])
-def test_a_change_to_the_processor_encodes_its_blocks_again(encoded, model, old, new):
+def test_a_change_to_the_processor_encodes_its_blocks_again(encoded, model, tmp_path, old, new):
+    rows = write_jsonl(tmp_path / "rows.jsonl", [ONE])
     settings = model("llava") / "processor_config.json"
-    assert encoded([ONE], model=settings.parent) == 1
+    assert encoded(rows, model=settings.parent, max_length=None) == 1
     settings.write_text(settings.read_text().replace(old, new))
-    assert encoded([ONE], model=settings.parent) == 1
+    assert encoded(rows, model=settings.parent, max_length=None) == 1
 
 
 def test_a_cache_gives_no_image_that_this_run_may_not_read(built, encoded, model, tmp_path):
     (tmp_path / "root").mkdir()
-    rows, settings = [ONE | {"images": ["../a.png"]}], {"image_root": tmp_path / "root"}
+    rows = write_jsonl(tmp_path / "rows.jsonl", [ONE | {"images": ["../a.png"]}])
+    settings = {"image_root": tmp_path / "root", "max_length": None}
     assert encoded(rows, model=model("llava"), allow_outside_images=True, **settings) == 1
     with pytest.raises(TokenmillError, match="is outside"):
         built(rows, model=tmp_path / "llava", cache=tmp_path / "cache", **settings)
