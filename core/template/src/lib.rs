@@ -1,0 +1,1 @@
+//! Runs a chat template once for every prefix of a chat.
