@@ -22,7 +22,7 @@ lint: $(VENV)/.test
 
 # What is made from the code: tables in docs/, and the list of public names.
 docs: $(VENV)/.test
-	UPDATE_DOCS=1 $(BIN)/pytest tests/docs/test_options.py tests/templates/test_conformance.py \
+	UPDATE_DOCS=1 $(BIN)/pytest tests/docs/test_options.py tests/labelling/test_conformance.py \
 		tests/compatibility/test_public_names.py
 
 $(BIN)/python:

@@ -35,7 +35,7 @@ _AS_INSTALLED = ["-m", "tokenmill"]
 _WITH_NO_HEAD_START = [
     "-c",
     "import os; os.environ['OPENBLAS_NUM_THREADS'] = '1'\n"
-    "from tokenmill import _cli; from tokenmill._engine import workers\n"
+    "from tokenmill import _cli; from tokenmill._pipeline import workers\n"
     "workers.MOST_DRAFTED_AHEAD = 0; _cli.main()",
 ]
 _LEAST_EXTRA_TIME = 0.05

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from measure import measure, table
 
-from tokenmill._readers import cut, find, read
-from tokenmill._reading import Reading
+from tokenmill._config.reading import Reading
+from tokenmill._input import cut, find, read
 
 
 def save_in_each_type(data: str, folder: Path) -> dict[str, Path]:

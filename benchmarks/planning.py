@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from measure import table
 
-from tokenmill._planning.pack import pack
+from tokenmill._pipeline.plan.pack import pack
 
 
 def best_of_three(work: Callable[[], object]) -> float:

@@ -6,7 +6,8 @@ import json
 import sys
 import time
 
-from tokenmill import _build, _cli
+from tokenmill import _cli
+from tokenmill._api import build as _build
 
 marks: dict[str, tuple[float, float]] = {}
 
@@ -21,7 +22,7 @@ def begin(stage: str, _total: int | None) -> object:
 
 def main() -> None:
     if "--on-processes" in sys.argv:
-        from tokenmill._engine import workers
+        from tokenmill._pipeline import workers
 
         sys.argv.remove("--on-processes")
         workers._MOST_FOR_THREADS = workers._CORES_FOR_THREADS = 0

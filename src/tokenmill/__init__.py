@@ -7,26 +7,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tokenmill._build import build
-    from tokenmill._chat_tokenizer import ChatTokenizer
-    from tokenmill._check import check
-    from tokenmill._errors import TokenmillError
-    from tokenmill._recipe import Recipe
-    from tokenmill._result import Report
-    from tokenmill._sample import Sample
+    from tokenmill._api.build import build
+    from tokenmill._api.chat_tokenizer import ChatTokenizer
+    from tokenmill._api.check import check
+    from tokenmill._api.report import Report
+    from tokenmill._api.sample import Sample
+    from tokenmill._base.errors import TokenmillError
+    from tokenmill._config.recipe import Recipe
 
 __all__ = ["ChatTokenizer", "Recipe", "Report", "Sample", "TokenmillError", "build", "check"]
 __version__ = "0.1.0"
 
 # Imported on first use, so that the command starts at once.
 _HOMES = {
-    "ChatTokenizer": "_chat_tokenizer",
-    "Recipe": "_recipe",
-    "Report": "_result",
-    "Sample": "_sample",
-    "TokenmillError": "_errors",
-    "build": "_build",
-    "check": "_check",
+    "ChatTokenizer": "_api.chat_tokenizer",
+    "Recipe": "_config.recipe",
+    "Report": "_api.report",
+    "Sample": "_api.sample",
+    "TokenmillError": "_base.errors",
+    "build": "_api.build",
+    "check": "_api.check",
 }
 
 if not TYPE_CHECKING:

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tokenmill._errors import TokenmillError, UsageError
-from tokenmill._images.batches import pixels_of
-from tokenmill._images.processor import TOKEN_TYPES
-from tokenmill._tokens import IGNORE, Numbers, ranges
-from tokenmill._writers.preferences import holds_preferences
-from tokenmill._writers.read_back import SplitRows
+from tokenmill._base.errors import TokenmillError, UsageError
+from tokenmill._base.tokens import IGNORE, Numbers, ranges
+from tokenmill._output.formats.read_back import SplitRows
+from tokenmill._output.preference_columns import holds_preferences
+from tokenmill._tokenizer.images.batches import pixels_of
+from tokenmill._tokenizer.images.processor import TOKEN_TYPES
 
 try:
     import torch

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from support.shared_data import shared
 from tokenmill.compat import llamafactory as ours
-from tokenmill.compat._llamafactory_formats import FORMATS
+from tokenmill.compat._llamafactory.formats import FORMATS
 
 original, templates = llamafactory_module("preprocess"), llamafactory_module("template")
 pytestmark = pytest.mark.filterwarnings("ignore:Dropped", "ignore:Packing")

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from tokenmill._encoders import Encoders
-from tokenmill._encoders.bare import BareEncoder
-from tokenmill._models import load_model
-from tokenmill.compat._loaded_tokenizer import bare_encoder
+from tokenmill._tokenizer.encoding import Encoders
+from tokenmill._tokenizer.encoding.bare import BareEncoder
+from tokenmill._tokenizer.loading import load_model
+from tokenmill.compat._support.loaded_tokenizer import bare_encoder
 
 
 @pytest.mark.parametrize("name", ["gpt2", "llama2"])

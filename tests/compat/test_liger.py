@@ -8,8 +8,9 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from support.shared_data import shared
-from tokenmill._readers import blocks
-from tokenmill.compat import _blocks, liger
+from tokenmill._input.formats import blocks
+from tokenmill.compat import liger
+from tokenmill.compat._support import blocks as _blocks
 from tokenmill.compat.liger import generate_tokenized_dataset, prepare_dataset
 
 AWKWARD = (

@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 from sentencepiece import sentencepiece_model_pb2
 
 from support.real_models import maxtext_file
-from tokenmill._encoders import Encoders
-from tokenmill._encoders.bare import BareEncoder
-from tokenmill._planning.cycle import fill_rows
-from tokenmill._writers.torch_file import write_torch_rows
+from tokenmill._tokenizer.encoding import Encoders
+from tokenmill._tokenizer.encoding.bare import BareEncoder
 from tokenmill.compat import telechat
-from tokenmill.compat._telechat_tokenizer import load_tokenizer
+from tokenmill.compat._telechat.cycle import fill_rows
+from tokenmill.compat._telechat.tokenizer import load_tokenizer
+from tokenmill.compat._telechat.torch_file import write_torch_rows
 
 END, PAD, USER, BOT = 2, 3, 4, 5
 
@@ -250,8 +250,8 @@ def test_rows_keep_to_their_size_and_each_pass_uses_every_example_once(lengths, 
     assert len(layout) == rows
     assert (layout.row_lengths() <= 20).all()
     assert (layout.row_lengths() > 0).all()
-    for start in range(0, len(layout.examples), count):
-        one_pass = layout.examples[start : start + count].tolist()
+    for start in range(0, len(layout.samples), count):
+        one_pass = layout.samples[start : start + count].tolist()
         assert len(set(one_pass)) == len(one_pass)
 
 
@@ -261,7 +261,7 @@ def test_rows_are_nearly_full_and_copies_rarely_share_one():
     lengths = random.integers(10, 400, 1000, np.int32)[examples]
     layout = fill_rows(examples, lengths, 512, 1000, random)
     assert layout.row_lengths().mean() > 0.95 * 512
-    rows = np.split(layout.examples, layout.offsets[1:-1])
+    rows = np.split(layout.samples, layout.offsets[1:-1])
     assert sum(len(set(row)) < len(row) for row in rows) < 20
 
 

@@ -19,16 +19,16 @@ from click.testing import CliRunner
 import tokenmill
 import tokenmill.compat
 from support.tiny import TINY_MODEL, chat
-from tokenmill import _chat_tokenizer
-from tokenmill._audit import Audit
-from tokenmill._audit.faults import FAULTS
+from tokenmill._api import chat_tokenizer as _chat_tokenizer
+from tokenmill._api.audit import Audit
 from tokenmill._cli import tokenmill as command
 from tokenmill._cli.options import SETTINGS
-from tokenmill._option import choices_of
-from tokenmill._recipe import SOURCE_SETTINGS, Mix, Source
-from tokenmill._schemas.catalogue import SHAPES
-from tokenmill._survey import Survey
-from tokenmill._templates.choice import built_in_names
+from tokenmill._config.option import choices_of
+from tokenmill._config.recipe import SOURCE_SETTINGS, Mix, Source
+from tokenmill._input.shapes.known.catalogue import SHAPES
+from tokenmill._inspect.audit.faults import FAULTS
+from tokenmill._inspect.survey import Survey
+from tokenmill._labelling.templates.choice import built_in_names
 
 _SPECIAL_METHODS = ("__init__", "__call__", "__len__", "__getitem__")
 # A stand-in promises only its original's names. `get_template` is the way to make this one.

@@ -7,7 +7,7 @@ from docs.code_blocks import PAGES
 
 from support.generated_docs import assert_current
 from tokenmill._cli.build import build
-from tokenmill._recipe import SOURCE_SETTINGS
+from tokenmill._config.recipe import SOURCE_SETTINGS
 
 INTRODUCTION = """\
 # Options of `tokenmill build`

@@ -6,13 +6,13 @@ from support.tiny import TINY_MODEL, chat
 
 ROWS = [chat(f"question {n} " + "word " * (n % 7), f"answer {n * n}") for n in range(120)]
 SMALL = {
-    "tokenmill._readers.blocks.BLOCK_BYTES": 2000,
-    "tokenmill._engine.shards.SHARD_TOKENS": 2500,
+    "tokenmill._input.formats.blocks.BLOCK_BYTES": 2000,
+    "tokenmill._pipeline.write.shards.SHARD_TOKENS": 2500,
 }
 ON_PROCESSES = {
-    "tokenmill._engine.workers._MOST_FOR_THREADS": 0,
-    "tokenmill._engine.workers._CORES_FOR_THREADS": 0,
-    "tokenmill._engine.workers._BYTES_PER_PROCESS": 1,
+    "tokenmill._pipeline.workers._MOST_FOR_THREADS": 0,
+    "tokenmill._pipeline.workers._CORES_FOR_THREADS": 0,
+    "tokenmill._pipeline.workers._BYTES_PER_PROCESS": 1,
 }
 
 

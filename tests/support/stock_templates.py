@@ -5,12 +5,12 @@ from functools import cache
 
 from support.real_models import template_folder, template_text
 from support.tiny import TINY_MODEL
-from tokenmill._encoders import Encoders
-from tokenmill._examples.labeller import Labeller
-from tokenmill._labelling import Labelling
-from tokenmill._models import load_model
-from tokenmill._reading import Reading
-from tokenmill._schemas import detect, to_records
+from tokenmill._config.labelling import Labelling
+from tokenmill._config.reading import Reading
+from tokenmill._input.shapes import detect, to_records
+from tokenmill._labelling.labeller import Labeller
+from tokenmill._tokenizer.encoding import Encoders
+from tokenmill._tokenizer.loading import load_model
 
 ALL = sorted(file.stem for file in template_folder().glob("*.jinja"))
 STOCK = [name for name in ALL if not name.endswith("_training")]

@@ -89,7 +89,7 @@ def test_it_says_how_many_dropped_rows_turns_would_save():
 
 
 def test_a_sample_reads_the_first_rows_of_each_source_and_says_so(command, tmp_path, monkeypatch):
-    monkeypatch.setattr("tokenmill._readers.blocks.BLOCK_BYTES", 2000)
+    monkeypatch.setattr("tokenmill._input.formats.blocks.BLOCK_BYTES", 2000)
     (tmp_path / "many").mkdir()
     write_jsonl(tmp_path / "many" / "1.jsonl", varied(4))
     write_jsonl(tmp_path / "many" / "2.jsonl", [*varied(6), *["{broken"] * 50])

@@ -5,7 +5,7 @@ import pytest
 
 import tokenmill
 from support.tiny import TINY_MODEL, chat, read_origins, write_jsonl
-from tokenmill._writers.trainers import TRAINERS
+from tokenmill._output.trainers import TRAINERS
 
 ROWS = [chat(f"Question {n}?", f"Answer {n}." + " Yes." * (n % 4)) for n in range(1, 41)]
 
@@ -20,8 +20,8 @@ def text_of(line):
 
 @pytest.fixture
 def build(command, tmp_path, monkeypatch):
-    monkeypatch.setattr("tokenmill._engine.shards.SHARD_TOKENS", 300)
-    monkeypatch.setattr("tokenmill._engine.write._BATCH_TOKENS", 100)
+    monkeypatch.setattr("tokenmill._pipeline.write.shards.SHARD_TOKENS", 300)
+    monkeypatch.setattr("tokenmill._pipeline.write.shard_file._BATCH_TOKENS", 100)
 
     def build(rows=ROWS, **settings):
         (tmp_path / "data").mkdir()

@@ -8,12 +8,12 @@ import sys
 import click
 
 from tokenmill import __version__
+from tokenmill._base.errors import TokenmillError, UsageError
 from tokenmill._cli.build import build
 from tokenmill._cli.check import check
 from tokenmill._cli.checksum import checksum
 from tokenmill._cli.show import show
 from tokenmill._cli.template import template
-from tokenmill._errors import TokenmillError, UsageError
 from tokenmill._views.terminal import Terminal
 
 

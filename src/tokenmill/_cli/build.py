@@ -23,13 +23,13 @@ def build(
     \b
     tokenmill build chats.jsonl --model Qwen/Qwen3-8B --max-length 4096 --pack -o out
     """
-    from tokenmill import _build
+    from tokenmill._api.build import build as build_dataset
     from tokenmill._views.summary import summary, trainer_lines, warning_lines
 
     started = time.monotonic()
     results, messages = Terminal(sys.stdout), Terminal(sys.stderr)
     try:
-        report = _build.build(
+        report = build_dataset(
             data or None,
             output=output,
             recipe=recipe,
@@ -42,6 +42,7 @@ def build(
         messages.print(*warning_lines(report.warnings, messages))
         sys.stdout.buffer.write(report.to_json().encode())
         return
-    results.print(*summary(report, output, time.monotonic() - started, results))
+    seconds = time.monotonic() - started
+    results.print(*summary(report, output, seconds, report._blocks, report._blocks_reused, results))
     messages.print(*warning_lines(report.warnings, messages))
     results.print(*trainer_lines(report, results))

@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
+from tokenmill._base.errors import TokenmillError
+from tokenmill._base.wording import counted
 from tokenmill._cli.options import SectionedCommand, given_settings
 from tokenmill._cli.sections import sections
-from tokenmill._errors import TokenmillError
 from tokenmill._views.terminal import Terminal
-from tokenmill._wording import counted
 
 _OWN = [
     click.Option(
@@ -46,8 +46,8 @@ def check(
     tokenmill check chats.jsonl --model Qwen/Qwen3-8B --max-length 4096
     tokenmill check --built tokenized/ --model Qwen/Qwen3-8B
     """
-    from tokenmill._check import examine
-    from tokenmill._result import Report
+    from tokenmill._api.check import examine
+    from tokenmill._api.report import Report
     from tokenmill._views.audit import audit_lines
     from tokenmill._views.check import check_lines
     from tokenmill._views.summary import warning_lines

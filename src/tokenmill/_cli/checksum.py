@@ -5,9 +5,9 @@ import sys
 
 import click
 
-from tokenmill._errors import TokenmillError
+from tokenmill._base.errors import TokenmillError
+from tokenmill._base.wording import counted
 from tokenmill._views.terminal import Terminal, one_line
-from tokenmill._wording import counted
 
 _MOST_SHOWN = 20
 
@@ -17,7 +17,7 @@ _MOST_SHOWN = 20
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON alone.")
 def checksum(folder: str, as_json: bool) -> int:
     """Check every file of the dataset in FOLDER, a path or a URL, against its stored checksum."""
-    from tokenmill._store import faults, place, read_checksums
+    from tokenmill._output.store import faults, place, read_checksums
 
     try:
         expected = read_checksums(place(folder), folder)

@@ -8,10 +8,10 @@ from typing import Any, get_args, get_origin
 import click
 from click.core import ParameterSource
 
-from tokenmill._errors import UsageError
-from tokenmill._option import choices_of, flag
-from tokenmill._recipe import Recipe
-from tokenmill._settings import Running
+from tokenmill._base.errors import UsageError
+from tokenmill._config.option import choices_of, flag
+from tokenmill._config.recipe import Recipe
+from tokenmill._config.settings import Running
 
 SETTINGS = {s.name: s for group in (Recipe, Running) for s in fields(group) if s.metadata}
 

@@ -3,10 +3,10 @@
 import click
 
 from tokenmill._cli.options import options_for
-from tokenmill._labelling import Labelling
-from tokenmill._option import names_of
-from tokenmill._reading import Reading
-from tokenmill._settings import Running
+from tokenmill._config.labelling import Labelling
+from tokenmill._config.option import names_of
+from tokenmill._config.reading import Reading
+from tokenmill._config.settings import Running
 
 
 def sections(*own: click.Option) -> dict[str, list[click.Option]]:

@@ -44,7 +44,7 @@ def show(
     """
     import msgspec
 
-    from tokenmill._show import BuiltFolder
+    from tokenmill._inspect.show import BuiltFolder
     from tokenmill._views.rows import row_as_json, row_lines
 
     built, terminal = BuiltFolder(folder), Terminal(sys.stdout)

@@ -18,8 +18,8 @@ _OPTIONS = [
 @click.command(cls=SectionedCommand, sections={"Options": _OPTIONS})
 def template(as_json: bool, **options: Any) -> None:
     """Show what a model's chat template trains, and its quirks."""
-    from tokenmill._report import indented_json
-    from tokenmill._survey import survey
+    from tokenmill._base.report import indented_json
+    from tokenmill._inspect.survey import survey
     from tokenmill._views.survey import survey_lines
 
     findings = survey(**given_settings(options))

@@ -1,1 +1,1 @@
-"""What people see."""
+"""Terminal and HTML views. May import `_inspect` and `_base`."""

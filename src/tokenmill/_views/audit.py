@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from tokenmill._base.wording import counted, percent
 from tokenmill._views import facts, html
 from tokenmill._views.check import example_lines
 from tokenmill._views.summary import labelled_lines
 from tokenmill._views.terminal import Terminal
-from tokenmill._wording import counted, percent
 
 if TYPE_CHECKING:
-    from tokenmill._audit import Audit
+    from tokenmill._inspect.audit import Audit
 
 
 def audit_lines(audit: "Audit", seconds: float, terminal: Terminal) -> Iterator[str]:

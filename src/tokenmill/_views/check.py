@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from tokenmill._passage import Passage
-from tokenmill._report import Report
+from tokenmill._base.passage import Passage
+from tokenmill._base.report import Report
+from tokenmill._base.wording import counted, percent
 from tokenmill._views import facts
 from tokenmill._views.passage import key_line, passage_lines
 from tokenmill._views.summary import figure_lines
 from tokenmill._views.terminal import Terminal, in_columns, one_line
-from tokenmill._wording import counted, percent
 
 _BAR_WIDTH = 32
 _EIGHTHS = " ▏▎▍▌▋▊▉"

@@ -3,9 +3,9 @@
 from itertools import zip_longest
 from pathlib import PurePath
 
-from tokenmill._passage import Passage
-from tokenmill._report import Lengths, Report
-from tokenmill._wording import counted, percent
+from tokenmill._base.passage import Passage
+from tokenmill._base.report import Lengths, Report
+from tokenmill._base.wording import counted, percent
 
 
 def sample_notice(rows: int, of_what: str = "each source") -> str:

@@ -2,9 +2,9 @@
 
 from math import log2
 
-from tokenmill._report import LengthBin, Lengths
+from tokenmill._base.report import LengthBin, Lengths
+from tokenmill._base.wording import counted
 from tokenmill._views.html import Html, tag
-from tokenmill._wording import counted
 
 _MOST_TICKS = 10
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
 
-from tokenmill._passage import Passage, Stretch
-from tokenmill._report import ReportWarning
+from tokenmill._base.passage import Passage, Stretch
+from tokenmill._base.report import ReportWarning
 from tokenmill._views.facts import passage_size
 from tokenmill._views.terminal import harmless
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from tokenmill._passage import Stretch
+from tokenmill._base.passage import Stretch
 from tokenmill._views.terminal import Terminal, harmless, width_of
 
 # A text and its style.

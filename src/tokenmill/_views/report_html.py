@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from tokenmill._passage import Passage
-from tokenmill._report import Report, SourceReport
+from tokenmill._base.passage import Passage
+from tokenmill._base.report import Report, SourceReport
+from tokenmill._base.wording import counted, percent
 from tokenmill._views import facts
 from tokenmill._views.histogram_html import histogram_html
 from tokenmill._views.html import (
@@ -19,7 +20,6 @@ from tokenmill._views.html import (
     tag,
     warnings_section,
 )
-from tokenmill._wording import counted, percent
 
 _DROPS_SHOWN = 6
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from tokenmill._decoder import Decoder
-from tokenmill._passage import Passage
-from tokenmill._show import Segment, ShownRow
-from tokenmill._tokens import IGNORE
+from tokenmill._base.passage import Passage
+from tokenmill._base.tokens import IGNORE
+from tokenmill._base.wording import counted
+from tokenmill._inspect.show import Segment, ShownRow
+from tokenmill._tokenizer.decoder import Decoder
 from tokenmill._views import facts
 from tokenmill._views.passage import passage_lines
 from tokenmill._views.terminal import Terminal, one_line
-from tokenmill._wording import counted
 
 
 def row_lines(

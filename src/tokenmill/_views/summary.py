@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from tokenmill._report import Report, ReportWarning, SourceReport
-from tokenmill._result import Report as Result
+from tokenmill._base.report import Report, ReportWarning, SourceReport
+from tokenmill._base.wording import counted, inside, percent
 from tokenmill._views.terminal import Terminal, in_columns, one_line
-from tokenmill._wording import counted, inside, percent
 
 _DEPARTURES = {
     "history_split": "split, so that no answer loses text to later turns",
@@ -13,10 +12,12 @@ _DEPARTURES = {
 }
 
 
-def summary(report: Result, output: str, seconds: float, terminal: Terminal) -> list[str]:
+def summary(
+    report: Report, output: str, seconds: float, blocks: int, reused: int, terminal: Terminal
+) -> list[str]:
     heading = terminal.styled(f"Built {output} in {seconds:.1f} s", "bold")
-    if reused := report._blocks_reused:
-        heading += f", reusing {reused:,} of {counted(report._blocks, 'block')}"
+    if reused:
+        heading += f", reusing {reused:,} of {counted(blocks, 'block')}"
     return [heading, *figure_lines(report, output, terminal)]
 
 

@@ -1,7 +1,7 @@
 """What `tokenmill template` prints."""
 
-from tokenmill._passage import Stretch
-from tokenmill._survey import Finding, Survey
+from tokenmill._base.passage import Stretch
+from tokenmill._inspect.survey import Finding, Survey
 from tokenmill._views.passage import passage_lines
 from tokenmill._views.terminal import Terminal
 

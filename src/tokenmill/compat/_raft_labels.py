@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tokenmill._chat import Chat
-from tokenmill._encoders import Route
-from tokenmill._encoders.bare import CHARACTERS_PER_VOCABULARY_ENTRY
-from tokenmill._errors import RowError, TokenmillError
-from tokenmill._examples.checking import first_difference
-from tokenmill._examples.labeller import Labeller
-from tokenmill._labelling import Labelling
-from tokenmill._models import load_model
-from tokenmill._templates import choose_templates
-from tokenmill._tokens import Tokens
-from tokenmill.compat._loaded_tokenizer import PerTokenizer, encoders_sharing
+from tokenmill._base.chat import Chat
+from tokenmill._base.errors import RowError, TokenmillError
+from tokenmill._base.tokens import Tokens
+from tokenmill._config.labelling import Labelling
+from tokenmill._labelling.checking import first_difference
+from tokenmill._labelling.labeller import Labeller
+from tokenmill._labelling.templates import choose_templates
+from tokenmill._tokenizer.encoding import Route
+from tokenmill._tokenizer.encoding.bare import CHARACTERS_PER_VOCABULARY_ENTRY
+from tokenmill._tokenizer.loading import load_model
+from tokenmill.compat._support.loaded_tokenizer import PerTokenizer, encoders_sharing
 
 _LLAMA3_VOCABULARY = 128_000
 _CHECKED_ONE_IN = 500
@@ -46,16 +46,16 @@ class DialogLabeller:
         records = dict(enumerate(chats))
         self._patience -= sum(len(m.content or "") for chat in chats for m in chat.messages)
         route: Route = "native" if self._patience < 0 and self._native_is_right else "compiled"
-        examples = self._labeller.label(records, route)
+        samples = self._labeller.label(records, route)
         if (
             route == "native"
-            and first_difference(self._labeller, records, examples, self._rows_to_check(len(chats)))
+            and first_difference(self._labeller, records, samples, self._rows_to_check(len(chats)))
             is not None
         ):
             self._native_is_right = False
-            examples = self._labeller.label(records, "reference")
-        _refuse(examples.refused, places)
-        return examples.tokens
+            samples = self._labeller.label(records, "reference")
+        _refuse(samples.refused, places)
+        return samples.tokens
 
     def _rows_to_check(self, count: int) -> range:
         rows = range(self._until_check, count, _CHECKED_ONE_IN)

@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64
 
-from tokenmill._encoders.bare import BareEncoder
-from tokenmill._errors import TokenmillError
-from tokenmill._executors import Executor, in_threads
-from tokenmill._models import load_model
-from tokenmill._readers import File, find
-from tokenmill._readers.every_line import cut_every_line
-from tokenmill._reading import Reading
-from tokenmill._writers.batch import Column
-from tokenmill.compat._blocks import encode_blocks, start_encoders
-from tokenmill.compat._command import TRUST_FLAGS, exit_with
-from tokenmill.compat._extras import import_extra
-from tokenmill.compat._loaded_tokenizer import bare_encoder
-from tokenmill.compat._output import replacing
-from tokenmill.compat._padded_lines import LineLayout
-from tokenmill.compat._tokenizer_files import locate, own_sides
+from tokenmill._base.errors import TokenmillError
+from tokenmill._config.reading import Reading
+from tokenmill._input import File, find
+from tokenmill._output.batch import Column
+from tokenmill._pipeline.executors import Executor, in_threads
+from tokenmill._tokenizer.encoding.bare import BareEncoder
+from tokenmill._tokenizer.loading import load_model
+from tokenmill.compat._liger.every_line import cut_every_line
+from tokenmill.compat._liger.padded_lines import LineLayout
+from tokenmill.compat._support.blocks import encode_blocks, start_encoders
+from tokenmill.compat._support.command import TRUST_FLAGS, exit_with
+from tokenmill.compat._support.extras import import_extra
+from tokenmill.compat._support.loaded_tokenizer import bare_encoder
+from tokenmill.compat._support.output import replacing
+from tokenmill.compat._support.tokenizer_files import locate, own_sides
 
 __all__ = ["generate_tokenized_dataset", "main", "prepare_dataset"]
 
@@ -39,7 +39,7 @@ def prepare_dataset(tokenizer: Any, text_file_path: _Path, max_length: int = _MA
     datasets = import_extra("datasets", "datasets", "prepare_dataset")
     import pyarrow as pa
 
-    from tokenmill.compat._arrow_lists import list_array
+    from tokenmill.compat._support.arrow_lists import list_array
 
     encoder = bare_encoder(tokenizer)
     if tokenizer.pad_token_id is None:
@@ -67,7 +67,7 @@ def generate_tokenized_dataset(
     trust_remote_code: bool = False,
 ) -> None:
     """Saves what `datasets.load_from_disk` reads as a `Dataset`, padded with the EOS."""
-    from tokenmill._writers.tables import WRITE_TABLE, describe_split
+    from tokenmill._output.formats.tables import WRITE_TABLE, describe_split
 
     files = find(text_file_path, Reading())
     located = locate(tokenizer_path)

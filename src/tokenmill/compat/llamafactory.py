@@ -4,12 +4,11 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tokenmill._errors import RowError, UsageError
-from tokenmill._schemas.values import as_text
-from tokenmill._tokens import IGNORE
-from tokenmill._wording import counted
-from tokenmill.compat._extras import import_extra
-from tokenmill.compat._llamafactory_template import (
+from tokenmill._base.errors import RowError, UsageError
+from tokenmill._base.tokens import IGNORE
+from tokenmill._base.wording import counted
+from tokenmill._input.shapes.values import as_text
+from tokenmill.compat._llamafactory.template import (
     NO_LIMIT,
     Messages,
     Pairs,
@@ -17,7 +16,8 @@ from tokenmill.compat._llamafactory_template import (
     encode_pieces,
     get_template,
 )
-from tokenmill.compat._loaded_tokenizer import WithFastEncode
+from tokenmill.compat._support.extras import import_extra
+from tokenmill.compat._support.loaded_tokenizer import WithFastEncode
 
 __all__ = [
     "IGNORE_INDEX",

@@ -11,19 +11,24 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64
 
-from tokenmill._chat import Chat
-from tokenmill._errors import RowError, TokenmillError, UsageError
-from tokenmill._readers import find, read_file
-from tokenmill._reading import Reading
-from tokenmill._schemas import to_chat
-from tokenmill._schemas.columns import listed
-from tokenmill._schemas.raft import SYSTEM_PROMPT, USER_PROMPT, raft_messages, split_instruction
-from tokenmill._schemas.values import as_text, is_empty, kind_of
-from tokenmill._tokens import Tokens
-from tokenmill._writers.batch import Column
-from tokenmill.compat._blocks import refuse_invalid
-from tokenmill.compat._extras import import_extra
+from tokenmill._base.chat import Chat
+from tokenmill._base.errors import RowError, TokenmillError, UsageError
+from tokenmill._base.tokens import Tokens
+from tokenmill._config.reading import Reading
+from tokenmill._input import find, read_file
+from tokenmill._input.shapes import to_chat
+from tokenmill._input.shapes.columns import listed
+from tokenmill._input.shapes.known.raft import (
+    SYSTEM_PROMPT,
+    USER_PROMPT,
+    raft_messages,
+    split_instruction,
+)
+from tokenmill._input.shapes.values import as_text, is_empty, kind_of
+from tokenmill._output.batch import Column
 from tokenmill.compat._raft_labels import dialog_labeller
+from tokenmill.compat._support.blocks import refuse_invalid
+from tokenmill.compat._support.extras import import_extra
 
 __all__ = ["SYSTEM_PROMPT", "USER_PROMPT", "get_custom_dataset", "raft_tokenize", "tokenize_dialog"]
 
@@ -61,7 +66,7 @@ def get_custom_dataset(
     datasets = import_extra("datasets", "datasets", "get_custom_dataset")
     import pyarrow as pa
 
-    from tokenmill.compat._arrow_lists import list_array
+    from tokenmill.compat._support.arrow_lists import list_array
 
     prompts = _prompts(
         getattr(dataset_config, "system_prompt", None) if system_prompt is None else system_prompt,

@@ -10,25 +10,25 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenmill._errors import TokenmillError, UsageError
-from tokenmill._executors import in_threads, usable_cores
-from tokenmill._layout import Layout
-from tokenmill._model import Model
-from tokenmill._planning.cycle import fill_rows
-from tokenmill._planning.mix import draw
-from tokenmill._planning.seeding import generator
-from tokenmill._readers import cut
-from tokenmill._tokens import IGNORE, Numbers, Tokens, ranges
+from tokenmill._base.errors import TokenmillError, UsageError
+from tokenmill._base.layout import Layout
+from tokenmill._base.model import Model
+from tokenmill._base.tokens import IGNORE, Numbers, Tokens, ranges
+from tokenmill._base.wording import counted
+from tokenmill._input import cut
+from tokenmill._pipeline.executors import in_threads, usable_cores
+from tokenmill._pipeline.plan.mix import draw
+from tokenmill._pipeline.plan.seeding import generator
 from tokenmill._views.terminal import Terminal, harmless
-from tokenmill._wording import counted
-from tokenmill._writers.torch_file import write_torch_rows
-from tokenmill.compat._blocks import encode_blocks, start_encoders
-from tokenmill.compat._command import TRUST_FLAGS, exit_with
-from tokenmill.compat._output import replacing
-from tokenmill.compat._telechat_mix import WeightedSource, read_mix
-from tokenmill.compat._telechat_tokenizer import LeadingSpaces, load_tokenizer
-from tokenmill.compat._telechat_turns import BOT, END, USER, TurnLayout
-from tokenmill.compat._tokenizer_files import id_of
+from tokenmill.compat._support.blocks import encode_blocks, start_encoders
+from tokenmill.compat._support.command import TRUST_FLAGS, exit_with
+from tokenmill.compat._support.output import replacing
+from tokenmill.compat._support.tokenizer_files import id_of
+from tokenmill.compat._telechat.cycle import fill_rows
+from tokenmill.compat._telechat.mix import WeightedSource, read_mix
+from tokenmill.compat._telechat.tokenizer import LeadingSpaces, load_tokenizer
+from tokenmill.compat._telechat.torch_file import write_torch_rows
+from tokenmill.compat._telechat.turns import BOT, END, USER, TurnLayout
 
 __all__ = ["main", "parse_args"]
 
@@ -84,7 +84,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             list(executor.map(write, shards))
     _say(
         f"Wrote {counted(len(layout), 'row')} in {counted(file_count, 'file')} to "
-        f"{args.data_output_path}: {len(layout.examples) / len(mixed):,.2f} passes over the mix."
+        f"{args.data_output_path}: {len(layout.samples) / len(mixed):,.2f} passes over the mix."
     )
 
 
@@ -176,7 +176,7 @@ def _write_shard(
     def batches() -> Iterator[dict[str, NDArray[np.int64]]]:
         for first in range(0, len(rows), step):
             part = layout.take(rows[first : first + step])
-            ids = samples.ids[ranges(samples.offsets[part.examples], part.lengths)]
+            ids = samples.ids[ranges(samples.offsets[part.samples], part.lengths)]
             is_real = np.arange(width) >= width - part.row_lengths()[:, None]
             input_ids = np.full(is_real.shape, pad_id, np.int64)
             input_ids[is_real] = ids

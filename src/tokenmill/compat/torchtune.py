@@ -7,16 +7,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tokenmill._errors import TokenmillError
-from tokenmill._models.files import read_bytes
-from tokenmill._models.from_tiktoken import is_tiktoken
-from tokenmill.compat._ranks import Ranks, read_ranks
-from tokenmill.compat._torchtune_messages import (
+from tokenmill._base.errors import TokenmillError
+from tokenmill._tokenizer.loading.files import read_bytes
+from tokenmill._tokenizer.loading.vocabularies.from_tiktoken import is_tiktoken
+from tokenmill.compat._torchtune.messages import (
     ChatMLTemplate,
     InvalidValue,
     Message,
     PromptTemplate,
 )
+from tokenmill.compat._torchtune.ranks import Ranks, read_ranks
 
 __all__ = [
     "LLAMA3_SPECIAL_TOKENS",

@@ -1,0 +1,1 @@
+"""What users call: `build`, `check` and `ChatTokenizer`. May import every other layer."""

@@ -1,0 +1,175 @@
+"""`tokenmill.ChatTokenizer`: chats to ids and labels, in memory."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+from tokenmill._api.sample import Sample
+from tokenmill._base.chat import Chat, Record
+from tokenmill._base.errors import RowError, TokenmillError, UsageError
+from tokenmill._base.tokens import Tokens
+from tokenmill._config.labelling import Labelling
+from tokenmill._config.option import names_of, refuse_unknown
+from tokenmill._config.reading import Reading
+from tokenmill._config.recipe import Recipe, settings_of
+from tokenmill._config.settings import Limit
+from tokenmill._input import cut, find, read, rows_of_batch
+from tokenmill._input.shapes import detect, to_chat, to_records
+from tokenmill._labelling.checking import CHECK_ONE_IN, first_difference
+from tokenmill._labelling.fit import fit
+from tokenmill._labelling.labeller import Labeller
+from tokenmill._labelling.samples import Samples
+from tokenmill._labelling.templates import choose_templates
+from tokenmill._tokenizer.decoder import Decoder
+from tokenmill._tokenizer.encoding import Encoders, Route
+from tokenmill._tokenizer.loading import load_model
+
+_SETTINGS = [
+    *names_of(Labelling, Limit),
+    *("add_token", "eos_token", "schema", "column", "role", "chosen_only"),
+]
+# A native encoder takes a second or two to load, which only this many tokens make up for.
+_TOKENS_BEFORE_NATIVE = 300_000
+
+
+class ChatTokenizer:
+    """A model's tokenizer and chat template, giving the ids and labels that a build would.
+
+    `model` is a Hub id, a folder, a tokenizer file or a loaded transformers tokenizer. The settings
+    are those of `build` that say how rows are understood, rendered, labelled and shortened.
+    """
+
+    def __init__(self, model: Any, *, trust_remote_code: bool = False, **settings: Any) -> None:
+        refuse_unknown(settings, _SETTINGS)
+        recipe = Recipe(**settings)
+        if recipe.overflow == "wrap":
+            raise UsageError(
+                "overflow cannot be 'wrap' here", "It needs packing: use tokenmill.build."
+            )
+        self._model = load_model(
+            model,
+            add_token=recipe.add_token,
+            eos_token=recipe.eos_token,
+            trust_remote_code=trust_remote_code,
+        )
+        self._reading, self._limit = settings_of(recipe, Reading), settings_of(recipe, Limit)
+        self._labelling = settings_of(recipe, Labelling)
+        self._templates = choose_templates(self._model, recipe.template)
+        self._tokens_made = self._rows_seen = 0
+        # A template that cannot be used is refused now, not at the first chat.
+        _ = self._labeller
+
+    def encode(
+        self,
+        messages: Sequence[Mapping[str, Any]],
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        template_arg: Mapping[str, Any] | None = None,
+    ) -> list[Sample]:
+        """The chat's samples: none if it is too long or has nothing to train, and several where
+        the template rewrites earlier turns."""
+        tokens = self._label({0: self._chat(messages, tools, template_arg)}, "")
+        return [
+            Sample(ids, labels)._readable_by(lambda: self._decoder)
+            for ids, labels in zip(*_lists(tokens), strict=True)
+        ]
+
+    def prompt(
+        self,
+        messages: Sequence[Mapping[str, Any]],
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        template_arg: Mapping[str, Any] | None = None,
+    ) -> list[int]:
+        """The ids to give the model at inference, with the generation prompt on."""
+        samples = self._labeller.prompt(self._chat(messages, tools, template_arg))
+        for error in samples.refused.values():
+            raise error
+        ids: list[int] = samples.tokens.ids.tolist()
+        return ids
+
+    def __call__(self, batch: Mapping[str, Sequence[Any]]) -> dict[str, list[list[int]]]:
+        """For `dataset.map(chat, batched=True, remove_columns=dataset.column_names)`."""
+        rows = _rows_of(batch, self._reading)
+        schema = detect(rows, self._reading, "the batch")
+        if schema.gives != "plain":
+            raise UsageError(
+                "the batch holds preference data, which input_ids and labels cannot express",
+                "Use tokenmill.build. For the chosen or good answers alone, pass chosen_only=True.",
+            )
+        converted = to_records(rows, schema)
+        for row, detail in converted.invalid:
+            raise RowError(f"row {row + 1} of the batch: {detail}")
+        records = dict(zip(converted.positions, converted.records, strict=True))
+        _refuse_images(converted.records)
+        input_ids, labels = _lists(self._label(records, "row {} of the batch: "))
+        return {"input_ids": input_ids, "labels": labels}
+
+    def __getstate__(self) -> dict[str, Any]:
+        # `datasets` keys its cache by this, and sends it to its processes.
+        state = {k: v for k, v in vars(self).items() if k not in ("_labeller", "_decoder")}
+        return state | {"_tokens_made": 0, "_rows_seen": 0}
+
+    @cached_property
+    def _decoder(self) -> Decoder:
+        return Decoder(self._model.tokenizer_json)
+
+    @cached_property
+    def _labeller(self) -> Labeller:
+        return Labeller(self._model, Encoders(self._model), self._templates, self._labelling)
+
+    def _chat(self, messages: Any, tools: Any, template_arg: Any) -> Chat:
+        row = {"messages": messages, "tools": tools, "chat_template_kwargs": template_arg}
+        chat = to_chat(row, self._reading.role, "the chat")
+        _refuse_images([chat])
+        return chat
+
+    def _label(self, records: Mapping[int, Record], place: str) -> Tokens:
+        route: Route = "native" if self._tokens_made > _TOKENS_BEFORE_NATIVE else "compiled"
+        samples = self._labeller.label(records, route)
+        self._tokens_made += len(samples.tokens.ids)
+        self._spot_check(records, samples, place)
+        again = (
+            None if self._labelling.train_on == "last" else lambda r: self._labeller.label(r, route)
+        )
+        fitted = fit(samples, records, self._limit.max_length, self._limit.overflow, again)
+        for row, error in sorted(fitted.samples.refused.items()):
+            if error.reason == "invalid":
+                raise RowError(place.format(row + 1) + error.cause, error.remedy)
+        if self._limit.overflow == "error" and (len(fitted.too_long) or len(fitted.shortened)):
+            raise TokenmillError(
+                f"a sample has more than {self._limit.max_length:,} tokens",
+                "Raise max_length, or choose another overflow.",
+            )
+        return fitted.samples.tokens
+
+    def _spot_check(self, records: Mapping[int, Record], samples: Samples, place: str) -> None:
+        rows = list(records)[-(self._rows_seen + 1) % CHECK_ONE_IN :: CHECK_ONE_IN]
+        self._rows_seen += len(records)
+        if (row := first_difference(self._labeller, records, samples, rows)) is not None:
+            raise TokenmillError(
+                place.format(row + 1) + "the fast path differed from the reference",
+                "Please report it, with that row. tokenmill.build can take the reference path.",
+            )
+
+
+def _refuse_images(records: Sequence[Record]) -> None:
+    if any(isinstance(record, Chat) and record.has_images() for record in records):
+        raise UsageError("ChatTokenizer does not take images", "Use tokenmill.build.")
+
+
+def _rows_of(batch: Mapping[str, Sequence[Any]], reading: Reading) -> list[object]:
+    if any(isinstance(column, str | Mapping) for column in batch.values()):
+        raise UsageError("this is one row, not a batch", "Call dataset.map with batched=True.")
+    rows: list[object] = []
+    for part in map(read, cut(find(rows_of_batch(batch), reading)[0])):
+        for line, detail in part.invalid:
+            raise RowError(f"row {len(rows) + line} of the batch: {detail}")
+        rows += part.values
+    return rows
+
+
+def _lists(tokens: Tokens) -> tuple[list[list[int]], list[list[int]]]:
+    bounds, labels = list(pairwise(tokens.offsets.tolist())), tokens.labels()
+    return [tokens.ids[a:b].tolist() for a, b in bounds], [labels[a:b].tolist() for a, b in bounds]

@@ -1,0 +1,72 @@
+"""`tokenmill.Report`: the engine's figures, with samples to read and the means to show itself."""
+
+from typing import TYPE_CHECKING, Any
+
+from msgspec import structs
+
+from tokenmill._base import report as _report
+from tokenmill._base.errors import TokenmillError
+from tokenmill._base.passage import Passage
+from tokenmill._base.wording import counted
+
+if TYPE_CHECKING:
+    from tokenmill._pipeline.report.finish import Finished
+
+_LONGEST_STRETCH = 360
+
+
+class Report(_report.Report, kw_only=True):
+    """A build's figures, overall and for each of `sources`."""
+
+    # These are no part of the JSON: a few samples of each source for people to read, and how many
+    # blocks there were, and came from the cache or an unfinished run.
+    _passages: list[Passage]
+    _blocks: int
+    _blocks_reused: int
+
+    def to_dict(self) -> dict[str, Any]:
+        return {key: value for key, value in super().to_dict().items() if key[0] != "_"}
+
+    def to_html(self) -> str:
+        """The text of `report.html`."""
+        from tokenmill._views.html import page
+        from tokenmill._views.report_html import report_html
+
+        return page("tokenmill report", report_html(self, self._passages))
+
+    def _repr_html_(self) -> str:
+        from tokenmill._views.html import fragment
+        from tokenmill._views.report_html import report_html
+
+        return fragment(report_html(self, self._passages))
+
+    def __repr__(self) -> str:
+        names = ("rows_read", "rows_kept", "dropped", "samples", "tokens", "trained_tokens")
+        figures = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
+        return f"<Report {figures}, warnings={[warning.code for warning in self.warnings]}>"
+
+
+def readable_report(finished: "Finished") -> Report:
+    from tokenmill._tokenizer.decoder import Decoder
+
+    decoder = Decoder(finished.model.tokenizer_json)
+    passages = [
+        decoder.passage(
+            e.tokens.ids, e.tokens.trained, source=e.source, place=e.place, longest=_LONGEST_STRETCH
+        )
+        for e in finished.excerpts
+    ]
+    return Report(
+        **structs.asdict(finished.report),
+        _passages=passages,
+        _blocks=finished.blocks,
+        _blocks_reused=finished.blocks_reused,
+    )
+
+
+def forbid_warnings(warnings: list[_report.ReportWarning], whose: str) -> None:
+    if warnings:
+        raise TokenmillError(
+            f"--strict forbids the {whose}'s {counted(len(warnings), 'warning')}",
+            "\n".join(warning.message for warning in warnings),
+        )

@@ -1,0 +1,1 @@
+"""Errors, and the plain values that pass between stages. Imports nothing else of ours."""

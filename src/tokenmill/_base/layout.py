@@ -1,0 +1,106 @@
+"""The index of all samples, and the plan of which go where. Neither holds a token.
+
+They are all that grows with the data, so their numbers are no wider than they need to be.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenmill._base.tokens import Flags, Numbers, offsets_of, ranges
+
+Hashes = NDArray[np.uint64]
+Counts = NDArray[np.int32]
+# Samples, by their places in the index.
+Positions = NDArray[np.int32]
+
+MOST_SAMPLES = 2**31 - 1
+_AT_ONCE = 1 << 18
+
+
+@dataclass(frozen=True, slots=True)
+class Index:
+    """One entry for each sample, in the order of the input."""
+
+    lengths: Counts
+    trained: Counts
+    # Counted from the start of its block.
+    line: Counts
+    # Whether it is its row's first sample, and whether that row lost tokens to the limit.
+    starts_row: Flags
+    shortened: Flags
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def rows(self) -> Counts:
+        """Each sample's row, numbered from 1 through all sources."""
+        return np.cumsum(self.starts_row, dtype=np.int32)
+
+
+@dataclass(frozen=True, slots=True)
+class Identities:
+    """Beside the index until duplicates and splits are settled."""
+
+    # Of its ids and labels.
+    content: Hashes
+    # Of the source row that it came from. Empty where nothing will be held out.
+    row_content: Hashes
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """Output rows as pieces of samples: row i has the pieces offsets[i]:offsets[i + 1]."""
+
+    samples: Positions
+    starts: Counts
+    lengths: Counts
+    offsets: Numbers
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @staticmethod
+    def of_whole(samples: Positions, lengths: Counts, per_row: Numbers | None = None) -> "Layout":
+        """Whole samples in this order: one in each row, or else `per_row`."""
+        offsets = np.arange(len(samples) + 1) if per_row is None else offsets_of(per_row)
+        return Layout(samples, np.broadcast_to(np.int32(0), len(samples)), lengths, offsets)
+
+    def row_lengths(self) -> Counts:
+        lengths: Counts = np.add.reduceat(self.lengths, self.offsets[:-1], dtype=np.int32)
+        return lengths
+
+    def take(self, rows: Numbers) -> "Layout":
+        counts = self.offsets[rows + 1] - self.offsets[rows]
+        pieces = ranges(self.offsets[rows], counts)
+        return Layout(
+            self.samples[pieces], self.starts[pieces], self.lengths[pieces], offsets_of(counts)
+        )
+
+
+def positions_of(flags: Flags) -> Positions:
+    return np.arange(len(flags), dtype=np.int32)[flags]
+
+
+def owners_of(starts: Positions, samples: Positions) -> Positions:
+    """Which source, block or bucket each sample is in, given the first sample of each."""
+    return (np.searchsorted(starts, samples, side="right") - 1).astype(np.int32)
+
+
+def stretches(count: int) -> Iterator[slice]:
+    """For arithmetic whose steps would take more memory than the index, if done all at once."""
+    return (slice(start, start + _AT_ONCE) for start in range(0, count, _AT_ONCE))
+
+
+def cut_evenly(sizes: NDArray[np.integer], most: int) -> list[range]:
+    """Consecutive ranges of about equal total size, each of about `most` or less."""
+    ends = sizes.astype(np.int64)
+    np.cumsum(ends, out=ends)
+    count = -(-int(ends[-1]) // most) if len(ends) else 1
+    cuts = np.searchsorted(
+        ends, [int(ends[-1]) * n // count for n in range(1, count)], side="right"
+    )
+    bounds = sorted({0, *cuts.tolist(), len(sizes)})
+    return list(map(range, bounds, bounds[1:])) or [range(0)]

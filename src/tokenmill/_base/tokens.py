@@ -1,0 +1,109 @@
+"""Token ids and what is trained, in flat arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+IGNORE = -100
+
+Ids = NDArray[np.uint32]
+Flags = NDArray[np.bool_]
+Numbers = NDArray[np.int64]
+
+
+def offsets_of(lengths: Sequence[int] | NDArray[np.integer] | Flags) -> Numbers:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def ranges(starts: NDArray[np.integer], lengths: NDArray[np.integer]) -> Numbers:
+    """start, start + 1, ... for each start and length, end to end."""
+    offsets = offsets_of(lengths)
+    numbers: Numbers = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+    return numbers
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    """Many samples, end to end: sample i is ids[offsets[i]:offsets[i + 1]]."""
+
+    ids: Ids
+    trained: Flags
+    offsets: Numbers
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> Numbers:
+        return np.diff(self.offsets)
+
+    def trained_counts(self) -> Numbers:
+        counts = np.zeros(len(self), np.int64)
+        filled = self.lengths > 0
+        if filled.any():
+            counts[filled] = np.add.reduceat(
+                self.trained, self.offsets[:-1][filled], dtype=np.int32
+            )
+        return counts
+
+    def sample(self, number: int) -> "Tokens":
+        start, stop = self.offsets[number : number + 2]
+        return Tokens(self.ids[start:stop], self.trained[start:stop], np.array([0, stop - start]))
+
+    def pieces(self, starts: Numbers, lengths: Numbers) -> "Tokens":
+        """New samples, cut out of the flat arrays."""
+        if not len(starts):
+            return Tokens.join([])
+        # Pieces mostly follow one another, and each unbroken run of them is one copy.
+        stops = starts + lengths
+        breaks = np.flatnonzero(starts[1:] != stops[:-1])
+        runs = list(map(slice, starts[np.append(0, breaks + 1)], stops[np.append(breaks, -1)]))
+        return Tokens(
+            np.concatenate([self.ids[run] for run in runs]),
+            np.concatenate([self.trained[run] for run in runs]),
+            offsets_of(lengths),
+        )
+
+    def take(self, numbers: Numbers) -> "Tokens":
+        if np.array_equal(numbers, np.arange(len(self))):
+            return self
+        return self.pieces(self.offsets[numbers], self.lengths[numbers])
+
+    def sides(self) -> "Tokens":
+        """For preference data, in which each run of trained tokens ends a sequence: those."""
+        ends = np.flatnonzero(self.trained & ~np.append(self.trained[1:], False)) + 1
+        return Tokens(self.ids, self.trained, np.append(0, ends))
+
+    def labels(self) -> NDArray[np.int32]:
+        return np.where(self.trained, self.ids.view(np.int32), np.int32(IGNORE))
+
+    def equals(self, other: "Tokens") -> bool:
+        return (
+            np.array_equal(self.offsets, other.offsets)
+            and np.array_equal(self.ids, other.ids)
+            and np.array_equal(self.trained, other.trained)
+        )
+
+    @staticmethod
+    def join(parts: Sequence["Tokens"]) -> "Tokens":
+        if len(parts) == 1:
+            return parts[0]
+        return Tokens(
+            np.concatenate([np.empty(0, np.uint32), *(part.ids for part in parts)]),
+            np.concatenate([np.empty(0, np.bool_), *(part.trained for part in parts)]),
+            offsets_of(np.concatenate([np.empty(0, np.int64), *(part.lengths for part in parts)])),
+        )
+
+
+class Extras(Struct, frozen=True, omit_defaults=True):
+    """What a sample has beside its tokens."""
+
+    is_good: bool | None = None
+    images: tuple[str, ...] = ()
+    # What the processor gives for each token, beside its id.
+    token_types: dict[str, list[int]] = {}

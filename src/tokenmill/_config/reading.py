@@ -1,0 +1,48 @@
+"""The settings that say how a source's files are read, and what their rows mean."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
+
+from tokenmill._config.option import option
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    schema: str | None = option(
+        None, "The rows' shape, such as messages, sharegpt or alpaca. Default: detected.", "NAME"
+    )
+    column: dict[str, str] = option(
+        {}, "Where a field is, such as prompt=Q. With no NAME, a column to ignore.", "FIELD=NAME"
+    )
+    role: dict[str, str] = option(
+        {}, "What an unknown role means, such as agent=assistant.", "NAME=ROLE"
+    )
+    chosen_only: bool = option(
+        False, "Read preference data as ordinary data: only its chosen or good answers."
+    )
+    image_root: str | None = option(
+        None, "The folder that image paths start from. Default: the data file's.", "DIR", path=True
+    )
+    text_unit: Literal["line", "paragraph", "file"] = option(
+        "line", "What one sample of a text file is."
+    )
+    file_type: Literal["auto", "jsonl", "json", "csv", "text"] = option(
+        "auto", "How a file of text is read, where its name and content mislead."
+    )
+    encoding: str | None = option(
+        None, "The files' encoding, such as cp1252. Default: UTF-8, or UTF-16 if seen.", "NAME"
+    )
+    delimiter: str | None = option(
+        None, 'What separates cells in CSV, such as ";" or tab. Default: detected.', "CHAR"
+    )
+    sheet: str | None = option(None, "The sheet to read from a workbook with several.", "NAME")
+    dataset_info: str | None = option(
+        None, "LLaMA-Factory's dataset_info.json. The data are then its names.", "FILE", path=True
+    )
+
+
+@lru_cache(maxsize=1024)
+def fold(name: str) -> str:
+    """The form in which columns, keys and roles are compared: "System Prompt " is system_prompt."""
+    return "_".join(name.casefold().replace("-", " ").split())

@@ -1,0 +1,84 @@
+"""Every setting, declared once for the command line, recipes and Python, and grouped by stage."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from tokenmill._config.option import option
+from tokenmill._config.trainer_names import DEFAULT_TRAINER, TrainerName
+
+Overflow = Literal["drop", "turns", "cut", "split", "wrap", "error"]
+Measure = Literal["samples", "tokens", "trained_tokens"]
+Count = Annotated[int, Meta(ge=1, lt=2**31)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelChoice:
+    model: Any = option(
+        None, "Hub id (name@revision too), model folder or tokenizer file.", "MODEL", path=True
+    )
+    add_token: tuple[str, ...] = option((), "A new special token, for a base model.", "TEXT")
+    eos_token: str | None = option(None, "The EOS to use. Default: the model's.", "TEXT")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limit:
+    max_length: Count | None = option(None, "The most tokens in a row.", "N")
+    overflow: Overflow | None = option(
+        None, "What becomes of a longer sample. Default: drop, or split for text."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Screening:
+    max_invalid: Annotated[float, Meta(ge=0, le=1)] = option(
+        0.01, "The share of a source's rows that may be invalid before the build fails.", "SHARE"
+    )
+    exclude: tuple[str, ...] = option(
+        (), "Drop rows that overlap this evaluation set.", "DATA", path=True
+    )
+    verify: bool = option(
+        False, "Check every sample against the reference renderer and tokenizer, not only some."
+    )
+    strict: bool = option(False, "Any warning is an error.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Planning:
+    pack: bool = option(False, "Several samples to a row, boundaries kept. Needs --max-length.")
+    validation: Annotated[float, Meta(ge=0, lt=2**53)] | None = option(
+        None, "A fraction, or a count, of each source's rows to hold out.", "X"
+    )
+    dedupe: bool = option(False, "Keep only the first of identical samples.")
+    shuffle: bool = option(False, "Shuffle the rows. Mixed or packed rows always are.")
+    seed: Annotated[int, Meta(ge=0)] = option(0, "Seeds the split, the mix and the order.", "N")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Writing:
+    trainer: TrainerName = option(
+        DEFAULT_TRAINER, "Who reads the output: sets the columns and layout."
+    )
+    format: Literal["arrow", "parquet", "jsonl"] = option("arrow", "The shards' file format.")
+    pad: Literal["left", "right"] | None = option(None, "Pad rows to --max-length on this side.")
+    pixels: bool = option(False, "Store each image's pixel_values too, so training need not.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Running:
+    """How a build is run. None of it changes the result, and none of it is part of a recipe."""
+
+    workers: Count | None = option(None, "The most cores used. Default: all usable ones.", "N")
+    overwrite: bool = option(False, "Replace an earlier tokenmill output.")
+    work_dir: str | None = option(
+        None, "Where unfinished work is kept. Default: beside the output.", "DIR"
+    )
+    cache: str | None = option(
+        None, "Keep encoded blocks here, so that another mix or packing encodes nothing.", "DIR"
+    )
+    ray: str | None = option(None, "Run on the Ray cluster at this address, or auto.", "ADDRESS")
+    # Not in a recipe, so that running someone's recipe never runs their code.
+    trust_remote_code: bool = option(False, "Allow a tokenizer that needs its own Python code.")
+    allow_outside_images: bool = option(False, "Let rows name images outside --image-root.")
+    allow_image_urls: bool = option(False, "Fetch the http and https images that rows name.")

@@ -1,0 +1,18 @@
+"""The names that --trainer takes: one for each module of `_output/trainers`.
+
+The folder is listed, not imported, since the command's help needs the names and must start at once.
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+DEFAULT_TRAINER = "trl"
+
+_MODULES = (Path(__file__).parents[1] / "_output" / "trainers").glob("[a-z]*.py")
+_FOUND = {module.stem.replace("_", "-") for module in _MODULES}
+TRAINER_NAMES = (DEFAULT_TRAINER, *sorted(_FOUND - {DEFAULT_TRAINER}))
+
+if TYPE_CHECKING:
+    TrainerName = str
+else:
+    TrainerName = Literal[TRAINER_NAMES]

@@ -1,1 +1,0 @@
-"""Records to labelled examples that fit the length limit."""

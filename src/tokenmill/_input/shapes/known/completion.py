@@ -1,0 +1,54 @@
+"""A prompt and its completion: two strings, or two lists of messages."""
+
+import re
+
+from tokenmill._base.chat import Chat, Completion, Message
+from tokenmill._input.shapes.messages.chats import (
+    ANSWER_COLUMNS,
+    EXCHANGE_FIELDS,
+    answer,
+    make_chat,
+)
+from tokenmill._input.shapes.messages.turns import read_messages
+from tokenmill._input.shapes.shape import Row, Shape
+from tokenmill._input.shapes.values import as_text
+
+_STORED_MESSAGES = re.compile(r"""\[\s*\{\s*["'](role|content)["']\s*:""")
+
+
+def _convert(row: Row) -> Chat | Completion:
+    prompt, completion = row.fields["prompt"], row.fields["completion"]
+    if prompt_has_turns := has_turns(prompt):
+        messages = read_messages(prompt, '"prompt"', row.schema)
+        # The answers inside a prompt are context, as they are in TRL.
+        for message in messages:
+            message.train = message.train and message.role != "assistant"
+    else:
+        messages = [Message("user", as_text(prompt, '"prompt"'))]
+
+    if isinstance(completion, dict) and ("role" in completion or "from" in completion):
+        completion = [completion]
+    # After a prompt of text, a string that spells messages is the answer itself.
+    if isinstance(completion, list | tuple) or (prompt_has_turns and has_turns(completion)):
+        turns = read_messages(completion, '"completion"', row.schema)
+        return make_chat(messages + turns, row)
+
+    chat = make_chat([*messages, answer(row, "completion")], row)
+    match chat:
+        case Chat([Message("user", str(asked)), Message(_, str(answered), None)], None, None):
+            return chat if prompt_has_turns else Completion(asked, answered)
+    return chat
+
+
+def has_turns(value: object) -> bool:
+    if isinstance(value, str):
+        return _STORED_MESSAGES.match(value) is not None
+    return isinstance(value, list | tuple)
+
+
+COMPLETION = Shape(
+    "completion",
+    _convert,
+    {"prompt": ("prompt",), "completion": ("completion", *ANSWER_COLUMNS)},
+    EXCHANGE_FIELDS,
+)

@@ -1,0 +1,1 @@
+"""Reads messages, tool calls and images, for every shape that holds a chat."""

@@ -1,0 +1,74 @@
+"""Media, and judged answers among plain rows, which must not be trained as plain chats."""
+
+from collections.abc import Iterable
+
+from tokenmill._base.concerns import Concern
+from tokenmill._base.errors import RowError
+from tokenmill._config.reading import fold
+from tokenmill._input.shapes.shape import Row
+from tokenmill._input.shapes.values import as_flag, has_items
+
+# The names of columns, message keys and part types.
+MEDIA = frozenset(
+    form.format(medium)
+    for medium in ("image", "video", "audio")
+    for form in ("{}", "{}s", "{}_url", "{}_path", "input_{}")
+)
+CHOSEN_COLUMNS = ("chosen", "preferred_output", "chosen_response", "response_chosen")
+REJECTED_COLUMNS = ("rejected", "non_preferred_output", "rejected_response", "response_rejected")
+
+MEDIA_FIELDS: dict[str, tuple[str, ...]] = {
+    "images": ("images", "image", "image_path"),
+    "videos": ("videos", "video", "video_path"),
+    "audios": ("audios", "audio", "audio_path"),
+}
+LABEL_FIELDS = {"kto_tag": ("kto_tag",), "label": ("label",)}
+_JUDGED_FIELDS = frozenset([*MEDIA_FIELDS, *LABEL_FIELDS])
+
+_ZERO_LABEL = Concern(
+    "zero_label",
+    'trained although "label" is 0. If that marks a bad answer, pass --column kto_tag=label; '
+    "if not, --column label=",
+)
+
+
+def media_error(what: str) -> RowError:
+    return RowError(
+        f"{what} has a video, audio or an image outside a chat's content, which is not supported",
+        "Remove such rows, or let the build leave them out with a higher --max-invalid.",
+    )
+
+
+def has_pair(columns: Iterable[str]) -> bool:
+    names = {fold(name) for name in columns}
+    return not (names.isdisjoint(CHOSEN_COLUMNS) or names.isdisjoint(REJECTED_COLUMNS))
+
+
+def check_not_a_pair(unused_columns: Iterable[str]) -> None:
+    """A user who names the chosen side as a field wants it as ordinary fine-tuning data."""
+    if has_pair(unused_columns):
+        raise RowError(
+            "chosen and rejected answers (preference pairs) cannot be read as another shape",
+            "Keep pairs in files of their own, and read those with --schema preference.",
+        )
+
+
+def check_supported(row: Row) -> None:
+    fields = row.fields
+    if _JUDGED_FIELDS.isdisjoint(fields):
+        return
+    if any(has_items(fields[name]) for name in fields.keys() & MEDIA_FIELDS):
+        raise media_error("the row")
+    if row.schema.holds == "rated":
+        return
+    label = fields.get("label")
+    is_false = label is False or (isinstance(label, str) and fold(label) == "false")
+    if is_false or ("kto_tag" in fields and not as_flag(fields["kto_tag"])):
+        raise RowError(
+            "the answer is labelled bad, and most of the file's first rows have no label",
+            "If every answer is labelled good or bad, say where: --column kto_tag=NAME. "
+            "If the label means something else, ignore it: --column label=",
+        )
+    # Beside questions and answers, a number is the class of the topic.
+    if as_flag(label) is False and row.schema.name != "qa":
+        row.concerns += (_ZERO_LABEL,)

@@ -1,0 +1,179 @@
+"""One value of a row, checked and made plain. `what` names the value in an error."""
+
+import ast
+import json
+import marshal
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from tokenmill._base.errors import RowError
+
+MAX_NESTING = 64
+# Python's parser takes hundreds of bytes of memory for each byte of a literal.
+_MAX_LITERAL_LENGTH = 1 << 20
+
+_decode_exactly = msgspec.json.Decoder(float_hook=Decimal).decode
+_NOT_JSON = (TypeError, ValueError, ArithmeticError, RecursionError, msgspec.MsgspecError)
+
+_FLAGS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
+
+
+def is_missing(value: object) -> bool:
+    # pandas writes NaN for a missing value of any type.
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def is_empty(value: object) -> bool:
+    if isinstance(value, str):
+        return not value or value.isspace()
+    return not value if isinstance(value, (list, tuple, dict)) else is_missing(value)
+
+
+def has_items(value: object) -> bool:
+    # In a table's cell, an empty list is its JSON.
+    return not is_empty(value) and not (isinstance(value, str) and value == "[]")
+
+
+def kind_of(value: object) -> str:
+    if is_missing(value):
+        return "null"
+    if isinstance(value, bool):
+        return str(value).lower()
+    for types, kind in (
+        (str, "text"),
+        (int | float | Decimal, "a number"),
+        (list | tuple, "a list"),
+        (Mapping, "an object"),
+    ):
+        if isinstance(value, types):
+            return kind
+    return f"of type {type(value).__name__}"
+
+
+def quoted(value: object) -> str:
+    """A user's name or value, made short and safe for a message."""
+    text = str(value) if isinstance(value, str | int | float) else kind_of(value)
+    text = text if len(text) <= 60 else text[:57] + "..."
+    return json.dumps(text, ensure_ascii=False).encode(errors="backslashreplace").decode()
+
+
+def as_text(value: object, what: str) -> str:
+    if isinstance(value, str):
+        if not value.isascii():
+            try:
+                value.encode()
+            except UnicodeEncodeError as error:
+                raise RowError(
+                    f"{what} has a lone surrogate, \\u{ord(value[error.start]):04x}",
+                    "It is half of a character, often a cut-off emoji: remove it.",
+                ) from None
+        # Not str(), which gives the member's name for an enum of strings.
+        return value if type(value) is str else str.__str__(value)
+    if is_missing(value):
+        raise RowError(f"{what} is missing", "Fill it in, or remove the row.")
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int | float | Decimal):
+        # The readers' numbers print as they were written: 1.50 stays 1.50.
+        return str(value)
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            raise RowError(f"{what} holds bytes that are not UTF-8", "Save it as text.") from None
+    raise RowError(f"{what} is {kind_of(value)}, not text", "Save it as a string.")
+
+
+def as_flag(value: object) -> bool | None:
+    """True or false however it was spelled, or None for anything else."""
+    if isinstance(value, str):
+        return _FLAGS.get(value.strip().lower())
+    if isinstance(value, int | float | Decimal) and value in (0, 1):
+        return bool(value)
+    return None
+
+
+def as_json(value: object, what: str) -> Any:
+    """A copy that holds JSON's types alone, with keys in their order."""
+    # Nearly every value is such already. Then it comes back from JSON as it was, at native speed.
+    try:
+        # This refuses subclasses, such as OrderedDict, whose order msgspec would not keep.
+        marshal.dumps(value)  # type: ignore[arg-type]
+        text = msgspec.json.encode(value)
+        if (copy := plain_value_of(text)) is not None and copy == value:
+            return copy
+    except _NOT_JSON:
+        pass
+    return _made_plain(value, what, 0)
+
+
+def plain_value_of(text: str | bytes) -> Any:
+    """What strict JSON holds, if `as_json` would surely leave it as it is. Otherwise None."""
+    try:
+        data = text.encode() if isinstance(text, str) else text
+        is_shallow = data.count(b"{") + data.count(b"[") <= MAX_NESTING
+        return msgspec.json.decode(data) if is_shallow else None
+    except _NOT_JSON:
+        return None
+
+
+def _made_plain(value: object, what: str, depth: int) -> Any:
+    if depth > MAX_NESTING:
+        raise RowError(f"{what} is nested over {MAX_NESTING} levels deep", "Flatten it.")
+    if isinstance(value, str):
+        return as_text(value, what)
+    if isinstance(value, Mapping):
+        return {as_text(k, what): _made_plain(v, what, depth + 1) for k, v in value.items()}
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, list | tuple):
+        return [_made_plain(item, what, depth + 1) for item in value]
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, float | Decimal):
+        if math.isfinite(value):
+            return float(value)
+        raise RowError(f"{what} holds {float(value)}, which JSON cannot", "Write null or a number.")
+    raise RowError(f"{what} holds a value {kind_of(value)}", "Use JSON's types alone.")
+
+
+def unpacked(value: object, what: str) -> Any:
+    """A list or object, which may have been stored as a string."""
+    if not isinstance(value, str):
+        # pandas and NumPy give a list as an array.
+        return value.tolist() if hasattr(value, "tolist") else value
+    with suppress(*_NOT_JSON):
+        return _decode_exactly(value)
+    try:
+        return json.loads(value, parse_float=Decimal, strict=False)
+    except (ValueError, ArithmeticError, RecursionError) as error:
+        problem = "nested too deeply" if isinstance(error, RecursionError) else str(error)
+    # pandas writes a list into a CSV cell as Python prints it.
+    if value.lstrip().startswith(("[", "{")) and len(value) <= _MAX_LITERAL_LENGTH:
+        with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+            literal = ast.literal_eval(value.strip())
+            # Only exactly so: Python would also join the strings of ["a" "b"].
+            if repr(literal) == value.strip():
+                return literal
+    raise RowError(f"{what} is text that is not valid JSON ({problem})", "Correct the JSON.")
+
+
+def as_list(value: object, what: str) -> list[Any] | tuple[Any, ...]:
+    items = unpacked(value, what)
+    if not isinstance(items, list | tuple):
+        raise RowError(f"{what} is {kind_of(items)}, not a list", "Save it as a JSON list.")
+    return items
+
+
+def as_object(value: object, what: str) -> Mapping[Any, Any]:
+    if type(value) is dict:
+        return value
+    pairs = unpacked(value, what)
+    if not isinstance(pairs, Mapping):
+        raise RowError(f"{what} is {kind_of(pairs)}, not an object", "Save it as a JSON object.")
+    return pairs

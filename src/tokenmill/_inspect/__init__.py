@@ -1,0 +1,1 @@
+"""Audit, show and template survey, as plain data. May import `_pipeline` and all below it."""

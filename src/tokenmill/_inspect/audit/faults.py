@@ -1,0 +1,261 @@
+"""The faults. Each is a function from rows to where it lies, and is listed in `FAULTS`."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from tokenmill._base.tokens import Flags, Numbers, offsets_of
+from tokenmill._inspect.audit.intent import Intent
+from tokenmill._inspect.audit.landmarks import Landmarks, Marker
+from tokenmill._inspect.audit.rows import Rows
+
+_NOWHERE = np.empty(0, np.int64)
+# Split leaves a last piece that may be only a stop token and a line break.
+_SHORTEST_JUDGED = 3
+
+
+class Found(NamedTuple):
+    rows: Numbers
+    # A token of the first sample that has the fault.
+    first_position: int
+
+
+class Fault(NamedTuple):
+    code: str
+    message: str
+    find: Callable[[Rows, Landmarks, Intent], Found]
+
+
+def _at(rows: Rows, positions: Numbers) -> Found:
+    numbers = rows.rows_at(positions)
+    sound = ~rows.is_misshapen[numbers]
+    return Found(np.unique(numbers[sound]), int(positions[sound].min(initial=len(rows.ids))))
+
+
+def _whole(rows: Rows, chosen: Flags) -> Found:
+    return Found(np.flatnonzero(chosen), int(rows.offsets[chosen.argmax()]))
+
+
+def _counts(flags: Flags, starts: Numbers, stops: Numbers) -> Numbers:
+    at = np.flatnonzero(flags)
+    return np.searchsorted(at, stops) - np.searchsorted(at, starts)
+
+
+def _is_first(rows: Rows, positions: Numbers) -> Flags:
+    return np.equal(rows.segment_offsets[rows.segments_at(positions)], positions)
+
+
+def _matches(rows: Rows, marker: Marker) -> Numbers:
+    if not marker:
+        return _NOWHERE
+    at = np.flatnonzero(rows.ids[: max(len(rows.ids) - len(marker) + 1, 0)] == marker[0])
+    for step, id_ in enumerate(marker[1:], 1):
+        at = at[rows.ids[at + step] == id_]
+    return at
+
+
+def _bos_positions(rows: Rows, landmarks: Landmarks) -> Numbers:
+    at = _NOWHERE if landmarks.bos is None else _matches(rows, (landmarks.bos,))
+    return at[~rows.is_padding[at]]
+
+
+def _out_of_vocabulary(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
+    size = landmarks.vocabulary_size
+    wrong = (rows.ids < 0) | (rows.ids >= size)
+    wrong |= rows.trained & ((rows.labels < 0) | (rows.labels >= size))
+    return _at(rows, np.flatnonzero(wrong))
+
+
+def _misshapen(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
+    return _whole(rows, rows.is_misshapen)
+
+
+def _labels_differ(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
+    at = np.flatnonzero(rows.trained & (rows.labels != rows.ids) & ~rows.is_padding)
+    ids = rows.ids[at]
+    return _at(rows, at[(ids >= 0) & (ids < landmarks.vocabulary_size)])
+
+
+def _doubled_bos(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
+    at = _bos_positions(rows, landmarks)
+    at = at[:-1][np.diff(at) == 1]
+    at = at[~_is_first(rows, at + 1)]
+    # Where the BOS is the EOS too, a pair further on is one text's end and the next one's start.
+    return _at(rows, at[_is_first(rows, at)] if landmarks.bos in landmarks.stops else at)
+
+
+def _nothing_to_train(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
+    starts, stops = rows.offsets[:-1], rows.offsets[1:]
+    idle = (_counts(rows.trained, starts, stops) == 0) & ~rows.is_misshapen
+    if "wrap" in intent.overflows:
+        # A prompt may fill a row, and the last row may hold only what follows a stop token.
+        idle[:] = False
+    elif intent.is_packed and intent.overflows & {None, "split"}:
+        idle &= _counts(~rows.is_padding, starts, stops) >= _SHORTEST_JUDGED
+    return _whole(rows, idle)
+
+
+def _trained_padding(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
+    return _at(rows, np.flatnonzero(rows.is_padding & rows.trained))
+
+
+def _no_stop_token(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
+    if intent.omits_eos or not landmarks.stops_are_tokens:
+        return _at(rows, _NOWHERE)
+    trained = rows.trained & ~rows.is_padding
+    starts, stops = rows.segment_offsets[:-1], rows.segment_offsets[1:]
+    is_stop = np.isin(rows.labels, [*landmarks.stops, *landmarks.middle_stops]) & trained
+    counts = _counts(trained, starts, stops)
+    endless = (counts > 0) & (_counts(is_stop, starts, stops) == 0)
+    # A chat that ends on a trained token with no stop token near it was cut in mid-answer.
+    ends_open = _counts(is_stop, np.maximum(stops - _SHORTEST_JUDGED, starts), stops) == 0
+    endless |= ends_open & trained[stops - 1] & (counts < stops - starts - 1)
+    endless &= ~_was_cut(rows, counts, intent)
+    if intent.is_ours and intent.trains_prompts:
+        # Such a build keeps a chat that has no answer, and so nothing to stop.
+        for opener in landmarks.openers:
+            endless[rows.segments_at(_matches(rows, opener))] = False
+
+    # One answer of several may lack it too: its training ends just before its stop token.
+    after = np.flatnonzero(trained[:-1] & ~rows.trained[1:] & ~is_stop[:-1]) + 1
+    after = after[np.isin(rows.ids[after], landmarks.stops) & ~rows.is_padding[after]]
+    after = np.setdiff1d(after, prompts(rows, landmarks)[1])
+    return _at(rows, np.concatenate([starts[endless], after[~_is_first(rows, after)]]))
+
+
+def _was_cut(rows: Rows, trained_counts: Numbers, intent: Intent) -> Flags:
+    """The samples that end where the limit was asked to end them."""
+    starts, stops = rows.segment_offsets[:-1], rows.segment_offsets[1:]
+    lengths, cut = stops - starts, np.zeros(len(starts), np.bool_)
+    if intent.max_length is None:
+        return cut
+    if "wrap" in intent.overflows:
+        cut |= np.isin(stops, rows.offsets) | (lengths < _SHORTEST_JUDGED)
+    if intent.overflows & {"cut", "split"}:
+        cut |= lengths == intent.max_length
+    if "split" in intent.overflows:
+        cut |= lengths < _SHORTEST_JUDGED
+    if None in intent.overflows and intent.is_ours:
+        # Text is split unless something else is asked for.
+        cut |= (lengths == intent.max_length) & (trained_counts >= lengths - 1)
+    return cut
+
+
+def prompts(rows: Rows, landmarks: Landmarks) -> tuple[Numbers, Numbers]:
+    """Where the text of each system or user message starts and stops."""
+    closers = np.append(_matches(rows, landmarks.closer), len(rows.ids))
+    stop_tokens = np.append(np.flatnonzero(np.isin(rows.ids, landmarks.stops)), len(rows.ids))
+    starts, stops = [_NOWHERE], [_NOWHERE]
+    for opener in landmarks.openers:
+        at = _matches(rows, opener)
+        if not set(opener) & set(landmarks.special):
+            # An answer can spell such a header, so only one before the first answer is certain.
+            sample_starts = rows.segment_offsets[rows.segments_at(at)]
+            at = at[closers[np.searchsorted(closers, sample_starts)] >= at]
+        start = at + len(opener)
+        stop = closers[np.searchsorted(closers, start)]
+        is_whole = stop < rows.segment_offsets[rows.segments_at(at) + 1]
+        is_whole &= stop <= stop_tokens[np.searchsorted(stop_tokens, start)]
+        starts.append(start[is_whole])
+        stops.append(stop[is_whole])
+    return np.concatenate(starts), np.concatenate(stops)
+
+
+def _trained_prompt(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
+    if intent.trains_prompts or (intent.is_ours and intent.keeps_control_text):
+        return _at(rows, _NOWHERE)
+    starts, stops = prompts(rows, landmarks)
+    return _at(rows, starts[_counts(rows.trained, starts, stops) > 0])
+
+
+def _no_boundaries(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
+    if intent.is_packed and not rows.has_boundary_columns:
+        is_unbroken = np.diff(rows.segments_at(rows.offsets)) == 1
+        if is_unbroken.all():
+            return _whole(rows, is_unbroken)
+    if intent.is_ours and intent.keeps_control_text:
+        return _at(rows, _NOWHERE)
+    at = _bos_positions(rows, landmarks)
+    at = at[~_is_first(rows, at)]
+    at = at[rows.ids[at - 1] != landmarks.bos]
+    if landmarks.bos in landmarks.stops:
+        at = at[~_is_first(rows, at + 1)]
+    if landmarks.repeats_bos:
+        at = np.setdiff1d(at, np.concatenate([_matches(rows, o) for o in landmarks.openers]))
+    # A model with no BOS shows a new sample by the end of a text, or by another system message.
+    if landmarks.bos is None and not intent.is_ours:
+        ends = np.flatnonzero(np.isin(rows.ids, landmarks.text_ends) & ~rows.is_padding) + 1
+        begun = np.concatenate(
+            [ends[~_is_first(rows, ends)], _matches(rows, landmarks.system_opener)]
+        )
+        trained_before = offsets_of(rows.trained)
+        sample_starts = rows.segment_offsets[rows.segments_at(begun)]
+        at = begun[trained_before[begun] > trained_before[sample_starts]]
+    return _at(rows, at)
+
+
+def _boundaries_unmasked(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
+    return _at(rows, rows.unmasked_restarts)
+
+
+FAULTS = (
+    Fault(
+        "out_of_vocabulary",
+        "an id or label is outside this model's vocabulary, so training will fail or learn "
+        "nonsense. Tokenize with this model, or name the tokens that were added with --add-token.",
+        _out_of_vocabulary,
+    ),
+    Fault(
+        "lengths_differ",
+        "another column's length does not fit that of input_ids. Cut and pad all columns alike.",
+        _misshapen,
+    ),
+    Fault(
+        "labels_differ",
+        "a trained label is not its token's id. If the labels were shifted by one, leave them "
+        "unshifted: most trainers shift them again.",
+        _labels_differ,
+    ),
+    Fault(
+        "doubled_bos",
+        "a sample has two BOS tokens together, which the model never sees at inference. The "
+        "template writes one, so encode its text with add_special_tokens=False.",
+        _doubled_bos,
+    ),
+    Fault(
+        "no_stop_token",
+        "an answer has no trained stop token, so the model will not learn to stop. Add the token, "
+        "do not cut it off, and mask padding by its position, not by its id.",
+        _no_stop_token,
+    ),
+    Fault(
+        "trained_prompt",
+        "a user or system message is trained, so the model learns to write prompts. Give it the "
+        "label -100, or say --train-on all if that is meant.",
+        _trained_prompt,
+    ),
+    Fault(
+        "trained_padding",
+        "padding is trained, so the model learns to write it. Give it the label -100.",
+        _trained_padding,
+    ),
+    Fault(
+        "nothing_to_train",
+        "every label is -100, so the loss is 0 or NaN. Drop such rows, or raise the length limit "
+        "if it cut off the answer.",
+        _nothing_to_train,
+    ),
+    Fault(
+        "no_boundaries",
+        "several samples are packed with no boundary between them, so they attend to each other. "
+        "Add seq_lengths, or position_ids that restart at each sample.",
+        _no_boundaries,
+    ),
+    Fault(
+        "boundaries_unmasked",
+        "position_ids restart, but the attention_mask runs on over them, so samples attend to "
+        "each other. Leave attention_mask out of packed rows.",
+        _boundaries_unmasked,
+    ),
+)

@@ -1,0 +1,49 @@
+"""What the data was meant to be. What was asked for is no fault."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tokenmill._config.labelling import Labelling
+from tokenmill._config.recipe import Recipe, settings_of
+from tokenmill._config.settings import Limit
+from tokenmill._output.formats.read_back import read_report
+
+
+@dataclass(frozen=True, slots=True)
+class Intent:
+    trains_prompts: bool
+    omits_eos: bool
+    is_packed: bool
+    # Whether it is known that a row of one stretch is one sample, whatever it looks like.
+    is_ours: bool
+    keeps_control_text: bool
+    max_length: int | None
+    overflows: set[str | None]
+
+
+def our_output(given: str) -> Path | None:
+    """The folder that a build wrote, if this is it, one of its splits or one of its shards.
+
+    One of a newer format is refused, since its columns may mean something else.
+    """
+    path = Path(given).expanduser().absolute()
+    for folder in (path, *path.parents[:2]):
+        is_inside = folder == path or path.relative_to(folder).parts[0] in ("train", "validation")
+        if is_inside and all((folder / n).is_file() for n in ("recipe.yaml", "report.json")):
+            read_report(folder)
+            return folder
+    return None
+
+
+def intent_of(recipe: Recipe, is_ours: bool) -> Intent:
+    sources = recipe.sources or [None]
+    labellings = [settings_of(recipe, Labelling, source) for source in sources]
+    return Intent(
+        trains_prompts=any(labelling.train_on == "all" for labelling in labellings),
+        omits_eos=any(labelling.no_eos for labelling in labellings),
+        is_packed=recipe.pack,
+        is_ours=is_ours,
+        keeps_control_text=any(e.control_text == "keep" or e.keep_token for e in labellings),
+        max_length=recipe.max_length,
+        overflows={settings_of(recipe, Limit, source).overflow for source in sources},
+    )

@@ -1,0 +1,126 @@
+"""The tokens by which a model's chats can be read back, learnt by labelling a few small ones."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
+
+import numpy as np
+
+from tokenmill._base.chat import Chat, Message, Role
+from tokenmill._base.model import Model
+from tokenmill._base.tokens import Tokens
+from tokenmill._config.labelling import Labelling
+from tokenmill._labelling.labeller import Labeller
+from tokenmill._tokenizer.decoder import Decoder
+from tokenmill._tokenizer.encoding import Encoders
+
+Marker = tuple[int, ...]
+
+# They begin and end unlike each other, so what their chats share is the template's own.
+_QUESTIONS = ("What colour is the sky?", "name a prime", "7 times 8 is 56.")
+_LONGEST_MARKER = 6
+
+
+@dataclass(frozen=True, slots=True)
+class Landmarks:
+    vocabulary_size: int
+    bos: int | None
+    pad: int | None
+    special: list[int]
+    stops: list[int]
+    # The stop tokens that never stand between two turns.
+    text_ends: list[int]
+    # False where answers end in ordinary text, which has no one id to look for.
+    stops_are_tokens: bool
+    # What begins a prompt, and what ends one.
+    openers: Sequence[Marker] = ()
+    closer: Marker = ()
+    # What ends an answer that more turns follow, where that is a special token.
+    middle_stops: Sequence[int] = ()
+    # What begins a chat that has a system message, where that differs from every other turn.
+    system_opener: Marker = ()
+    # Whether the template writes a BOS for each turn.
+    repeats_bos: bool = False
+
+
+def find_landmarks(
+    model: Model, templates: Mapping[str, str], labelling: Labelling, decoder: Decoder
+) -> Landmarks:
+    plain = replace(labelling, train_on="assistant", history="keep", system=None)
+    labeller = Labeller(model, Encoders(model), templates, plain)
+    stops = [model.token_id(t) for t in (*labeller.renderer.stop_tokens, *model.stop_tokens)]
+    stop_ids = [id_ for id_ in (*stops, *model.suffix_ids) if id_ is not None]
+    found = Landmarks(
+        vocabulary_size=model.vocabulary_size,
+        bos=model.token_id(model.named_tokens.get("bos_token")),
+        pad=model.token_id(model.named_tokens.get("pad_token")),
+        special=[token.id for token in model.added_tokens if token.special],
+        stops=stop_ids,
+        text_ends=stop_ids,
+        stops_are_tokens=bool(stops) and None not in stops,
+    )
+    return _with_turns(found, labeller, templates, decoder) if templates else found
+
+
+def _with_turns(
+    found: Landmarks, labeller: Labeller, templates: Mapping[str, str], decoder: Decoder
+) -> Landmarks:
+    def label(*roles: Role) -> list[Tokens]:
+        chats = {
+            at: Chat([Message(role, "Yes" if role == "assistant" else text) for role in roles])
+            for at, text in enumerate(_QUESTIONS)
+        }
+        tokens = labeller.label(chats, "reference").tokens
+        is_whole = len(tokens) == len(chats) and tokens.trained_counts().all()
+        return [tokens.sample(at) for at in range(len(tokens))] if is_whole else []
+
+    def marker(ids: Sequence[int]) -> Marker:
+        # Whitespace at either end may merge with the text beside it.
+        solid = [at for at, id_ in enumerate(ids) if decoder.bytes_of(id_).strip()]
+        solid = [at for at in solid if at < solid[0] + _LONGEST_MARKER]
+        return tuple(ids[solid[0] : solid[-1] + 1]) if solid else ()
+
+    def opening(samples: Sequence[Tokens]) -> Marker:
+        shared = _shared_start([sample.ids.tolist() for sample in samples])
+        return marker([id_ for id_ in shared if id_ != found.bos])
+
+    single, double = label("user", "assistant"), label("user", "assistant", "user", "assistant")
+    prompts = [sample.ids[: sample.trained.argmax()].tolist() for sample in single]
+    closer = marker(_shared_start([prompt[::-1] for prompt in prompts])[::-1])
+    later: Marker = ()
+    if ends := [_end_of_first_answer(sample) for sample in double]:
+        # Where only the next turn's header stops an answer, that header is trained.
+        for back in (0, 1):
+            rests = [s.ids[end - back :].tolist() for s, end in zip(double, ends, strict=True)]
+            later = later or marker(_shared_start(rests))
+    last_trained = [int(s.ids[end - 1]) for s, end in zip(double, ends, strict=True)]
+    system, user = opening(label("system", "user", "assistant")), opening(single)
+    is_distinct = bool(later) and system[: len(later)] != later
+    return replace(
+        found,
+        openers=[opener for opener in dict.fromkeys([user, later, system]) if opener],
+        closer=closer[:1] if closer and closer[0] in found.special else closer,
+        system_opener=system if is_distinct and set(system) & set(found.special) else (),
+        text_ends=[
+            id_ for id_ in found.stops if not _is_in_format(id_, templates, decoder, double)
+        ],
+        middle_stops=[id_ for id_ in last_trained if id_ in found.special],
+        repeats_bos=any(found.bos in sample.ids[1:] for sample in double),
+    )
+
+
+def _is_in_format(
+    id_: int, templates: Mapping[str, str], decoder: Decoder, chats: list[Tokens]
+) -> bool:
+    text = decoder.bytes_of(id_).decode(errors="replace")
+    in_chats = not chats or any(id_ in chat.ids[:-2] for chat in chats)
+    return in_chats or any(text in template for template in templates.values())
+
+
+def _shared_start(lists: list[list[int]]) -> list[int]:
+    alike = takewhile(lambda ids: len(set(ids)) == 1, zip(*lists, strict=False))
+    return [ids[0] for ids in alike]
+
+
+def _end_of_first_answer(sample: Tokens) -> int:
+    return int(np.argmax(sample.trained[:-1] & ~sample.trained[1:])) + 1

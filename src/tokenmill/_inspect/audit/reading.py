@@ -1,0 +1,164 @@
+"""Tokenized data on disk to batches of flat columns."""
+
+import operator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from tokenmill._base.errors import TokenmillError
+from tokenmill._base.layout import cut_evenly
+from tokenmill._base.tokens import Numbers, offsets_of
+from tokenmill._config.reading import Reading
+from tokenmill._input import File, find, read_file
+from tokenmill._input.files.file import damaged, opened
+from tokenmill._input.formats.arrow import decoding, read_batches
+from tokenmill._input.formats.file_types import binary_type
+from tokenmill._output.batch import Column
+from tokenmill._output.formats.indexed import read_indexed
+from tokenmill._output.formats.read_back import numbers_of
+from tokenmill._output.preference_columns import holds_preferences
+
+_BATCH_TOKENS = 1 << 20
+_PARQUET_ROWS = 256
+# Our name for each column that the audit reads, by the names that tools give it.
+_NAMES = {
+    "tokens": "input_ids",
+    "input_ids": "input_ids",
+    "labels": "labels",
+    "attention_mask": "attention_mask",
+    "input_pos": "position_ids",
+    "position_ids": "position_ids",
+    "seq_lens": "seq_lengths",
+    "seq_lengths": "seq_lengths",
+}
+# A model takes a mask of any type, but no ids that are floats or text.
+_IDS = ("input_ids", "labels")
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    columns: dict[str, Column]
+    # From 1. They number records where a file has no lines.
+    lines: Numbers
+
+    def rows(self, start: int, stop: int) -> "Table":
+        def part(column: Column) -> Column:
+            offsets = column.offsets[start : stop + 1]
+            return Column(column.values[offsets[0] : offsets[-1]], offsets - offsets[0])
+
+        return Table({n: part(c) for n, c in self.columns.items()}, self.lines[start:stop])
+
+
+def find_tokenized(given: str) -> list[File]:
+    """The files of every split."""
+    path = Path(given).expanduser()
+    if not path.is_dir():
+        return find(given, Reading())
+    if (path / "dataset_dict.json").exists() or (path / "recipe.yaml").exists():
+        marks = ("state.json", "data-*", "*.idx")
+        splits = [p for p in sorted(path.iterdir()) if any(any(p.glob(mark)) for mark in marks)]
+        if splits:
+            return [file for p in splits for file in find_tokenized(str(Path(given, p.name)))]
+    indexed = [index.with_suffix(".bin") for index in sorted(path.glob("*.idx"))]
+    files = [file for p in indexed for file in find(str(Path(given, p.name)), Reading())]
+    return files or find(given, Reading())
+
+
+def read_tables(file: File) -> Iterator[Table]:
+    for table in _tables(file):
+        sizes = np.diff(table.columns["input_ids"].offsets)
+        for rows in filter(None, cut_evenly(sizes + 1, _BATCH_TOKENS)):
+            yield table.rows(rows.start, rows.stop)
+
+
+def _tables(file: File) -> Iterator[Table]:
+    if file.local_path and file.local_path.suffix == ".bin":
+        try:
+            ids = read_indexed(file.local_path)
+        except Exception as error:
+            raise damaged(file.name, "indexed dataset", error) from None
+        yield Table({"input_ids": ids}, np.arange(1, len(ids.offsets)))
+        return
+    if file.is_seekable:
+        with opened(file) as handle:
+            kind = binary_type(handle.read(64), file.name)
+            if kind in ("arrow", "parquet"):
+                read = read_batches if kind == "arrow" else _parquet_batches
+                with decoding(file.name, kind.capitalize()):
+                    yield from _from_batches(read(handle), file.name)
+                return
+    for rows in read_file(file):
+        for line, detail in rows.invalid[:1]:
+            raise TokenmillError(f"{file.name}:{line}: {detail}", "Mend that row.")
+        if rows.values:
+            yield _from_values(rows.values, np.array(rows.lines), file.name)
+
+
+def _parquet_batches(handle: BinaryIO) -> Iterator[pa.RecordBatch]:
+    from pyarrow import parquet
+
+    file = parquet.ParquetFile(handle, buffer_size=1 << 20, pre_buffer=False)
+    yield from file.iter_batches(_PARQUET_ROWS, use_threads=False)
+
+
+def _from_batches(batches: Iterable[pa.RecordBatch], file: str) -> Iterator[Table]:
+    done = 0
+    for batch in filter(len, batches):
+        columns = {}
+        for ours, theirs in _chosen(batch.schema.names, file).items():
+            try:
+                lists = batch[theirs].cast(pa.large_list(pa.int64()))
+                lengths = numbers_of(lists.value_lengths())
+                columns[ours] = Column(numbers_of(lists.flatten()), offsets_of(lengths))
+            except (pa.ArrowException, TypeError):
+                raise _not_numbers(file, theirs) from None
+            is_whole = pa.types.is_integer(batch[theirs].type.value_type)
+            if ours in _IDS and lengths.any() and not is_whole:
+                raise _not_numbers(file, theirs)
+        yield Table(columns, np.arange(len(batch)) + done + 1)
+        done += len(batch)
+
+
+def _from_values(values: list[Any], lines: Numbers, file: str) -> Table:
+    columns = {}
+    names = values[0] if isinstance(values[0], Mapping) else ()
+    for ours, theirs in _chosen(names, file).items():
+        lists = [row.get(theirs) if isinstance(row, Mapping) else None for row in values]
+        for line, value in zip(lines, lists, strict=True):
+            if not isinstance(value, list):
+                raise _not_numbers(f"{file}:{line}", theirs)
+        try:
+            items: Iterable[Any] = chain.from_iterable(lists)  # type: ignore[arg-type]
+            flat = np.fromiter(map(operator.index, items) if ours in _IDS else items, np.int64)
+        except (TypeError, ValueError, OverflowError):
+            raise _not_numbers(file, theirs) from None
+        columns[ours] = Column(flat, offsets_of([len(value or ()) for value in lists]))
+    return Table(columns, lines)
+
+
+def _chosen(names: Iterable[str], file: str) -> dict[str, str]:
+    found = list(names)
+    chosen = {ours: theirs for theirs, ours in _NAMES.items() if theirs in found}
+    if "input_ids" not in chosen and holds_preferences(found):
+        raise TokenmillError(
+            f"{file} holds preference data, and --built audits only fine-tuning data",
+            "To read the rows of a tokenmill output, use: tokenmill show DIR",
+        )
+    if "input_ids" not in chosen:
+        raise TokenmillError(
+            f"{file} has no input_ids" + (f", only {', '.join(found[:8])}" if found else ""),
+            "--built is for tokenized data. To check rows of text, leave it out.",
+        )
+    return chosen
+
+
+def _not_numbers(place: str, column: str) -> TokenmillError:
+    return TokenmillError(
+        f"{place}: {column} is not a list of whole numbers in every row",
+        "Audit the data as the trainer is given it: one flat list for each row, with no nulls.",
+    )

@@ -1,0 +1,134 @@
+"""A batch of rows as a trainer sees them: which tokens are trained, padding, or one sample."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tokenmill._base.tokens import IGNORE, Flags, Numbers, offsets_of, ranges
+from tokenmill._inspect.audit.landmarks import Landmarks
+from tokenmill._inspect.audit.reading import Table
+from tokenmill._output.batch import Column
+
+# Some tools pad with 0 whatever it spells, and text can end in a few of those.
+_FEWEST_ZEROS = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    ids: Numbers
+    labels: Numbers
+    trained: Flags
+    is_padding: Flags
+    offsets: Numbers
+    # Rows cut at every boundary that their columns give, and around their padding.
+    segment_offsets: Numbers
+    has_boundary_columns: bool
+    # The rows whose columns disagree in length. Only their ids are looked at.
+    is_misshapen: Flags
+    # Where position ids restart under an attention mask that does not.
+    unmasked_restarts: Numbers
+
+    def rows_at(self, positions: Numbers) -> Numbers:
+        return np.searchsorted(self.offsets, positions, side="right") - 1
+
+    def segments_at(self, positions: Numbers) -> Numbers:
+        return np.searchsorted(self.segment_offsets, positions, side="right") - 1
+
+
+def rows_of(table: Table, landmarks: Landmarks) -> Rows:
+    ids, offsets = table.columns["input_ids"]
+    ids = np.asarray(ids, np.int64)
+    lengths = np.diff(offsets)
+    is_misshapen = np.zeros(len(lengths), np.bool_)
+
+    def per_token(name: str, otherwise: int) -> Numbers | None:
+        if name not in table.columns:
+            return None
+        fits = np.diff(table.columns[name].offsets) == lengths
+        is_misshapen[~fits] = True
+        return _aligned(table.columns[name], fits, offsets, otherwise)
+
+    labels, mask = per_token("labels", IGNORE), per_token("attention_mask", 1)
+    positions = per_token("position_ids", 1)
+    is_padding = _looks_padded(ids, offsets, landmarks)
+    starts = [offsets]
+    if mask is not None:
+        is_masked = mask == 0
+        # A mask that shows any padding in a row is trusted to show all of it.
+        shows_padding = np.diff(offsets_of(is_masked)[offsets]) > 0
+        is_padding = np.where(np.repeat(shows_padding, lengths), is_masked, is_padding)
+        starts.append(np.flatnonzero(mask[1:] != mask[:-1]) + 1)
+    if labels is None:
+        labels = ids if mask is None else np.where(mask == 0, IGNORE, ids)
+
+    restarts = unmasked = np.empty(0, np.int64)
+    if positions is not None:
+        restarts = np.flatnonzero(positions == 0)
+    if mask is not None and "seq_lengths" not in table.columns:
+        inner = np.setdiff1d(restarts, offsets)
+        unmasked = inner[(mask[inner] == mask[inner - 1]) & ~is_padding[inner]]
+        unmasked = unmasked[~is_padding[unmasked - 1]]
+    if "seq_lengths" in table.columns:
+        listed, wrong = _listed_ends(table.columns["seq_lengths"], offsets)
+        starts.append(listed)
+        is_misshapen |= wrong
+    starts += [restarts, np.flatnonzero(is_padding[1:] != is_padding[:-1]) + 1]
+    return Rows(
+        ids=ids,
+        labels=labels,
+        trained=labels != IGNORE,
+        is_padding=is_padding,
+        offsets=offsets,
+        segment_offsets=np.unique(np.concatenate(starts)),
+        has_boundary_columns=bool({"seq_lengths", "position_ids"} & table.columns.keys()),
+        is_misshapen=is_misshapen,
+        unmasked_restarts=unmasked,
+    )
+
+
+def _aligned(column: Column, fits: Flags, offsets: Numbers, otherwise: int) -> Numbers:
+    if fits.all():
+        return np.asarray(column.values, np.int64)
+    values, lengths = np.full(offsets[-1], otherwise), np.diff(offsets)[fits]
+    values[ranges(offsets[:-1][fits], lengths)] = column.values[
+        ranges(column.offsets[:-1][fits], lengths)
+    ]
+    return values
+
+
+def _listed_ends(seq_lengths: Column, offsets: Numbers) -> tuple[Numbers, Flags]:
+    """Where the samples end, and the rows that their lengths overrun. Padding may be unlisted."""
+    reached, counts = offsets_of(np.maximum(seq_lengths.values, 0)), np.diff(seq_lengths.offsets)
+    before = reached[seq_lengths.offsets]
+    wrong = np.diff(before) > np.diff(offsets)
+    ends = reached[1:] + np.repeat(offsets[:-1] - before[:-1], counts)
+    return ends[~np.repeat(wrong, counts)], wrong
+
+
+def _looks_padded(ids: Numbers, offsets: Numbers, landmarks: Landmarks) -> Flags:
+    """A run of one special token at either end of a row, less the one that a text may need."""
+    is_padding = np.zeros(len(ids), np.bool_)
+    filled = np.diff(offsets) > 0
+    firsts, ends = offsets[:-1][filled], offsets[1:][filled]
+    is_bound = np.concatenate([[True], ids[1:] != ids[:-1], [True]])
+    is_bound[offsets[filled.nonzero()]] = True
+    bounds = np.flatnonzero(is_bound)
+
+    def padding_in(token: Numbers, run: Numbers) -> Numbers:
+        is_pad = token == landmarks.pad
+        is_run = np.where(np.isin(token, landmarks.special), run > 1, False)
+        is_run |= (token == 0) & (run >= _FEWEST_ZEROS)
+        may_be_text = np.isin(token, landmarks.stops) | (token == landmarks.bos)
+        return np.where(is_run | (is_pad & ~may_be_text), run, 0)
+
+    last, first = ids[ends - 1], ids[firsts]
+    trailing = padding_in(last, ends - bounds[np.searchsorted(bounds, ends) - 1])
+    trailing -= (trailing > 0) & np.isin(last, landmarks.stops)
+    leading = padding_in(first, bounds[np.searchsorted(bounds, firsts) + 1] - firsts)
+    if landmarks.bos in (landmarks.pad, *landmarks.stops):
+        leading = np.where(first == landmarks.bos, (leading - 1) * (leading > 2), leading)
+    else:
+        leading[first == landmarks.bos] = 0
+    is_padding[ranges(ends - trailing, trailing)] = True
+    is_padding[ranges(firsts, leading)] = True
+    return is_padding

@@ -1,0 +1,190 @@
+"""Finds rows of a built dataset, and the samples in them, from the output folder alone."""
+
+import json
+import random
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import yaml
+from numpy.typing import NDArray
+
+from tokenmill._base.errors import TokenmillError, UsageError, suggest
+from tokenmill._base.tokens import IGNORE
+from tokenmill._base.wording import counted
+from tokenmill._output.formats.read_back import Row, open_shard, read_report
+from tokenmill._output.formats.read_origins import Origin, SplitOrigins
+from tokenmill._output.preference_columns import holds_preferences, sides_of
+from tokenmill._tokenizer.decoder import Decoder
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """One sample of a row, or the row's padding."""
+
+    # Counted from 1. Padding has 0, and no source or place.
+    number: int
+    source: str
+    place: str
+    start: int
+    ids: NDArray[np.integer]
+    labels: NDArray[np.integer]
+    # In preference data: chosen, rejected, good or bad.
+    answer: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class ShownRow:
+    split: str
+    number: int
+    length: int
+    samples: int
+    segments: list[Segment]
+
+
+class BuiltFolder:
+    """Only the shard that holds a row is opened, so the dataset's size does not matter."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._path = name, Path(name).expanduser()
+        report = read_report(name)
+        with self._reading():
+            self.row_counts = {split: int(own["rows"]) for split, own in report["splits"].items()}
+            recipe = yaml.safe_load((self._path / "recipe.yaml").read_bytes())
+            self._pad, self._format = recipe["pad"], recipe["format"]
+
+    @cached_property
+    def decoder(self) -> Decoder:
+        with self._reading():
+            return Decoder((self._path / "tokenizer" / "tokenizer.json").read_bytes())
+
+    def row(self, split: str, number: int) -> ShownRow:
+        count = self._count(split)
+        if not 0 <= number < count:
+            raise TokenmillError(
+                f"{self._name} has no row {number}: its {split} split has {counted(count, 'row')}",
+                f"Give a number from 0 to {count - 1}.",
+            )
+        with self._reading():
+            shard, row, origins = SplitOrigins(self._path, split).place_of(number)
+            suffix = self._format if shard.startswith("data-") else "bin"
+            columns = open_shard(self._path / split / f"{shard}.{suffix}").read(row)
+            segments = self._segments(columns, origins)
+        return ShownRow(split, number, sum(len(s.ids) for s in segments), len(origins), segments)
+
+    def at_random(self, split: str, count: int, seed: int | None) -> Iterator[ShownRow]:
+        rows = range(self._count(split))
+        chosen = random.Random(seed).sample(rows, min(count, len(rows)))
+        return (self.row(split, number) for number in sorted(chosen))
+
+    def from_origin(self, origin: str, split: str | None) -> Iterator[ShownRow]:
+        """The samples that one source row gave. The end of its file's path is enough."""
+        wanted, _, line = origin.rpartition(":")
+        if not wanted or not re.fullmatch("[0-9]{1,18}", line):
+            raise UsageError(f'--origin cannot be "{origin}"', "Write it as chats.jsonl:812")
+        if split:
+            self._count(split)
+        with self._reading():
+            splits = {s: SplitOrigins(self._path, s) for s in self.row_counts if split in (s, None)}
+            names = {name for origins in splits.values() for name in origins.file_names()}
+            name = _meant(wanted, names)
+            found = [(s, row) for s in splits for row in splits[s].rows_from(name, int(line))]
+            if not found:
+                raise self._not_found(name, int(line), names)
+        for row in (self.row(*place) for place in found):
+            segments = [s for s in row.segments if s.place == f"{name}:{int(line)}"]
+            yield replace(row, segments=segments)
+
+    def _count(self, split: str) -> int:
+        if split not in self.row_counts:
+            remedy = suggest(split, self.row_counts)
+            raise TokenmillError(f'{self._name} has no split "{split}"', remedy)
+        return self.row_counts[split]
+
+    def _segments(self, columns: Row, origins: list[Origin]) -> list[Segment]:
+        if holds_preferences(columns):
+            [origin] = origins
+            return [Segment(1, *origin, 0, *side, name) for name, side in sides_of(columns).items()]
+        ids = columns.get("input_ids", columns.get("tokens"))
+        if ids is None:
+            raise ValueError("a shard has no input_ids")
+        # A format with no labels trains every token.
+        labels = np.asarray(columns.get("labels", ids))
+        starts = self._starts(columns, ids, labels)
+        places = [(number, *origin) for number, origin in enumerate(origins, 1)]
+        if len(starts) > len(places):
+            places.insert(0 if self._pad == "left" else len(places), (0, "", ""))
+        return [
+            Segment(*place, start, ids[start:stop], labels[start:stop])
+            for place, start, stop in zip(places, starts, [*starts[1:], len(ids)], strict=True)
+        ]
+
+    def _starts(
+        self, columns: Row, ids: NDArray[np.integer], labels: NDArray[np.integer]
+    ) -> list[int]:
+        """Where each sample of a row, and its padding, begins."""
+        later = np.empty(0, np.int64)
+        if "seq_lengths" in columns:
+            later = np.cumsum(columns["seq_lengths"][:-1], dtype=np.int64)
+        elif name := next((n for n in ("position_ids", "input_pos") if n in columns), None):
+            later = np.flatnonzero(columns[name] == 0)[1:]
+        elif "attention_mask" in columns:
+            later = np.flatnonzero(np.diff(columns["attention_mask"])) + 1
+        elif self._pad and ids[-1] == self._pad_id:
+            end = np.flatnonzero((ids != self._pad_id) | (labels != IGNORE))[-1:] + 1
+            later = end[end < len(ids)]
+        return [0, *later.tolist()]
+
+    @cached_property
+    def _pad_id(self) -> int | None:
+        from tokenmill._tokenizer.loading import load_model
+
+        model = load_model(self._path / "tokenizer")
+        named = model.named_tokens
+        return model.token_id(named.get("pad_token") or named.get("eos_token"))
+
+    def _not_found(self, name: str, line: int, names: set[str]) -> TokenmillError:
+        with (self._path / "dropped.jsonl").open("rb") as entries:
+            mark = b'"line":%d,' % line
+            for drop in (json.loads(entry) for entry in entries if mark in entry):
+                if drop["line"] == line and _is_end_of(name, drop["file"]):
+                    return TokenmillError(
+                        f"{drop['file']}:{line} was dropped as {drop['reason']}", drop["detail"]
+                    )
+        if name not in names:
+            return TokenmillError(f"no sample came from a file {name}", suggest(name, names))
+        return TokenmillError(
+            f"no sample came from {name}:{line}",
+            "Lines count from 1. The line may be blank, in another split, or left out by the mix.",
+        )
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, LookupError, TypeError, yaml.YAMLError) as error:
+            raise TokenmillError(
+                f"{self._name} is damaged or incomplete: {error}", "Copy or build it again."
+            ) from error
+
+
+def _is_end_of(given: str, name: str) -> bool:
+    parts = Path(given).parts
+    return Path(name).parts[-len(parts) :] == parts
+
+
+def _meant(given: str, names: set[str]) -> str:
+    """The one file that was meant, or else the name as it was given."""
+    if given in names:
+        return given
+    matches = sorted(name for name in names if _is_end_of(given, name) or _is_end_of(name, given))
+    if len(matches) > 1:
+        raise TokenmillError(
+            f"{given} could be {counted(len(matches), 'file')}",
+            f"Give more of its path: {', '.join(matches[:5])}",
+        )
+    return next(iter(matches), given)

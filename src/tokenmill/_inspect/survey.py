@@ -1,0 +1,114 @@
+"""What a template does with each kind of chat, found by labelling a small example of it."""
+
+from itertools import pairwise
+from typing import Any
+
+from msgspec import Struct
+
+from tokenmill._base.chat import Chat, Message, ToolCall
+from tokenmill._base.errors import UsageError
+from tokenmill._base.texts import Texts
+from tokenmill._config.labelling import Labelling
+from tokenmill._config.recipe import Recipe, settings_of
+from tokenmill._labelling.checking import first_difference
+from tokenmill._labelling.labeller import Labeller
+from tokenmill._labelling.templates import Rendered, choose_templates
+from tokenmill._tokenizer.encoding import Encoders
+from tokenmill._tokenizer.loading import load_model
+
+_LAMP = {
+    "name": "lamp",
+    "description": "Switch a lamp on.",
+    "parameters": {
+        "type": "object",
+        "properties": {"id": {"type": "integer", "description": "Which lamp."}},
+        "required": ["id"],
+    },
+}
+_SKY, _GRASS = Message("user", "What colour is the sky?"), Message("user", "And grass?")
+_BLUE, _GREEN = Message("assistant", "Blue."), Message("assistant", "Green.")
+CHATS = {
+    "plain": Chat([_SKY, _BLUE]),
+    "multi-turn": Chat([_SKY, _BLUE, _GRASS, _GREEN]),
+    "system": Chat([Message("system", "Be brief."), _SKY, _BLUE]),
+    "tools": Chat(
+        [
+            Message("user", "Light, please."),
+            Message("assistant", None, tool_calls=(ToolCall("lamp", {"id": 2}, "call00001"),)),
+            Message("tool", "It is on.", extra={"tool_call_id": "call00001"}),
+            Message("assistant", "Done."),
+        ],
+        [{"type": "function", "function": _LAMP}],
+    ),
+    "reasoning": Chat(
+        [
+            _SKY,
+            Message("assistant", "Blue.", reasoning="Air scatters short waves."),
+            _GRASS,
+            Message("assistant", "Green.", reasoning="Leaves reflect it."),
+        ]
+    ),
+}
+
+
+class Stretch(Struct):
+    text: str
+    trained: bool
+
+
+class Finding(Struct):
+    samples: list[list[Stretch]]
+    # Why the chat cannot be built, if it cannot.
+    refusal: str | None
+    # By code. The message is empty where there is nothing to warn of.
+    quirks: dict[str, str]
+
+
+class Survey(Struct):
+    model: str
+    stop_tokens: list[str]
+    # Whether the compiled template and this encoder matched the reference on every chat here.
+    fast_path: bool
+    encoder: str
+    warnings: list[str]
+    chats: dict[str, Finding]
+
+
+def survey(trust_remote_code: bool = False, **settings: Any) -> Survey:
+    recipe = Recipe(**settings)
+    if recipe.model is None:
+        raise UsageError("there is no model", "Give --model a Hub id or a model folder.")
+    model = load_model(
+        recipe.model,
+        add_token=recipe.add_token,
+        eos_token=recipe.eos_token,
+        trust_remote_code=trust_remote_code,
+    )
+    templates = choose_templates(model, recipe.template)
+    labeller = Labeller(model, Encoders(model), templates, settings_of(recipe, Labelling))
+    records = dict(enumerate(CHATS.values()))
+    differing = first_difference(labeller, records, labeller.label(records, "native"), records)
+    return Survey(
+        model=model.name,
+        stop_tokens=labeller.renderer.stop_tokens,
+        fast_path=differing is None,
+        encoder=labeller.encoder_name("native"),
+        warnings=[concern.message for concern in (*model.concerns, *labeller.renderer.concerns)],
+        chats={name: _finding(labeller, chat) for name, chat in CHATS.items()},
+    )
+
+
+def _finding(labeller: Labeller, chat: Chat) -> Finding:
+    rendered = Rendered()
+    labeller.renderer.render({0: chat}, rendered)
+    texts = Texts.in_row_order(rendered.parts)
+    samples = []
+    for number, text in enumerate(texts.texts):
+        bounds = pairwise([0, *texts.spans_of(number).ravel().tolist(), len(text)])
+        samples.append(
+            [Stretch(text[a:b], at % 2 == 1) for at, (a, b) in enumerate(bounds) if a < b]
+        )
+    quirks: dict[str, str] = {}
+    for concern in dict.fromkeys(concern for concern, _ in rendered.concerns):
+        quirks[concern.code] = f"{quirks.get(concern.code, '')} {concern.message}".strip()
+    return Finding(samples, rendered.refused[0].cause if rendered.refused else None, quirks)

@@ -1,0 +1,1 @@
+"""Chats to labelled samples that fit. May import `_tokenizer`, `_config` and `_base`."""

@@ -1,0 +1,77 @@
+"""A pair, or a rated answer, as one sample in which only the final answers are trained."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from tokenmill._base.chat import Pair, Rated, Record
+from tokenmill._base.errors import RowError
+from tokenmill._base.tokens import Tokens, offsets_of
+from tokenmill._labelling.fit import Fitted, Label
+from tokenmill._labelling.samples import Samples
+
+# An answer's first characters can change how the last few tokens before it merge.
+_MOST_REMERGED = 4
+
+
+def label_preferences(records: Mapping[int, Pair | Rated], label: Label) -> Samples:
+    """A pair's tokens are its prompt, the chosen answer, the prompt again and the rejected one."""
+    sides: dict[int, Record] = {}
+    for row, record in records.items():
+        own = (record.chosen, record.rejected) if isinstance(record, Pair) else (record.answered,)
+        sides |= dict(enumerate(own, 2 * row))
+    labelled = label(sides)
+    refused = {side // 2: error for side, error in sorted(labelled.refused.items(), reverse=True)}
+    made = {}
+    for row in (row for row in records if row not in refused):
+        try:
+            made[row] = _joined([labelled.of_row(s) for s in (2 * row, 2 * row + 1) if s in sides])
+        except RowError as error:
+            refused[row] = error
+    concerns = [(c, sorted({side // 2 for side in about})) for c, about in labelled.concerns]
+    rows = np.array(list(made), np.int64)
+    return Samples(Tokens.join(list(made.values())), rows, refused, concerns)
+
+
+def _joined(sides: list[Tokens]) -> Tokens:
+    starts, ends = zip(*map(_answer_span, sides), strict=True)
+    prompt = min(starts)
+    parted = np.flatnonzero(sides[0].ids[:prompt] != sides[-1].ids[:prompt])
+    if len(parted) and prompt - parted[0] > _MOST_REMERGED:
+        raise RowError(
+            "the chat template renders the prompt differently for the two answers",
+            "Give both answers the same form, or choose another template with --template.",
+        )
+    prompt = int(parted[0]) if len(parted) else prompt
+    if not prompt:
+        raise RowError("no token of the prompt comes before the answer", "Give it a prompt.")
+    ids = [side.ids[:end] for side, end in zip(sides, ends, strict=True)]
+    if len(ids) == 2 and np.array_equal(ids[0], ids[1]):
+        raise RowError("the chosen and rejected answers are the same", reason="identical_sides")
+    trained = np.concatenate([np.arange(end) >= prompt for end in ends])
+    return Tokens(np.concatenate(ids), trained, offsets_of([len(trained)]))
+
+
+def _answer_span(side: Tokens) -> tuple[int, int]:
+    trained = np.flatnonzero(side.trained)
+    if not len(trained):
+        raise RowError("no token of an answer is trained", reason="nothing_to_train")
+    if len(side) > 1 or trained[-1] - trained[0] >= len(trained):
+        raise RowError(
+            "the chat template does not render the answer as one run of tokens",
+            "Choose another template with --template.",
+        )
+    return int(trained[0]), int(trained[-1]) + 1
+
+
+def longer_sides(pairs: Samples) -> Samples:
+    """What the length limit applies to."""
+    sides = pairs.tokens.sides()
+    longer = 2 * np.arange(len(pairs.rows)) + (sides.lengths[1::2] > sides.lengths[::2])
+    return replace(pairs, tokens=sides.take(longer))
+
+
+def with_both_sides(fitted: Fitted, pairs: Samples) -> Fitted:
+    kept = pairs.tokens.take(np.searchsorted(pairs.rows, fitted.samples.rows))
+    return replace(fitted, samples=replace(fitted.samples, tokens=kept))

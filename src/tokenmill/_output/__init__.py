@@ -1,0 +1,1 @@
+"""Shard formats, trainers and the output folder. May import `_base` and `_config`."""

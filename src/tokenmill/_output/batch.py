@@ -1,0 +1,65 @@
+"""Finished rows, from which each trainer takes its columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenmill._base.tokens import Extras, Flags, Numbers, Tokens, offsets_of
+
+
+class Column(NamedTuple):
+    """A list for each row: row i has values[offsets[i]:offsets[i + 1]]."""
+
+    values: NDArray[np.integer]
+    offsets: Numbers
+
+
+class Cells(NamedTuple):
+    """A value for each row."""
+
+    values: list[Any]
+    type: Literal["flag", "null", "texts"]
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    # One sample of `segments` for each piece of an example, and for each row's padding.
+    segments: Tokens
+    is_padding: Flags
+    # Row i has the segments row_segments[i]:row_segments[i + 1].
+    row_segments: Numbers
+    # One for each segment, or none where the build has no use for them.
+    extras: Sequence[Extras] = ()
+
+    def input_ids(self) -> Column:
+        return self._per_token(self.segments.ids.view(np.int32))
+
+    def labels(self) -> Column:
+        return self._per_token(self.segments.labels())
+
+    def attention_mask(self) -> Column:
+        return self._per_token(np.repeat((~self.is_padding).view(np.int8), self.segments.lengths))
+
+    def position_ids(self) -> Column:
+        """From 0 in each segment."""
+        # As `ranges` would give them, but with no pass over 64-bit numbers.
+        positions = np.arange(len(self.segments.ids), dtype=np.int32)
+        positions -= np.repeat(self.segments.offsets[:-1].astype(np.int32), self.segments.lengths)
+        return self._per_token(positions)
+
+    def sample_numbers(self) -> Column:
+        """From 1 in each row, and 0 on padding."""
+        seen = offsets_of(~self.is_padding)
+        before_row = np.repeat(seen[self.row_segments[:-1]], np.diff(self.row_segments))
+        numbers = np.where(self.is_padding, 0, seen[1:] - before_row).astype(np.int32)
+        return self._per_token(np.repeat(numbers, self.segments.lengths))
+
+    def segment_lengths(self) -> Column:
+        """Padding is a segment too, so that the lengths add up to the row's."""
+        return Column(self.segments.lengths.astype(np.int32), self.row_segments)
+
+    def _per_token(self, values: NDArray[np.integer]) -> Column:
+        return Column(values, self.segments.offsets[self.row_segments])

@@ -1,0 +1,1 @@
+"""Writes shards in each file format, and reads them back."""

@@ -1,0 +1,186 @@
+"""Any row of a finished output, by its number, whatever the trainer and format."""
+
+import json
+import os
+import re
+import struct
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tokenmill._base.errors import TokenmillError, suggest
+from tokenmill._base.format_version import check_format_version
+from tokenmill._base.report import FORMAT_VERSION
+from tokenmill._base.tokens import Numbers, offsets_of
+from tokenmill._output.formats.indexed import read_indexed
+
+# A list of whole numbers is an array. Any other cell is a plain value.
+Row = dict[str, Any]
+
+
+class _Shard(NamedTuple):
+    rows: int
+    read: Callable[[int], Row]
+
+
+class SplitRows:
+    """One split's rows, in the columns that were written. It holds places in memory, not tokens."""
+
+    def __init__(self, folder: str | os.PathLike[str], split: str) -> None:
+        self._place = (Path(folder).expanduser().absolute(), split)
+        self._shards = [open_shard(path) for path in _shard_paths(folder, split)]
+        self._offsets = offsets_of([shard.rows for shard in self._shards])
+
+    def __len__(self) -> int:
+        return int(self._offsets[-1])
+
+    def __getitem__(self, number: int) -> Row:
+        if not -len(self) <= number < len(self):
+            raise IndexError(f"there is no row {number}: the split has {len(self):,}")
+        shard, row = _locate(self._offsets, int(number) % len(self))
+        return self._shards[shard].read(row)
+
+    def __reduce__(self) -> tuple[type["SplitRows"], tuple[Path, str]]:
+        # Another process opens the files again, and is not sent a copy of their contents.
+        return SplitRows, self._place
+
+
+def read_report(folder: str | os.PathLike[str]) -> dict[str, Any]:
+    """The first step in opening an output, since the report's version stands for all of it."""
+    path = Path(folder, "report.json").expanduser()
+    if not path.is_file():
+        raise TokenmillError(
+            f"{folder} is not a tokenmill output",
+            "Name the local folder that a build wrote: the one that holds report.json.\n"
+            "For another tool's data, use: tokenmill check --built DIR --model MODEL",
+        )
+    try:
+        report = dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise _unreadable(path, error) from error
+    check_format_version(folder, report.get("format_version"), FORMAT_VERSION)
+    return report
+
+
+def _unreadable(path: Path, error: Exception) -> TokenmillError:
+    return TokenmillError(f"{path} cannot be read: {error}", "Copy or build the output again.")
+
+
+def _shard_paths(folder: str | os.PathLike[str], split: str) -> list[Path]:
+    read_report(folder)
+    root = Path(folder).expanduser().absolute()
+    splits = [name for name in ("train", "validation") if (root / name).is_dir()]
+    if split not in splits:
+        raise TokenmillError(f'{folder} has no split "{split}"', suggest(split, splits))
+    # `datasets` leaves its cache files beside the shards, so the whole name must match.
+    shard_name = re.compile(r"data-(\d+)-of-(\d+)\.(?:arrow|parquet|jsonl)|(\d+)-.*\.bin")
+    found = [
+        match for path in (root / split).iterdir() if (match := shard_name.fullmatch(path.name))
+    ]
+    if not found or any(match[2] and int(match[2]) != len(found) for match in found):
+        raise TokenmillError(
+            f"{Path(folder, split)} lacks some of its shards", "Copy or build the output again."
+        )
+    return [root / split / m[0] for m in sorted(found, key=lambda m: int(m[1] or m[3]))]
+
+
+def open_shard(path: Path) -> _Shard:
+    try:
+        return _OPENERS[path.suffix](path)
+    except (OSError, ValueError, KeyError, struct.error) as error:
+        raise _unreadable(path, error) from error
+
+
+def _locate(offsets: Numbers, number: int) -> tuple[int, int]:
+    """The part that holds this row, and the row's number there."""
+    part = int(np.searchsorted(offsets, number, side="right")) - 1
+    return part, number - int(offsets[part])
+
+
+def mapped(path: Path) -> pa.Buffer:
+    # The mapping outlives the file, so a thousand shards need no descriptors.
+    with pa.memory_map(str(path)) as file:
+        return file.read_buffer()
+
+
+def numbers_of(array: pa.Array) -> NDArray[Any]:
+    """A view of an array of whole numbers."""
+    if array.null_count:
+        raise TypeError("a list of numbers holds a null")
+    # `to_numpy` would import pandas, where that is installed, which takes half a second.
+    sign, width = "u" if pa.types.is_unsigned_integer(array.type) else "i", array.type.byte_width
+    data = array.buffers()[1] or b""
+    return np.frombuffer(data, f"{sign}{width}", len(array), array.offset * width)
+
+
+def _in_parts(sizes: list[int], part: Callable[[int], pa.RecordBatch | pa.Table]) -> _Shard:
+    offsets = offsets_of(sizes)
+
+    def read(number: int) -> Row:
+        at, row = _locate(offsets, number)
+        table = part(at)
+        return {name: _from_arrow(table[name][row]) for name in table.column_names}
+
+    return _Shard(sum(sizes), read)
+
+
+def _from_arrow(cell: pa.Scalar) -> Any:
+    is_numbers = pa.types.is_list(cell.type) and pa.types.is_integer(cell.type.value_type)
+    return numbers_of(cell.values) if is_numbers and cell.is_valid else cell.as_py()
+
+
+def _from_json(cell: Any) -> Any:
+    is_numbers = isinstance(cell, list) and cell and isinstance(cell[0], int)
+    return np.array(cell, np.int32) if is_numbers else cell
+
+
+def _open_arrow(path: Path) -> _Shard:
+    batches = list(pa.ipc.open_stream(mapped(path)))
+    return _in_parts(list(map(len, batches)), batches.__getitem__)
+
+
+def _open_parquet(path: Path) -> _Shard:
+    from pyarrow import parquet
+
+    file = parquet.ParquetFile(mapped(path), pre_buffer=False)
+    sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+    return _in_parts(sizes, lambda group: _row_group(file, group))
+
+
+@lru_cache(maxsize=8)
+def _row_group(file: "pa.parquet.ParquetFile", group: int) -> pa.Table:
+    # Arrow's threads do not survive the fork that starts a data loader's worker.
+    return file.read_row_group(group, use_threads=False)
+
+
+def _open_jsonl(path: Path) -> _Shard:
+    with path.open("rb") as file:
+        offsets = offsets_of(list(map(len, file)))
+    text = memoryview(mapped(path)).cast("B")
+    if bytes(text[-1:]) != b"\n":
+        raise ValueError("its last line is cut short")
+
+    def read(number: int) -> Row:
+        columns = msgspec.json.decode(text[offsets[number] : offsets[number + 1]])
+        return {name: _from_json(cell) for name, cell in columns.items()}
+
+    return _Shard(len(offsets) - 1, read)
+
+
+def _open_indexed(path: Path) -> _Shard:
+    ids, offsets = read_indexed(path)
+    return _Shard(len(offsets) - 1, lambda n: {"input_ids": ids[offsets[n] : offsets[n + 1]]})
+
+
+_OPENERS = {
+    ".arrow": _open_arrow,
+    ".parquet": _open_parquet,
+    ".jsonl": _open_jsonl,
+    ".bin": _open_indexed,
+}

@@ -1,0 +1,71 @@
+"""The columns of preference data. A side of a pair, or a rated row, is a prompt and its answer."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenmill._base.tokens import IGNORE, Tokens, offsets_of
+from tokenmill._output.batch import Batch, Cells, Column
+
+SIDES = ("chosen", "rejected")
+
+
+def _side(batch: Batch, name: str) -> Tokens:
+    sides = batch.segments.sides()
+    if name not in SIDES:
+        return sides
+    return sides.take(np.arange(SIDES.index(name), len(sides), 2))
+
+
+def answer_ids(side: str) -> Callable[[Batch], Column]:
+    def column(batch: Batch) -> Column:
+        tokens = _side(batch, side)
+        ids = tokens.ids[tokens.trained]
+        return Column(ids.view(np.int32), offsets_of(tokens.trained_counts()))
+
+    return column
+
+
+def prompt_ids(side: str) -> Callable[[Batch], Column]:
+    def column(batch: Batch) -> Column:
+        tokens = _side(batch, side)
+        lengths = tokens.lengths - tokens.trained_counts()
+        return Column(tokens.ids[~tokens.trained].view(np.int32), offsets_of(lengths))
+
+    return column
+
+
+def of_side(
+    side: str, make: Callable[[Batch], Column | Cells]
+) -> Callable[[Batch], Column | Cells]:
+    """An ordinary column, of one side alone."""
+    return lambda batch: make(Batch(_side(batch, side), batch.is_padding, batch.row_segments))
+
+
+def is_good(batch: Batch) -> Cells:
+    return Cells([extras.is_good for extras in batch.extras], "flag")
+
+
+def nothing(batch: Batch) -> Cells:
+    return Cells([None] * (len(batch.row_segments) - 1), "null")
+
+
+def holds_preferences(names: Mapping[str, Any] | list[str]) -> bool:
+    return any(name in names for name in ("prompt_ids", "chosen_input_ids"))
+
+
+def sides_of(row: Mapping[str, Any]) -> dict[str, tuple[NDArray[np.integer], NDArray[np.integer]]]:
+    """A written row's ids and labels, by what each answer is called."""
+    if "chosen_input_ids" in row:
+        return {side: (row[f"{side}_input_ids"], row[f"{side}_labels"]) for side in SIDES}
+    if "label" in row:
+        answers = {"good" if row["label"] else "bad": row["completion_ids"]}
+    else:
+        answers = {side: row[f"{side}_ids"] for side in SIDES}
+    prompt = row["prompt_ids"]
+    return {
+        name: (np.append(prompt, ids), np.append(np.full(len(prompt), IGNORE), ids))
+        for name, ids in answers.items()
+    }

@@ -1,0 +1,18 @@
+from tokenmill._output.trainer import USUAL_COLUMNS, Output, Trainer, yaml_path
+
+
+def _settings(output: Output) -> list[str]:
+    keys = {"train": "datasets"} | (
+        {"validation": "test_datasets"} if output.has_validation else {}
+    )
+    # Each folder is a dataset of its own, whose only split Axolotl knows as train.
+    lines = [
+        f"{key}: [{{path: {yaml_path(output.path(split))}, split: train, type: null}}]"
+        for split, key in keys.items()
+    ]
+    if output.max_length is None:
+        return [*lines, "# Set sequence_len: it drops longer rows, by default those over 512."]
+    return [*lines, f"sequence_len: {output.max_length}"]
+
+
+TRAINER = Trainer(_settings, USUAL_COLUMNS)

@@ -1,0 +1,25 @@
+from tokenmill._output.batch import Batch
+from tokenmill._output.trainer import Columns, Output, Trainer
+
+
+def _settings(output: Output) -> list[str]:
+    # Its collator of packed rows stacks tensors. The other one takes lists.
+    rows = f"{output.load_call()}['train']" + (".with_format('torch')" if output.packed else "")
+    return [
+        "# In rows.py:",
+        "import datasets",
+        f"def load(tokenizer, packed): return {rows}",
+        "# In the config:",
+        f"dataset: {{_component_: rows.load, packed: {str(output.packed).lower()}}}",
+    ]
+
+
+_COLUMNS: Columns = {"tokens": Batch.input_ids, "labels": Batch.labels}
+
+TRAINER = Trainer(
+    _settings,
+    _COLUMNS,
+    packed_columns={**_COLUMNS, "input_pos": Batch.position_ids, "seq_lens": Batch.segment_lengths},
+    pads_packed_rows=True,
+    pad_sides=("right",),
+)

@@ -1,0 +1,26 @@
+from tokenmill._output.batch import Batch
+from tokenmill._output.trainer import USUAL_COLUMNS, Output, Trainer
+
+
+def _settings(output: Output) -> list[str]:
+    # Its own collators need a pad token, which many models lack, and give packed rows a mask.
+    return [
+        "import datasets, tokenmill.torch, transformers",
+        f"data = {output.load_call()}",
+        f"tokenizer = {output.tokenizer_call()}",
+        "trainer = transformers.Trainer(model, args, tokenmill.torch.Collator(),",
+        f"    processing_class=tokenizer, {output.dataset_arguments()})",
+    ]
+
+
+TRAINER = Trainer(
+    _settings,
+    USUAL_COLUMNS,
+    # An attention mask would hide the restarting positions, and let samples see each other.
+    packed_columns={
+        "input_ids": Batch.input_ids,
+        "labels": Batch.labels,
+        "position_ids": Batch.position_ids,
+    },
+    takes_our_collator=True,
+)

@@ -1,0 +1,1 @@
+"""A build: encode blocks, plan rows, write shards. May import every stage below it."""

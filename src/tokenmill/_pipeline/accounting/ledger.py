@@ -1,0 +1,62 @@
+"""Accounts for every row: how many were read, which were dropped and why, and what to warn of."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import BinaryIO
+
+import msgspec
+
+from tokenmill._base.chat import Kind
+from tokenmill._base.concerns import Concern
+from tokenmill._pipeline.storage.lengths import LengthTally
+
+FIRST_SHOWN = 3
+
+
+@dataclass(slots=True)
+class Account:
+    """One source's."""
+
+    name: str
+    rows_read: int = 0
+    rows_shortened: int = 0
+    duplicates: int = 0
+    dropped: Counter[str] = field(default_factory=Counter)
+    # For each reason, its first rows as "file:line: detail".
+    first_dropped: dict[str, list[str]] = field(default_factory=dict)
+    schemas: dict[str, None] = field(default_factory=dict)
+    concerns: Counter[Concern] = field(default_factory=Counter)
+    tokens_fitted: int = 0
+    tokens_too_long: int = 0
+    # The shortest and longest sample that was dropped as too long.
+    too_long_range: tuple[int, ...] = ()
+    trained_fitted: int = 0
+    # What shortening took from answers: the tokens, the rows, and the first of those as file:line.
+    trained_lost: int = 0
+    rows_losing: int = 0
+    first_losing: list[str] = field(default_factory=list)
+
+
+class Ledger:
+    def __init__(self, names: Iterable[str], dropped_file: BinaryIO) -> None:
+        self.accounts = [Account(name) for name in names]
+        self.counts: Counter[Concern] = Counter()
+        self.first: dict[Concern, list[str]] = {}
+        self.kind: Kind = "plain"
+        self.lengths = LengthTally()
+        self._dropped_file = dropped_file
+
+    def drop(self, source: int, file: str, line: int, reason: str, detail: str) -> None:
+        account = self.accounts[source]
+        account.dropped[reason] += 1
+        first = account.first_dropped.setdefault(reason, [])
+        if len(first) < FIRST_SHOWN:
+            first.append(f"{file}:{line}: {detail}")
+        entry = {"file": file, "line": line, "reason": reason, "detail": detail}
+        self._dropped_file.write(msgspec.json.encode(entry) + b"\n")
+
+    def note(self, concern: Concern, count: int = 1, places: Iterable[str] = ()) -> None:
+        self.counts[concern] += count
+        first = self.first.get(concern, [])
+        self.first[concern] = list(dict.fromkeys([*first, *places]))[:FIRST_SHOWN]

@@ -1,0 +1,131 @@
+"""Settings that contradict each other, or would train wrongly. They are refused before any work."""
+
+from tokenmill._base.chat import Kind
+from tokenmill._base.errors import UsageError
+from tokenmill._config.labelling import Labelling
+from tokenmill._config.recipe import Recipe, Source, settings_of
+from tokenmill._config.recipe_file import IN_MEMORY
+from tokenmill._config.settings import Limit
+from tokenmill._output.trainers import TRAINERS
+
+
+def refuse_conflicts(recipe: Recipe) -> None:
+    for check in (_check_given, _check_lengths, _check_mix, _check_trainer):
+        check(recipe)
+
+
+def _check_given(recipe: Recipe) -> None:
+    if not recipe.sources:
+        raise UsageError("there is no data to build", "Name files or folders, or give --recipe.")
+    if recipe.model is None:
+        raise UsageError("there is no model", "Give --model a Hub id or a model folder.")
+    paths = [source.path for source in recipe.sources if isinstance(source.path, str)]
+    if IN_MEMORY in paths or (isinstance(recipe.model, str) and recipe.model == IN_MEMORY):
+        raise UsageError(
+            "the recipe was built from rows or a tokenizer in memory, which it could not store",
+            "Give the data and the model again beside the recipe.",
+        )
+    if paths.count("-") > 1:
+        raise UsageError("standard input can be read only once", "Name - once.")
+    if recipe.validation and recipe.validation > 1 and not recipe.validation.is_integer():
+        raise UsageError(
+            f"--validation cannot be {recipe.validation:g}",
+            "Give a fraction under 1, or a whole count.",
+        )
+
+
+def _check_lengths(recipe: Recipe) -> None:
+    overflows = {settings_of(recipe, Limit, source).overflow for source in recipe.sources}
+    needing = {"--pack": recipe.pack, "--pad": recipe.pad, "--overflow": any(overflows)}
+    for name, is_given in needing.items():
+        if is_given and recipe.max_length is None:
+            raise UsageError(f"{name} needs a length", "Add one, as in: --max-length 4096")
+    if "wrap" in overflows and not recipe.pack:
+        raise UsageError("--overflow wrap runs samples on over packed rows", "Add --pack.")
+    if "wrap" in overflows and len(overflows) > 1:
+        raise UsageError(
+            "overflow: wrap would cut the other sources' samples too, since they share rows",
+            "Set it for all sources or for none.",
+        )
+
+
+def _check_mix(recipe: Recipe) -> None:
+    for source in recipe.sources:
+        if source.split == "validation" and (source.repeat, source.share) != (None, None):
+            raise UsageError(
+                f"{source.name} is a validation set, which is never mixed",
+                "Remove its repeat or share.",
+            )
+    trained = [source for source in recipe.sources if source.split == "train"]
+    shares = [source.share for source in trained if source.share is not None]
+    if shares and (len(shares) < len(trained) or any(s.repeat is not None for s in trained)):
+        raise UsageError(
+            "only some sources have a share",
+            "Give every source a share and no repeat, or none a share.",
+        )
+    if shares and not any(shares):
+        raise UsageError("every share is 0", "Give at least one source a share above 0.")
+    if not shares and (recipe.mix.total is not None or recipe.mix.by != "samples"):
+        raise UsageError(
+            "mix says how shares are counted, and no source has one", "Give every source a share."
+        )
+
+
+def _check_trainer(recipe: Recipe) -> None:
+    name, trainer = recipe.trainer, TRAINERS[recipe.trainer]
+    if recipe.pack and trainer.packed_columns is None:
+        able = ", ".join(other for other in TRAINERS if TRAINERS[other].packed_columns)
+        raise UsageError(
+            f"{name} packs for itself, and would let our packed samples see each other",
+            f"Leave out --pack, or choose a trainer that reads packed rows: {able}.",
+        )
+    if recipe.format not in trainer.formats:
+        raise UsageError(f"{name} cannot read --format {recipe.format}", "Leave out --format.")
+    if recipe.pad and recipe.pad not in trainer.pad_sides:
+        others = "".join(f", or use --pad {side}" for side in trainer.pad_sides)
+        raise UsageError(
+            f"{name} reads no attention mask, so it would take --pad {recipe.pad} for text",
+            f"Leave out --pad{others}.",
+        )
+    length, multiple = recipe.max_length or 0, trainer.packed_length_multiple
+    if recipe.pack and length % multiple:
+        raise UsageError(
+            f"{name} cannot train on packed rows whose length is not a multiple of {multiple}",
+            f"Use --max-length {max(multiple, length - length % multiple)}.",
+        )
+
+
+_NAMES: dict[Kind, str] = {
+    "plain": "ordinary fine-tuning data",
+    "pairs": "chosen and rejected pairs",
+    "rated": "answers labelled good or bad",
+}
+_AS_PLAIN = "To fine-tune on the chosen or good answers alone, add --chosen-only."
+
+
+def check_one_kind(first_files: dict[Kind, str]) -> None:
+    if len(first_files) > 1:
+        held = ", and ".join(f"{file} holds {_NAMES[kind]}" for kind, file in first_files.items())
+        raise UsageError(held, f"No trainer reads both at once: build them apart.\n{_AS_PLAIN}")
+
+
+def check_settings(recipe: Recipe, source: Source, file: str, kind: Kind) -> None:
+    if kind == "plain":
+        return
+
+    def refusal(why: str, remedy: str) -> UsageError:
+        return UsageError(f"{file} holds {_NAMES[kind]}, {why}", f"{remedy}\n{_AS_PLAIN}")
+
+    if kind not in TRAINERS[recipe.trainer].preferences:
+        able = " or ".join(name for name in TRAINERS if kind in TRAINERS[name].preferences)
+        raise refusal(f"which cannot be written for {recipe.trainer}", f"Use --trainer {able}.")
+    for name, is_given in {"--pack": recipe.pack, "--pad": recipe.pad}.items():
+        if is_given:
+            raise refusal("which trainers score one by one, and pad", f"Leave out {name}.")
+    if (overflow := settings_of(recipe, Limit, source).overflow) not in (None, "drop", "error"):
+        raise refusal(
+            f"and --overflow {overflow} would change the answers that were judged",
+            "Use --overflow drop or error.",
+        )
+    if settings_of(recipe, Labelling, source).train_on == "all":
+        raise refusal("in which only the final answers are trained", "Leave out --train-on all.")

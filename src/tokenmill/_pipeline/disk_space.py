@@ -1,0 +1,72 @@
+"""Stops a build early if it plainly will not fit its disks."""
+
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+
+from tokenmill._base.errors import Interrupted
+from tokenmill._config.recipe import Recipe
+from tokenmill._output.store import Disk, Folders, Place
+from tokenmill._output.trainers import TRAINERS
+from tokenmill._pipeline.encode.reuse import Entry
+from tokenmill._pipeline.encode.tasks import BlockTask
+from tokenmill._pipeline.plan.rows import is_mix
+from tokenmill._pipeline.sources import SourceFile
+from tokenmill._pipeline.storage.token_files import TOKEN_BYTES
+
+# The least that a token takes in the output. Parquet may shrink to nearly nothing.
+_LEAST_BYTES = {"arrow": 8, "jsonl": 4, "parquet": 0}
+_LEAST_INDEXED_BYTES = 2
+# Text that is not yet read is taken to give half the tokens that the text so far gave.
+_CAUTION = 0.5
+
+
+class Room:
+    def __init__(
+        self, files: Sequence[SourceFile], recipe: Recipe, folders: Folders, writes: bool
+    ) -> None:
+        self._files, self._folders = files, folders
+        is_indexed = TRAINERS[recipe.trainer].is_indexed
+        self._written = writes * (
+            _LEAST_INDEXED_BYTES if is_indexed else _LEAST_BYTES[recipe.format]
+        )
+        self._writes_all = not is_mix(recipe) and not recipe.dedupe
+        self._text_left = float(
+            sum(entry.file.text_size or 0 for entry in files if entry.file.size)
+        )
+        self._text_read, self._tokens = 0.0, 0
+
+    def after_block(self, task: BlockTask, entry: Entry) -> None:
+        file = self._files[task.file].file
+        if not file.size or not file.text_size or not task.block.stored_bytes:
+            return
+        text = task.block.stored_bytes * file.text_size / file.size
+        self._text_read, self._text_left = self._text_read + text, self._text_left - text
+        self._tokens += int(entry.summary.index.lengths.sum())
+        to_come = max(self._text_left, 0) * min(self._tokens / self._text_read, 0.25) * _CAUTION
+        # After a block that was found, the rest may be there too.
+        work = 0 if entry.was_reused else to_come * TOKEN_BYTES
+        output = (self._tokens + to_come) * self._written * self._writes_all
+        _refuse_if_over([(self._folders.blocks, work), (self._folders.unfinished, output)])
+
+    def before_writing(self, tokens: int, bucket_tokens: int) -> None:
+        folders = self._folders
+        buckets, output = bucket_tokens * TOKEN_BYTES, tokens * self._written
+        _refuse_if_over([(folders.scratch, buckets), (folders.unfinished, output)])
+
+
+def _refuse_if_over(needs: Sequence[tuple[Place, float]]) -> None:
+    by_disk: Counter[int] = Counter()
+    for folder, need in needs:
+        if isinstance(folder, Disk):
+            disk, free = folder.path.stat().st_dev, shutil.disk_usage(folder.path)
+            by_disk[disk] += int(need)
+            # A file system that does not know its size, as a mounted bucket, says 0.
+            if free.total and by_disk[disk] > free.free:
+                shown = next(p for p in (folder.path, *folder.path.parents) if p.is_mount())
+                raise Interrupted(
+                    f"the build needs at least {by_disk[disk] / 1e6:,.1f} MB more on the disk at "
+                    f"{shown}, which has {free.free / 1e6:,.1f} MB of space left",
+                    "Free some space, or use -o, --work-dir or --cache on another disk. "
+                    "--format parquet is the smallest.",
+                )

@@ -1,0 +1,1 @@
+"""The first stage: each block of input becomes a file of tokens, in parallel."""

@@ -1,0 +1,136 @@
+"""Encodes all blocks, and joins what they report into one index, in the order of the input."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import fields
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from tokenmill._base.errors import TokenmillError
+from tokenmill._base.layout import MOST_SAMPLES, Identities, Index
+from tokenmill._config.recipe import Recipe
+from tokenmill._pipeline.accounting.judge import judge_block, judge_source, judge_whole
+from tokenmill._pipeline.accounting.ledger import FIRST_SHOWN, Ledger
+from tokenmill._pipeline.encode.keys import source_keys
+from tokenmill._pipeline.encode.reuse import Entry, begun_while_loading, find_or_encode
+from tokenmill._pipeline.encode.tasks import BlockTask, block_tasks
+from tokenmill._pipeline.executors import Executor, give_back_memory
+from tokenmill._pipeline.job import Worker
+from tokenmill._pipeline.sources import SourceFile
+from tokenmill._pipeline.storage.block_file import Summary
+from tokenmill._pipeline.storage.encoded import Encoded
+
+_BLOCKS_BETWEEN_TRIMS = 16
+
+Columns = TypeVar("Columns", Index, Identities)
+
+
+class _Growing(Generic[Columns]):
+    """Columns that grow in place. Joining their parts at the end would need twice the memory."""
+
+    def __init__(self, kind: type[Columns]) -> None:
+        self._kind: type[Columns] = kind
+        self._bytes = {column.name: bytearray() for column in fields(kind)}
+        self._types: dict[str, Any] = {}
+
+    def add(self, part: Columns) -> None:
+        for name, column in self._bytes.items():
+            column += getattr(part, name).tobytes()
+            self._types[name] = getattr(part, name).dtype
+
+    def whole(self) -> Columns:
+        return self._kind(*(np.frombuffer(self._bytes[n], t) for n, t in self._types.items()))
+
+
+def encode_all(
+    executor: Executor[Worker],
+    worker: Worker,
+    files: Sequence[SourceFile],
+    recipe: Recipe,
+    ledger: Ledger,
+    on_block: Callable[[BlockTask, Entry], None],
+    sample: int | None,
+) -> tuple[Encoded, Identities]:
+    under_way: deque[BlockTask] = deque()
+
+    def tasks() -> Iterator[BlockTask]:
+        for task in block_tasks(executor, files, recipe, source_keys(worker.job), sample):
+            under_way.append(task)
+            yield task
+
+    index, identities = _Growing(Index), _Growing(Identities)
+    # For each block: its first sample, its file, and that file's lines before it.
+    blocks: list[tuple[int, int, int]] = []
+    names, lines_before, source_starts = [], [0] * len(files), [0]
+    count, reused, encoder = 0, 0, ""
+    image_columns: set[str] = set()
+
+    def end_sources_before(source: int) -> None:
+        while len(source_starts) <= source:
+            judge_source(recipe, len(source_starts) - 1, ledger)
+            source_starts.append(count)
+
+    for entry in executor.map(find_or_encode, begun_while_loading(worker, tasks())):
+        task, block = under_way.popleft(), entry.summary
+        end_sources_before(task.source)
+        name, before = files[task.file].name, lines_before[task.file]
+        ledger.kind = task.schema.gives if task.schema else ledger.kind
+        judge_block(recipe, task.source, block, name, before, ledger)
+        _enter(ledger, task, block, name, before)
+        index.add(block.index)
+        identities.add(block.identities)
+        blocks.append((count, task.file, before))
+        names.append(entry.name)
+        image_columns.update(block.image_columns)
+        lines_before[task.file] += block.line_count
+        count, reused, encoder = count + len(block.index), reused + entry.was_reused, block.encoder
+        if count > MOST_SAMPLES:
+            raise TokenmillError(
+                f"{name}: the build has over {MOST_SAMPLES:,} samples", "Build it in parts."
+            )
+        on_block(task, entry)
+        if len(names) % _BLOCKS_BETWEEN_TRIMS == 0:
+            give_back_memory()
+    end_sources_before(len(recipe.sources))
+    judge_whole(ledger)
+    block_starts, block_files, block_lines = np.array(blocks).T
+    encoded = Encoded(
+        index=index.whole(),
+        source_starts=np.array(source_starts, np.int32),
+        block_starts=block_starts.astype(np.int32),
+        block_files=block_files,
+        block_lines=block_lines,
+        block_names=names,
+        blocks_reused=reused,
+        folder=worker.folders.blocks,
+        file_names=[file.name for file in files],
+        encoder=encoder,
+        kind=ledger.kind,
+        image_columns=tuple(sorted(image_columns)),
+    )
+    return encoded, identities.whole()
+
+
+def _enter(ledger: Ledger, task: BlockTask, block: Summary, file: str, before: int) -> None:
+    account = ledger.accounts[task.source]
+    account.rows_read += block.rows_read
+    account.tokens_fitted += int(block.index.lengths.sum(dtype=np.int64))
+    account.trained_fitted += int(block.index.trained.sum(dtype=np.int64))
+    account.trained_lost += sum(block.trained_lost.values())
+    account.rows_losing += len(block.trained_lost)
+    room = FIRST_SHOWN - len(account.first_losing)
+    account.first_losing += [f"{file}:{before + line}" for line in list(block.trained_lost)[:room]]
+    ledger.lengths.add(block.lengths)
+    if task.schema:
+        account.schemas[task.schema.name] = None
+    if len(block.too_long):
+        account.tokens_too_long += int(block.too_long.sum())
+        ends = (*account.too_long_range, int(block.too_long.min()), int(block.too_long.max()))
+        account.too_long_range = min(ends), max(ends)
+    for line, reason, detail in block.dropped:
+        ledger.drop(task.source, file, before + line, reason, detail)
+    for concern, lines in block.concerns:
+        account.concerns[concern] += len(lines)
+        first = np.unique(lines)[:FIRST_SHOWN].tolist()
+        ledger.note(concern, len(lines), (f"{file}:{before + line}" for line in first))

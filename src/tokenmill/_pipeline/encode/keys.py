@@ -1,0 +1,52 @@
+"""An encoded block's name: a hash of everything that it was made from."""
+
+import sys
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import jinja2
+import msgspec
+import tokenizers
+
+from tokenmill._base.fingerprint import fingerprint
+from tokenmill._input import content_hash
+from tokenmill._pipeline.encode.tasks import BlockTask
+from tokenmill._pipeline.job import Job
+
+
+@cache
+def code_fingerprint() -> str:
+    """By our source and not its version number, which an install from git does not change."""
+    package = Path(__file__).parents[2]
+    sources = [file.read_bytes() for file in sorted(package.rglob("*.py"))]
+    libraries = [library.__version__ for library in (jinja2, msgspec, tokenizers)]
+    return fingerprint(sources, libraries, sys.version_info[:2])
+
+
+def source_keys(job: Job) -> tuple[str, ...]:
+    """For each source, all that its blocks depend on but their data. No file's name counts."""
+    model = fingerprint(replace(job.model, name="", concerns=(), carried_settings=""))
+    # The two fast routes give the same result, and the size of all sources chooses between them.
+    checks = job.route == "reference", job.verify
+    shared = fingerprint(code_fingerprint(), model, checks, job.hashes_rows)
+    excluded = fingerprint(job.excluded)
+    return tuple(
+        fingerprint(
+            shared,
+            source.templates,
+            replace(source.labelling, template=None),
+            source.limit,
+            excluded if job.excluded and not source.is_validation else None,
+        )
+        for source in job.sources
+    )
+
+
+def block_key(task: BlockTask) -> str:
+    """The task's block must be loaded."""
+    schema = task.schema and (
+        replace(task.schema, ignored=frozenset()),
+        sorted(task.schema.ignored),
+    )
+    return fingerprint(task.source_key, schema, task.check_first_row, content_hash(task.block))

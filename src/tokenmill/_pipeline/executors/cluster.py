@@ -1,0 +1,92 @@
+"""Workers on a Ray cluster. Ray places the tasks, and runs again those of a node that is lost."""
+
+import logging
+import socket
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from tokenmill._base.errors import Interrupted, TokenmillError, UsageError
+from tokenmill._pipeline.executors.executor import Executor, State
+
+# Enough waiting tasks for a cluster that starts empty to see that it should grow.
+_FEWEST_UNDER_WAY = 32
+_SECONDS_TO_CONNECT = 10
+
+# In a worker: the state for the latest build that it served.
+_latest: dict[Any, Any] = {}
+
+
+@contextmanager
+def on_ray(
+    make_state: Callable[[], State], address: str, workers: int
+) -> Iterator[Executor[State]]:
+    """Each worker calls `make_state` once. A connection that the caller made is used, and kept."""
+    try:
+        import ray
+        from ray.exceptions import RayError, RayTaskError
+    except ImportError:
+        raise UsageError("--ray needs Ray", "Install it: pip install 'tokenmill[ray]'") from None
+    under_way: set[Any] = set()
+
+    def submit(function: Callable[[State, Any], Any], task: Any) -> Future[Any]:
+        # Inside a list, a reference is passed as it is, and not fetched anew for every task.
+        reference = run.remote([shared], function, task)
+        under_way.add(reference)
+        future: Future[Any] = reference.future()
+        future.add_done_callback(lambda _: under_way.discard(reference))
+        return future
+
+    with ExitStack() as stack:
+        if not ray.is_initialized():
+            stack.callback(ray.shutdown)
+            _connect(address)
+        try:
+            run, shared = ray.remote(_run), ray.put(make_state)
+            cores = int(ray.cluster_resources().get("CPU", 0))
+            yield Executor(submit, workers or max(3 * cores, _FEWEST_UNDER_WAY), is_cluster=True)
+        except RayError as error:
+            cause = error.cause if isinstance(error, RayTaskError) else error
+            if isinstance(cause, TokenmillError | OSError):
+                raise cause from None
+            if isinstance(error, RayTaskError) and not isinstance(cause, ImportError | RayError):
+                raise
+            raise Interrupted(
+                f"a task failed on the Ray cluster: {' '.join(str(cause).split())[:300]}",
+                "Every node needs the same tokenmill as this machine. The same command resumes.",
+            ) from None
+        finally:
+            for reference in list(under_way):
+                ray.cancel(reference)
+
+
+def _connect(address: str) -> None:
+    import ray
+    from ray.exceptions import RayError
+
+    remedy = "Give --ray the HOST:PORT that `ray start --head` printed, or auto on a node of it."
+    host, _, port = address.rpartition("/")[2].rpartition(":")
+    # Given "local", Ray would start a cluster of its own.
+    if address != "auto" and not port.isdigit():
+        raise UsageError(f'"{address}" is no address of a Ray cluster', remedy)
+    try:
+        if address != "auto":
+            # Ray itself would keep trying for many minutes.
+            socket.create_connection((host.strip("[]"), int(port)), _SECONDS_TO_CONNECT).close()
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (OSError, ValueError, RuntimeError, ImportError, OverflowError, RayError) as error:
+        why = " ".join(str(error).split())[:600]
+        raise TokenmillError(
+            f"the Ray cluster at {address} cannot be reached: {why}", remedy
+        ) from None
+
+
+def _run(shared: list[Any], function: Callable[[Any, Any], Any], task: Any) -> Any:
+    import ray
+
+    [reference] = shared
+    if reference.hex() not in _latest:
+        _latest.clear()
+        _latest[reference.hex()] = ray.get(reference)()
+    return function(_latest[reference.hex()], task)

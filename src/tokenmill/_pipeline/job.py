@@ -1,0 +1,70 @@
+"""What workers are told, as plain data, and what each makes of it."""
+
+from dataclasses import dataclass
+from threading import Lock
+
+from tokenmill._base.model import Model
+from tokenmill._config.labelling import Labelling
+from tokenmill._config.recipe import Recipe, Source, settings_of
+from tokenmill._config.settings import Limit, Running
+from tokenmill._input.overlap import EvaluationSet
+from tokenmill._labelling.labeller import Labeller
+from tokenmill._labelling.templates import choose_templates
+from tokenmill._output.store import Folders
+from tokenmill._tokenizer.encoding import Encoders, Route
+from tokenmill._tokenizer.images.processor import Processor
+
+
+@dataclass(frozen=True, slots=True)
+class SourceJob:
+    templates: dict[str, str]
+    labelling: Labelling
+    limit: Limit
+    is_validation: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    model: Model
+    sources: list[SourceJob]
+    excluded: EvaluationSet | None
+    route: Route
+    verify: bool
+    # Only a split needs to know which rows are identical, and a cache may serve one later.
+    hashes_rows: bool
+    running: Running
+
+
+def source_job(recipe: Recipe, source: Source, model: Model) -> SourceJob:
+    labelling, limit = settings_of(recipe, Labelling, source), settings_of(recipe, Limit, source)
+    templates = choose_templates(model, labelling.template)
+    return SourceJob(templates, labelling, limit, source.split == "validation")
+
+
+class Worker:
+    """One process's tokenizers and compiled templates. Its threads share them."""
+
+    def __init__(self, job: Job, folders: Folders, encoders: Encoders | None = None) -> None:
+        self.job = job
+        self.folders = folders
+        self.encoders = encoders or Encoders(job.model)
+        self._labellers: dict[str, Labeller] = {}
+        self._lock = Lock()
+        self._processor: Processor | None = None
+
+    def processor(self) -> Processor:
+        with self._lock:
+            trusted = self.job.running.trust_remote_code
+            self._processor = self._processor or Processor(self.job.model.name, trusted)
+            return self._processor
+
+    def labeller(self, source: int) -> Labeller:
+        settings = self.job.sources[source]
+        # Sources mostly agree, and then what one's chats taught serves them all.
+        key = repr(settings.labelling)
+        with self._lock:
+            if key not in self._labellers:
+                self._labellers[key] = Labeller(
+                    self.job.model, self.encoders, settings.templates, settings.labelling
+                )
+            return self._labellers[key]

@@ -1,0 +1,29 @@
+"""Finds the samples that equal an earlier one."""
+
+import numpy as np
+
+from tokenmill._base.layout import Hashes, Positions, positions_of, stretches
+from tokenmill._base.tokens import Flags
+
+
+def earlier_copies(hashes: Hashes, among: Flags) -> tuple[Positions, Positions]:
+    """The positions that repeat an earlier hash, in rising order, and the first that has it."""
+    repeated = _repeated(hashes[among])
+    is_copy = np.zeros(len(hashes), np.bool_)
+    firsts = np.full(len(repeated), len(hashes), np.int32)
+    originals = [np.empty(0, np.int32)]
+    for part in stretches(len(hashes) if len(repeated) else 0):
+        group = np.minimum(np.searchsorted(repeated, hashes[part]), len(repeated) - 1)
+        members = positions_of((repeated[group] == hashes[part]) & among[part])
+        group, members = group[members], members + part.start
+        np.minimum.at(firsts, group, members)
+        is_copy[members] = members != firsts[group]
+        originals.append(firsts[group][is_copy[members]])
+    return positions_of(is_copy), np.concatenate(originals)
+
+
+def _repeated(hashes: Hashes) -> Hashes:
+    hashes.sort()
+    as_before = hashes[1:] == hashes[:-1]
+    repeated: Hashes = hashes[1:][as_before & ~np.append(as_before[1:], False)]
+    return repeated

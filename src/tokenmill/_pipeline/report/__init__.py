@@ -1,0 +1,1 @@
+"""Builds the report, and writes the small files that go beside the shards."""

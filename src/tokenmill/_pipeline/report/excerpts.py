@@ -1,0 +1,59 @@
+"""A few samples of each source, for people to read."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from tokenmill._base.layout import Layout, positions_of
+from tokenmill._base.tokens import Tokens, offsets_of
+from tokenmill._config.recipe import Recipe
+from tokenmill._output.preference_columns import SIDES
+from tokenmill._pipeline.storage.block_file import gather_extras
+from tokenmill._pipeline.storage.encoded import Encoded
+from tokenmill._pipeline.storage.token_files import from_stored, gather
+
+_MOST_OF_A_SOURCE = 5
+_MOST_IN_ALL = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    source: str
+    place: str
+    tokens: Tokens
+
+
+def take_excerpts(encoded: Encoded, layouts: Iterable[Layout], recipe: Recipe) -> list[Excerpt]:
+    """Evenly spaced through what was used of each source, from its first sample."""
+    index, count = encoded.index, len(recipe.sources)
+    is_used = np.zeros(len(index), np.bool_)
+    for layout in layouts:
+        is_used[layout.samples] = True
+    most = max(1, min(_MOST_OF_A_SOURCE, _MOST_IN_ALL // count))
+    parts = encoded.by_source(positions_of(is_used))
+    chosen = np.unique([p[len(p) * n // most] for p in parts if len(p) for n in range(most)])
+
+    blocks, lengths = encoded.blocks_of(chosen), index.lengths[chosen]
+    files = encoded.files_of(blocks)
+    before = map(slice, encoded.block_starts[blocks], chosen)
+    starts = np.array([index.lengths[earlier].sum(dtype=np.int64) for earlier in before])
+    tokens = from_stored(gather(files, blocks, starts, lengths), offsets_of(lengths))
+    if recipe.pack:
+        tokens.trained[tokens.offsets[:-1]] = False
+    excerpts = [
+        Excerpt(str(recipe.sources[source].name), f"{file}:{line}", tokens.sample(at))
+        for at, (source, (file, line)) in enumerate(
+            zip(encoded.sources_of(chosen), encoded.places_of(chosen), strict=True)
+        )
+    ]
+    if encoded.kind == "plain":
+        return excerpts
+    extras = gather_extras(files, blocks, chosen - encoded.block_starts[blocks])
+    return [
+        Excerpt(excerpt.source, f"{excerpt.place} ({name})", excerpt.tokens.sides().sample(side))
+        for excerpt, own in zip(excerpts, extras, strict=True)
+        for side, name in enumerate(
+            SIDES if encoded.kind == "pairs" else ["good" if own.is_good else "bad"]
+        )
+    ]

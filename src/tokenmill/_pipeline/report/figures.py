@@ -1,0 +1,81 @@
+"""Puts the report together."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tokenmill._base.concerns import DEPARTURES
+from tokenmill._base.report import ReportWarning, SourceReport, SplitReport
+from tokenmill._base.wording import counted
+from tokenmill._config.recipe import Recipe
+from tokenmill._pipeline.accounting.ledger import Account, Ledger
+from tokenmill._pipeline.plan.rows import Mixed
+from tokenmill._pipeline.write.shards import WrittenSplit
+
+_WRITTEN = ("samples", "tokens", "trained_tokens")
+
+
+def figures(
+    accounts: Sequence[Account], splits: Mapping[str, WrittenSplit], at: slice
+) -> dict[str, Any]:
+    """The fields of `Figures`, for the sources at these positions."""
+    chosen = accounts[at]
+    dropped = sum((account.dropped for account in chosen), Counter[str]())
+    read = sum(account.rows_read for account in chosen)
+    return {
+        "rows_read": read,
+        "rows_kept": read - dropped.total(),
+        "rows_dropped": dropped.total(),
+        "dropped": dict(sorted(dropped.items())),
+        "rows_shortened": sum(account.rows_shortened for account in chosen),
+        "duplicates": sum(account.duplicates for account in chosen),
+        **{key: sum(int(getattr(s, key)[at].sum()) for s in splits.values()) for key in _WRITTEN},
+    }
+
+
+def source_reports(
+    recipe: Recipe, ledger: Ledger, splits: Mapping[str, WrittenSplit], mixed: Mixed
+) -> list[SourceReport]:
+    all_shares = sum(source.share or 0 for source in recipe.sources)
+    repeats = mixed.used / np.maximum(mixed.available, 1)
+    return [
+        SourceReport(
+            name=account.name,
+            schemas=list(account.schemas),
+            asked_share=None if source.share is None else source.share / all_shares,
+            share=float(mixed.amounts[at] / mixed.amounts.sum()),
+            repeats=float(repeats[at]),
+            first_dropped=dict(sorted(account.first_dropped.items())),
+            **figures(ledger.accounts, splits, slice(at, at + 1)),
+        )
+        for at, (source, account) in enumerate(zip(recipe.sources, ledger.accounts, strict=True))
+    ]
+
+
+def split_report(split: WrittenSplit, recipe: Recipe) -> SplitReport:
+    totals = {key: int(getattr(split, key).sum()) for key in _WRITTEN}
+    fewest = (
+        -(-totals["tokens"] // recipe.max_length) if recipe.pack and recipe.max_length else None
+    )
+    return SplitReport(rows=split.rows, fewest_rows=fewest, **totals)
+
+
+def warnings(ledger: Ledger) -> list[ReportWarning]:
+    return [
+        ReportWarning(
+            code=concern.code,
+            message=f"{counted(count, concern.unit)}: {concern.message}"
+            if concern.unit in ("row", "sample", "answer")
+            else concern.message,
+            count=count,
+            first=ledger.first[concern],
+        )
+        for concern, count in sorted(ledger.counts.items())
+        if concern.message
+    ]
+
+
+def departures(ledger: Ledger) -> dict[str, int]:
+    return {concern.code: ledger.counts[concern] for concern in DEPARTURES}

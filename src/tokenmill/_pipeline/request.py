@@ -1,0 +1,33 @@
+"""What a build is asked to do, with its files found and its model loaded."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tokenmill._base.model import Model
+from tokenmill._config.recipe import Recipe
+from tokenmill._config.settings import Running
+from tokenmill._pipeline.sources import SourceFile
+from tokenmill._tokenizer.encoding import Encoders
+
+# Begins a stage with a name and a total, and returns what to call with each amount done.
+Progress = Callable[[str, int | None], Callable[[int], None]]
+
+
+@dataclass(frozen=True, slots=True)
+class Goal:
+    output: str
+    # A check does all but write, so its `output` is only a name in the trainer's settings.
+    is_check: bool = False
+    # The most rows to read of each source.
+    sample: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    recipe: Recipe
+    running: Running
+    goal: Goal
+    progress: Progress
+    files: list[SourceFile]
+    model: Model
+    encoders: Encoders

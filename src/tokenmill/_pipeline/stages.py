@@ -1,0 +1,145 @@
+"""One try at a build: encode, plan, write and report."""
+
+from dataclasses import dataclass
+
+from tokenmill._base.concerns import Concern
+from tokenmill._base.errors import TokenmillError
+from tokenmill._base.layout import Layout, Positions
+from tokenmill._base.model import Model
+from tokenmill._config.recipe import Recipe
+from tokenmill._output.store import Workplace
+from tokenmill._pipeline.accounting.judge import judge_whole
+from tokenmill._pipeline.accounting.ledger import Ledger
+from tokenmill._pipeline.disk_space import Room
+from tokenmill._pipeline.encode.collect import encode_all
+from tokenmill._pipeline.encode.reuse import Entry
+from tokenmill._pipeline.encode.tasks import BlockTask
+from tokenmill._pipeline.executing import start_workers
+from tokenmill._pipeline.executors import Executor, give_back_memory
+from tokenmill._pipeline.job import Job, Worker, source_job
+from tokenmill._pipeline.plan.rows import plan
+from tokenmill._pipeline.plan.select import holds_rows_out, select
+from tokenmill._pipeline.report.excerpts import take_excerpts
+from tokenmill._pipeline.report.finish import Finished, Outcome, finish, write_small_files
+from tokenmill._pipeline.request import Request
+from tokenmill._pipeline.sources import listings_of, noticing_changes, read_evaluation_sets
+from tokenmill._pipeline.storage.encoded import Encoded
+from tokenmill._pipeline.workers import Workers
+from tokenmill._pipeline.write.images import check_image_settings, write_images
+from tokenmill._pipeline.write.locating import needs_buckets
+from tokenmill._pipeline.write.shard_file import Form
+from tokenmill._pipeline.write.shards import WrittenSplit, write_split, writing_of
+from tokenmill._tokenizer.encoding import Route
+
+
+@dataclass(frozen=True, slots=True)
+class _Attempt:
+    request: Request
+    workplace: Workplace
+    worker: Worker
+    executor: Executor[Worker]
+    ledger: Ledger
+    room: Room
+
+
+def make_job(request: Request, route: Route) -> Job:
+    recipe, model = request.recipe, request.model
+    return Job(
+        model=model,
+        sources=[source_job(recipe, source, model) for source in recipe.sources],
+        excluded=read_evaluation_sets(recipe),
+        route=route,
+        verify=recipe.verify,
+        hashes_rows=holds_rows_out(recipe) or request.running.cache is not None,
+        running=request.running,
+    )
+
+
+def attempt(
+    request: Request, job: Job, workplace: Workplace, workers: Workers, concerns: list[Concern]
+) -> Finished:
+    recipe, goal = request.recipe, request.goal
+    worker = Worker(job, workplace.folders, request.encoders)
+    with (
+        (workplace.small_files / "dropped.jsonl").open("wb") as dropped_file,
+        start_workers(worker, workers, workplace.local) as executor,
+    ):
+        renderers = [worker.labeller(number).renderer for number in range(len(job.sources))]
+        pad_id = _pad_id(job.model, recipe)
+        ledger = Ledger((str(source.name) for source in recipe.sources), dropped_file)
+        about_templates = (concern for renderer in renderers for concern in renderer.concerns)
+        for concern in dict.fromkeys([*concerns, *job.model.concerns, *about_templates]):
+            ledger.note(concern)
+        room = Room(request.files, recipe, workplace.folders, writes=not goal.is_check)
+        state = _Attempt(request, workplace, worker, executor, ledger, room)
+
+        encoded, splits = _encode(state)
+        give_back_memory()
+        mixed, layouts = plan(encoded, splits, recipe)
+        written = _write(state, encoded, layouts, pad_id)
+    excerpts = take_excerpts(encoded, layouts.values(), recipe)
+    outcome = Outcome(job, renderers, encoded, mixed, written, ledger, excerpts, goal.sample)
+    finished = finish(outcome, recipe, goal.output)
+    if not goal.is_check:
+        write_small_files(outcome, finished.report, recipe, workplace.small_files)
+    return finished
+
+
+def _encode(state: _Attempt) -> tuple[Encoded, dict[str, Positions]]:
+    """The index, and each split's samples. Their hashes are let go on the way out."""
+    files, recipe, ledger = state.request.files, state.request.recipe, state.ledger
+    sample = state.request.goal.sample
+    sizes = [entry.file.size for entry in files]
+    total = None if None in sizes or sample else sum(filter(None, sizes))
+    advance = state.request.progress("Encoding", total)
+
+    def on_block(task: BlockTask, entry: Entry) -> None:
+        advance(task.block.stored_bytes)
+        if not sample:
+            state.room.after_block(task, entry)
+
+    with noticing_changes(listings_of(files, recipe), only_on_error=bool(sample)):
+        encoded, identities = encode_all(
+            state.executor, state.worker, files, recipe, ledger, on_block, sample
+        )
+    # Planning and writing then have their room.
+    state.worker.encoders.unload()
+    if encoded.image_columns:
+        check_image_settings(recipe, encoded, state.worker)
+    splits = select(encoded, identities, recipe, ledger)
+    judge_whole(ledger)
+    return encoded, splits
+
+
+def _write(
+    state: _Attempt, encoded: Encoded, layouts: dict[str, Layout], pad_id: int
+) -> dict[str, WrittenSplit]:
+    executor, recipe, workplace = state.executor, state.request.recipe, state.workplace
+    writes = not state.request.goal.is_check
+    form = Form(
+        writing_of(recipe), recipe.pack, pad_id, encoded.kind, encoded.image_columns, writes
+    )
+    tokens = {name: int(layout.lengths.sum(dtype=int)) for name, layout in layouts.items()}
+    in_buckets = [tokens[name] for name, own in layouts.items() if needs_buckets(encoded, own)]
+    state.room.before_writing(sum(tokens.values()), max(in_buckets, default=0))
+    advance = state.request.progress(
+        "Writing" if writes else "Counting", sum(map(len, layouts.values()))
+    )
+    written = {
+        name: write_split(executor, encoded, name, layout, recipe, form, workplace, advance)
+        for name, layout in layouts.items()
+    }
+    if encoded.image_columns and writes:
+        write_images(executor, encoded, layouts.values(), state.worker, workplace, recipe.pixels)
+    return written
+
+
+def _pad_id(model: Model, recipe: Recipe) -> int:
+    pad_id = model.token_id(
+        model.named_tokens.get("pad_token") or model.named_tokens.get("eos_token")
+    )
+    if pad_id is None and writing_of(recipe).pad:
+        raise TokenmillError(
+            "the model has no pad or EOS token to pad with", "Name one with --eos-token."
+        )
+    return pad_id or 0

@@ -1,0 +1,1 @@
+"""Encoded blocks on disk, and the index of their samples."""

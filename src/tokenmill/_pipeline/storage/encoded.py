@@ -1,0 +1,58 @@
+"""All that is known of the samples once every block is encoded."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from tokenmill._base.chat import Kind
+from tokenmill._base.layout import Index, Positions, owners_of, stretches
+from tokenmill._base.tokens import Numbers
+from tokenmill._output.store import Place
+from tokenmill._pipeline.storage.token_files import TokenFiles
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    index: Index
+    # Each source's first sample, and then the number of all.
+    source_starts: Positions
+    # For each block: its first sample, its file, that file's lines before it, and its entry.
+    block_starts: Positions
+    block_files: Numbers
+    block_lines: Numbers
+    block_names: list[str]
+    blocks_reused: int
+    folder: Place
+    file_names: list[str]
+    encoder: str
+    kind: Kind
+    # "images" and then the processor's token types, or none if no kept row has an image.
+    image_columns: tuple[str, ...]
+
+    def sources(self) -> list[slice]:
+        return [slice(start, stop) for start, stop in pairwise(self.source_starts.tolist())]
+
+    def by_source(self, samples: Positions) -> list[Positions]:
+        """The samples must be in the order of the input."""
+        return np.split(samples, np.searchsorted(samples, self.source_starts[1:-1]))
+
+    def sources_of(self, samples: Positions) -> Positions:
+        return owners_of(self.source_starts, samples)
+
+    def blocks_of(self, samples: Positions) -> Positions:
+        return owners_of(self.block_starts, samples)
+
+    def lines_of(self, samples: Positions, blocks: Positions) -> Numbers:
+        return self.block_lines[blocks] + self.index.line[samples]
+
+    def places_of(self, samples: Positions) -> Iterator[tuple[str, int]]:
+        """Each sample's file and line."""
+        for part in stretches(len(samples)):
+            blocks = self.blocks_of(samples[part])
+            names = map(self.file_names.__getitem__, self.block_files[blocks].tolist())
+            yield from zip(names, self.lines_of(samples[part], blocks).tolist(), strict=True)
+
+    def files_of(self, blocks: Positions) -> TokenFiles:
+        return TokenFiles(self.folder, {b: self.block_names[b] for b in np.unique(blocks).tolist()})

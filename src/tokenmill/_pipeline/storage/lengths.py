@@ -1,0 +1,150 @@
+"""Samples' lengths before the limit, and what each usual limit would do to them.
+
+A block gives a tally whose size does not grow with its samples, and tallies add up.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tokenmill._base.chat import Record, Text
+from tokenmill._base.report import LengthBin, Lengths, LimitEffect
+from tokenmill._base.tokens import Flags, Numbers, Tokens
+from tokenmill._labelling.samples import Samples
+from tokenmill._pipeline.job import SourceJob
+
+_USUAL_LIMITS = [1 << power for power in range(8, 18)]
+_PERCENTILES = (50, 90, 95, 99)
+_BINS_PER_DOUBLING = 4
+_EFFECTS = ("rows_whole", "rows_shortened", "rows_dropped", "rows_saved_by_turns", "tokens")
+
+
+@dataclass(slots=True)
+class LengthTally:
+    samples_by_length: Counter[int] = field(default_factory=Counter)
+    # For each limit, the figures named in `_EFFECTS`.
+    effects: dict[int, Numbers] = field(default_factory=dict)
+
+    def add(self, other: "LengthTally") -> None:
+        self.samples_by_length.update(other.samples_by_length)
+        for limit, figures in other.effects.items():
+            self.effects[limit] = self.effects.get(limit, 0) + figures
+
+
+@dataclass(frozen=True, slots=True)
+class _Samples:
+    """Those that have something to train. Their trained runs count through the whole block."""
+
+    starts: Numbers
+    lengths: Numbers
+    rows: Numbers
+    is_text: Flags
+    first_trained: Numbers
+    run_ends: Numbers
+
+
+def tally_lengths(
+    samples: Samples, records: Mapping[int, Record], source: SourceJob
+) -> LengthTally:
+    trainable = _trainable(samples, records)
+    if not len(trainable.lengths):
+        return LengthTally()
+    limits = sorted({*_USUAL_LIMITS, *filter(None, [source.limit.max_length])})
+    effects = _effects(trainable, np.array(limits), source)
+    return LengthTally(Counter(trainable.lengths.tolist()), dict(zip(limits, effects, strict=True)))
+
+
+def _trainable(samples: Samples, records: Mapping[int, Record]) -> _Samples:
+    tokens = samples.tokens
+    run_starts, run_ends = _trained_runs(tokens)
+    starts = tokens.offsets[:-1]
+    first = np.append(run_starts, len(tokens.ids))[np.searchsorted(run_starts, starts)] - starts
+    kept = first < tokens.lengths
+    rows = samples.rows[kept]
+    is_text = np.array([type(records[row]) is Text for row in rows.tolist()], np.bool_)
+    return _Samples(starts[kept], tokens.lengths[kept], rows, is_text, first[kept], run_ends)
+
+
+def _trained_runs(tokens: Tokens) -> tuple[Numbers, Numbers]:
+    changes = np.flatnonzero(tokens.trained[1:] != tokens.trained[:-1]) + 1
+    bounds = np.sort(np.concatenate([changes, tokens.offsets]), kind="stable")
+    bounds = bounds[np.diff(bounds, prepend=-1) > 0]
+    is_trained = tokens.trained[bounds[:-1]]
+    return bounds[:-1][is_trained], bounds[1:][is_trained]
+
+
+def _effects(samples: _Samples, limits: Numbers, source: SourceJob) -> Numbers:
+    row_starts = np.flatnonzero(np.diff(samples.rows, prepend=-1))
+    before = np.add.reduceat(samples.lengths, row_starts)
+    effects: Numbers = np.tile([len(before), 0, 0, 0, before.sum()], (len(limits), 1))
+    # From here on, arrays have a line for each limit that some sample is over.
+    tight = limits[limits < samples.lengths.max(), None]
+
+    def left_of_rows(way: str | None) -> Numbers:
+        left = _left_of_long(samples, tight, way, source.labelling.train_on)
+        left = np.where(samples.lengths > tight, left, samples.lengths)
+        of_rows: Numbers = np.add.reduceat(left, row_starts, axis=1)
+        return of_rows
+
+    after = left_of_rows(source.limit.overflow)
+    is_saved = (after == 0) & (left_of_rows("turns") > 0)
+    figures = (after == before, (after > 0) & (after < before), after == 0, is_saved, after)
+    effects[: len(tight)] = np.column_stack([figure.sum(axis=1) for figure in figures])
+    return effects
+
+
+def _left_of_long(samples: _Samples, limit: Numbers, way: str | None, train_on: str) -> Numbers:
+    """The tokens that each sample would keep if it were over the limit."""
+    if way is None:
+        return samples.lengths * samples.is_text
+    if way in ("split", "wrap"):
+        skipped: Numbers = samples.first_trained // limit * limit
+        return samples.lengths - skipped if way == "split" else samples.lengths
+    if way == "cut":
+        return np.where(samples.first_trained < limit, limit, 0)
+    if way != "turns" or train_on == "last":
+        return np.zeros_like(samples.lengths)
+    if train_on == "all":
+        # The labels do not show where turns end.
+        return limit * ~samples.is_text
+    # A forecast: the shorter chat is not rendered, and is taken to end as whole chats do.
+    ends, run_ends = samples.starts + samples.lengths, np.append(0, samples.run_ends)
+    trailer = (ends - run_ends[np.searchsorted(run_ends, ends, side="right") - 1])[~samples.is_text]
+    after_answer = int(trailer.min()) if len(trailer) else 0
+    last = np.searchsorted(run_ends, samples.starts + limit - after_answer, side="right") - 1
+    left = run_ends[last.clip(0)] - samples.starts
+    return np.where(left > 0, left + after_answer, 0)
+
+
+def lengths_report(tally: LengthTally) -> Lengths:
+    lengths, counts = np.array(sorted(tally.samples_by_length.items())).T
+    reached, total = np.cumsum(counts), int(counts.sum())
+    steps = np.arange((int(lengths[-1]).bit_length()) * _BINS_PER_DOUBLING + 1)
+    tops = np.unique(np.append(0, np.rint(2 ** (steps / _BINS_PER_DOUBLING)).astype(np.int64)))
+    bins = np.searchsorted(tops, np.asarray(lengths))
+    in_bin = np.bincount(bins, counts)
+    return Lengths(
+        samples=total,
+        tokens=int((lengths * counts).sum()),
+        shortest=int(lengths[0]),
+        longest=int(lengths[-1]),
+        percentiles={
+            f"p{p}": int(lengths[np.searchsorted(reached * 100, total * p)]) for p in _PERCENTILES
+        },
+        histogram=[
+            LengthBin(first=int(tops[at - 1]) + 1, last=int(tops[at]), samples=int(in_bin[at]))
+            for at in range(bins[0], bins[-1] + 1)
+        ],
+    )
+
+
+def limit_effects(tally: LengthTally, max_length: int | None) -> list[LimitEffect]:
+    """Up to the first usual limit that every sample fits, and the build's own."""
+    longest = max(tally.samples_by_length)
+    return [
+        LimitEffect(max_length=limit, **dict(zip(_EFFECTS, figures.tolist(), strict=True)))
+        for limit, figures in sorted(tally.effects.items())
+        if limit < 2 * longest or limit in (max_length, _USUAL_LIMITS[0])
+    ]

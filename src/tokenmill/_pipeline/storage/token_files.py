@@ -1,0 +1,77 @@
+"""Tokens on disk until they are written: one number each, trained in its top bit."""
+
+import errno
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenmill._base.layout import Counts, Positions
+from tokenmill._base.tokens import Ids, Numbers, Tokens, offsets_of
+from tokenmill._output.store import Disk, Place
+
+_TRAINED_BIT = 31
+TOKEN_BYTES = 4
+PADDING = -1
+
+
+@dataclass(frozen=True, slots=True)
+class TokenFiles:
+    """Files that begin with tokens, by their numbers."""
+
+    folder: Place
+    names: dict[int, str]
+
+    @property
+    def tokens_at_once(self) -> int:
+        """How many to gather in one go. In a store, requests cost more than memory."""
+        return 1 << 21 if isinstance(self.folder, Disk) else 1 << 26
+
+
+def to_stored(tokens: Tokens) -> Ids:
+    stored = tokens.trained.astype(np.uint32)
+    stored <<= _TRAINED_BIT
+    stored |= tokens.ids
+    return stored
+
+
+def from_stored(stored: Ids, offsets: Numbers) -> Tokens:
+    return Tokens(stored & np.uint32((1 << _TRAINED_BIT) - 1), stored.view(np.int32) < 0, offsets)
+
+
+def gather(
+    files: TokenFiles,
+    numbers: Positions,
+    starts: NDArray[np.integer],
+    lengths: Counts,
+    pad_id: int = 0,
+) -> Ids:
+    """These pieces of the files' tokens, end to end. A piece of the file PADDING is padding."""
+    offsets = offsets_of(lengths)
+    gathered = np.full(offsets[-1], pad_id, np.uint32)
+    # Pieces that follow one another in a file, as in an unshuffled build, are one copy.
+    follows = (numbers[1:] == numbers[:-1]) & (starts[1:] == starts[:-1] + lengths[:-1])
+    firsts = np.flatnonzero(np.append(True, ~follows))
+    runs = np.column_stack([starts[firsts], offsets[firsts], offsets[np.append(firsts[1:], -1)]])
+    order = np.argsort(numbers[firsts], kind="stable")
+    order = order[numbers[firsts][order] != PADDING]
+    runs = runs[order]
+    used, bounds = np.unique(numbers[firsts][order], return_index=True)
+    lows = np.minimum.reduceat(runs[:, 0], bounds).tolist()
+    highs = np.maximum.reduceat(runs[:, 0] + runs[:, 2] - runs[:, 1], bounds).tolist()
+    wanted = [
+        (files.names[number], low * TOKEN_BYTES, high * TOKEN_BYTES)
+        for number, low, high in zip(used.tolist(), lows, highs, strict=True)
+    ]
+    target, parts = gathered.data.cast("B"), pairwise([*bounds.tolist(), len(runs)])
+    runs *= TOKEN_BYTES
+    for (name, low, high), source, (first, last) in zip(
+        wanted, files.folder.ranges(wanted), parts, strict=True
+    ):
+        if len(source) != high - low:
+            raise OSError(errno.EIO, "an encoded block was cut short", str(files.folder / name))
+        runs[first:last, 0] -= low
+        for start, at, end in runs[first:last].tolist():
+            target[at:end] = source[start : start + end - at]
+    return gathered

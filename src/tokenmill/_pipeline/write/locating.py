@@ -1,0 +1,111 @@
+"""Where each piece's tokens are read from: its block, or a bucket.
+
+A shuffled shard has pieces in every block, so reads would grow with the square of the data. In a
+store, or with many blocks, each group of blocks is therefore first copied into a bucket in the
+order of the output. A shard then reads one stretch of each bucket.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from tokenmill._base.layout import Counts, Layout, Positions, cut_evenly, owners_of, stretches
+from tokenmill._base.tokens import Numbers, offsets_of
+from tokenmill._output.store import Disk, Place
+from tokenmill._pipeline.executors import Executor
+from tokenmill._pipeline.job import Worker
+from tokenmill._pipeline.storage.encoded import Encoded
+from tokenmill._pipeline.storage.token_files import TokenFiles, gather
+
+_MOST_BLOCKS_READ_IN_PLACE = 256
+_BUCKETS_WANTED = 256
+_BUCKET_TOKENS = 1 << 24, 1 << 26
+_MOST_PIECES = 1 << 18
+
+# From a part of the layout to files, and to each piece's file and start. Parts must come in order.
+Locate = Callable[[Layout], tuple[TokenFiles, Positions, Numbers]]
+
+
+@dataclass(frozen=True, slots=True)
+class BucketTask:
+    bucket: Place
+    files: TokenFiles
+    blocks: Positions
+    starts: Numbers
+    lengths: Counts
+
+
+def needs_buckets(encoded: Encoded, layout: Layout) -> bool:
+    is_near = isinstance(encoded.folder, Disk)
+    if is_near and len(encoded.block_names) <= _MOST_BLOCKS_READ_IN_PLACE:
+        return False
+    return bool((layout.samples[1:] < layout.samples[:-1]).any())
+
+
+def locator(executor: Executor[Worker], encoded: Encoded, layout: Layout, folder: Place) -> Locate:
+    """Fills the buckets in `folder`, if any are needed."""
+    in_blocks = _in_blocks(encoded)
+    if not needs_buckets(encoded, layout):
+        return in_blocks
+    bucket_starts = _first_samples_of_buckets(encoded)
+
+    def tasks() -> Iterator[BucketTask]:
+        buckets = np.empty(len(layout.samples), np.min_scalar_type(len(bucket_starts)))
+        counts = np.zeros(len(bucket_starts), np.int64)
+        for part in stretches(len(buckets)):
+            buckets[part] = owners_of(bucket_starts, layout.samples[part])
+            counts += np.bincount(buckets[part], minlength=len(counts))
+        by_bucket = np.split(np.argsort(buckets, kind="stable"), np.cumsum(counts))
+        for number, at in enumerate(by_bucket):
+            if len(at):
+                own = Layout(layout.samples[at], layout.starts[at], layout.lengths[at], at[:0])
+                yield BucketTask(folder / str(number), *in_blocks(own), own.lengths)
+
+    folder.make()
+    for _ in executor.map(_fill_bucket, tasks()):
+        pass
+    filled = np.zeros(len(bucket_starts), np.int64)
+
+    def in_buckets(part: Layout) -> tuple[TokenFiles, Positions, Numbers]:
+        buckets = owners_of(bucket_starts, part.samples)
+        order = np.argsort(buckets, kind="stable")
+        totals = np.bincount(buckets, part.lengths, len(filled)).astype(np.int64)
+        starts = np.empty(len(order), np.int64)
+        starts[order] = offsets_of(part.lengths[order])[:-1]
+        starts += (filled - offsets_of(totals)[:-1])[buckets]
+        filled[:] += totals
+        names = {number: str(number) for number in np.flatnonzero(totals).tolist()}
+        return TokenFiles(folder, names), buckets, starts
+
+    return in_buckets
+
+
+def _in_blocks(encoded: Encoded) -> Locate:
+    # The sum may wrap around, since only differences within a block are used.
+    lengths = encoded.index.lengths.view(np.uint32)
+    offsets = np.cumsum(lengths, dtype=np.uint32)
+    offsets -= lengths
+
+    def in_blocks(part: Layout) -> tuple[TokenFiles, Positions, Numbers]:
+        blocks = encoded.blocks_of(part.samples)
+        starts = offsets[part.samples] - offsets[encoded.block_starts[blocks]]
+        return encoded.files_of(blocks), blocks, starts.astype(np.int64) + part.starts
+
+    return in_blocks
+
+
+def _first_samples_of_buckets(encoded: Encoded) -> Positions:
+    lengths, starts = encoded.index.lengths, np.unique(encoded.block_starts)
+    starts = starts[starts < len(lengths)]
+    tokens = np.add.reduceat(lengths, starts, dtype=np.int32).astype(np.int64)
+    most = int(np.clip(tokens.sum() // _BUCKETS_WANTED, *_BUCKET_TOKENS))
+    sizes = np.maximum(tokens, np.diff(starts, append=len(lengths)) * most // _MOST_PIECES)
+    return starts[[blocks.start for blocks in cut_evenly(sizes, most)]]
+
+
+def _fill_bucket(_: Worker, task: BucketTask) -> None:
+    with task.bucket.writing() as file:
+        for part in cut_evenly(task.lengths, task.files.tokens_at_once):
+            at = slice(part.start, part.stop)
+            file.write(gather(task.files, task.blocks[at], task.starts[at], task.lengths[at]).data)

@@ -1,0 +1,140 @@
+"""One shard, from token files to the trainer's columns. This runs in the workers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import PurePosixPath
+from typing import Literal
+
+import numpy as np
+
+from tokenmill._base.chat import Kind
+from tokenmill._base.layout import Counts, Positions, cut_evenly
+from tokenmill._base.tokens import Extras, Numbers, offsets_of
+from tokenmill._config.settings import Writing
+from tokenmill._output.batch import Batch
+from tokenmill._output.formats.origins import Origins, write_origins
+from tokenmill._output.image_columns import image_columns
+from tokenmill._output.store import Checksum, checksummed
+from tokenmill._output.trainers import TRAINERS
+from tokenmill._pipeline.job import Worker
+from tokenmill._pipeline.storage.block_file import gather_extras
+from tokenmill._pipeline.storage.token_files import PADDING, TokenFiles, from_stored, gather
+
+_BATCH_TOKENS = 1 << 19
+
+
+@dataclass(frozen=True, slots=True)
+class Pieces:
+    """Row i has the pieces offsets[i]:offsets[i + 1], each a stretch of one file's tokens."""
+
+    files: Positions
+    starts: Numbers
+    lengths: Counts
+    sources: Positions
+    # Each piece's block, and its sample counted from that block's first.
+    blocks: Positions
+    samples: Positions
+    offsets: Numbers
+
+    def row_lengths(self) -> Numbers:
+        return np.diff(offsets_of(self.lengths)[self.offsets])
+
+    def padded(self, side: Literal["left", "right"], length: int) -> "Pieces":
+        room = length - self.row_lengths()
+        at = (self.offsets[:-1] if side == "left" else self.offsets[1:])[room > 0]
+        return Pieces(
+            np.insert(self.files, at, PADDING),
+            np.insert(self.starts, at, 0),
+            np.insert(self.lengths, at, room[room > 0]),
+            np.insert(self.sources, at, 0),
+            np.insert(self.blocks, at, PADDING),
+            np.insert(self.samples, at, 0),
+            self.offsets + offsets_of(room > 0),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Form:
+    """What all shards of a build have in common."""
+
+    writing: Writing
+    packed: bool
+    pad_id: int
+    kind: Kind
+    image_columns: tuple[str, ...]
+    # A check makes and counts the rows, and writes no file.
+    writes: bool
+
+
+@dataclass(frozen=True, slots=True)
+class ShardTask:
+    # Its path in the output.
+    name: str
+    pieces: Pieces
+    tokens: TokenFiles
+    extras: TokenFiles | None
+    origins: Origins
+    form: Form
+
+
+def write_shard(worker: Worker, task: ShardTask) -> tuple[Numbers, dict[str, Checksum]]:
+    """Returns each source's trained tokens, as written, and the checksums of the files."""
+    from tokenmill._output.formats.indexed import write_index, write_tokens
+    from tokenmill._output.formats.tables import WRITE_TABLE
+
+    form, path = task.form, PurePosixPath(task.name)
+    trained = np.zeros(len(worker.job.sources), np.int64)
+    checksums: dict[str, Checksum] = {}
+    batches = _batches(task, trained)
+    if not form.writes:
+        for _ in batches:
+            pass
+        return trained, checksums
+    new_file = partial(checksummed, worker.folders.unfinished, sums=checksums)
+    trainer, vocabulary_size = TRAINERS[form.writing.trainer], worker.job.model.vocabulary_size
+    with new_file(task.name) as file:
+        if trainer.is_indexed:
+            write_tokens(file, map(Batch.input_ids, batches), vocabulary_size)
+            with new_file(str(path.with_suffix(".idx"))) as index:
+                write_index(index, task.pieces.lengths, vocabulary_size)
+        else:
+            columns = trainer.columns_for(form.kind, form.packed, form.writing.pad is not None)
+            has_suffix = "token_type_ids" in form.image_columns and worker.processor().takes_suffix
+            columns = {**columns, **image_columns(form.image_columns, has_suffix)}
+            tables = ({name: make(batch) for name, make in columns.items()} for batch in batches)
+            WRITE_TABLE[form.writing.format](file, tables)
+    with new_file(f"origins/{path.parent}-{path.stem}.arrow") as file:
+        write_origins(file, task.origins)
+    return trained, checksums
+
+
+def _batches(task: ShardTask, trained: Numbers) -> Iterator[Batch]:
+    """How many batches are gathered at once does not change them."""
+    pieces = task.pieces
+    extras = gather_extras(task.extras, pieces.blocks, pieces.samples) if task.extras else []
+    batches = cut_evenly(pieces.row_lengths(), _BATCH_TOKENS)
+    step = task.tokens.tokens_at_once // _BATCH_TOKENS
+    for first in range(0, len(batches), step):
+        yield from _gathered(task, batches[first : first + step], extras, trained)
+
+
+def _gathered(
+    task: ShardTask, batches: list[range], extras: list[Extras], trained: Numbers
+) -> Iterator[Batch]:
+    pieces, form, done = task.pieces, task.form, 0
+    at = slice(pieces.offsets[batches[0].start], pieces.offsets[batches[-1].stop])
+    stored = gather(
+        task.tokens, pieces.files[at], pieces.starts[at], pieces.lengths[at], form.pad_id
+    )
+    for rows in batches:
+        row_segments = pieces.offsets[rows.start : rows.stop + 1]
+        own = slice(row_segments[0], row_segments[-1])
+        offsets = offsets_of(pieces.lengths[own])
+        segments = from_stored(stored[done : done + offsets[-1]], offsets)
+        done += offsets[-1]
+        if form.packed:
+            # A packed sample's first token would be predicted from its neighbour's last.
+            segments.trained[offsets[:-1]] = False
+        np.add.at(trained, pieces.sources[own], segments.trained_counts())
+        yield Batch(segments, pieces.files[own] == PADDING, row_segments - own.start, extras[own])

@@ -1,0 +1,129 @@
+"""Cuts each split's rows into shards, has them written, and describes them."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tokenmill._base.fingerprint import fingerprint
+from tokenmill._base.layout import Layout, cut_evenly
+from tokenmill._base.tokens import Numbers
+from tokenmill._config.recipe import Recipe, settings_of
+from tokenmill._config.settings import Writing
+from tokenmill._output.formats.origins import Origins
+from tokenmill._output.store import Workplace
+from tokenmill._output.trainers import TRAINERS
+from tokenmill._pipeline.executors import Executor
+from tokenmill._pipeline.job import Worker
+from tokenmill._pipeline.storage.encoded import Encoded
+from tokenmill._pipeline.write.locating import Locate, locator
+from tokenmill._pipeline.write.shard_file import Form, Pieces, ShardTask, write_shard
+
+SHARD_TOKENS = 1 << 24
+# A task lists its shard's samples, so very short ones must not be too many.
+_SHARD_SAMPLES = 1 << 18
+
+
+@dataclass(frozen=True, slots=True)
+class WrittenSplit:
+    rows: int
+    # For each source.
+    samples: Numbers
+    tokens: Numbers
+    trained_tokens: Numbers
+
+
+def writing_of(recipe: Recipe) -> Writing:
+    writing = settings_of(recipe, Writing)
+    needs_padding = recipe.pack and TRAINERS[recipe.trainer].pads_packed_rows
+    return replace(writing, pad=writing.pad or "right") if needs_padding else writing
+
+
+def indexed_name(recipe: Recipe, source: int) -> str:
+    """A source's name as a file's. Its number keeps two names apart that differ only in signs."""
+    name = re.sub(r"[^A-Za-z0-9_-]+", "-", str(recipe.sources[source].name))[:80]
+    return f"{source}-{name.strip('-')}"
+
+
+def write_split(
+    executor: Executor[Worker],
+    encoded: Encoded,
+    split: str,
+    layout: Layout,
+    recipe: Recipe,
+    form: Form,
+    workplace: Workplace,
+    advance: Callable[[int], None],
+) -> WrittenSplit:
+    from tokenmill._output.formats.tables import describe_split
+
+    shards, folders = _cut(encoded, layout, recipe), workplace.folders
+    for name in (split, "origins"):
+        (folders.unfinished / name).make()
+    locate = locator(executor, encoded, layout, folders.scratch / split)
+    count = len(recipe.sources)
+    samples, tokens, trained = np.zeros((3, count), np.int64)
+
+    def task(name: str, rows: range) -> ShardTask:
+        part = layout.take(np.arange(rows.start, rows.stop))
+        made = _task(encoded, part, locate, rows.start, recipe, form, f"{split}/{name}")
+        samples[:] += np.bincount(made.origins.source[part.starts == 0], minlength=count)
+        tokens[:] += np.bincount(made.origins.source, part.lengths, count).astype(np.int64)
+        return made
+
+    written = executor.map(write_shard, map(task, shards, shards.values()))
+    for rows, (counts, checksums) in zip(shards.values(), written, strict=True):
+        trained += counts
+        workplace.checksums.update(checksums)
+        advance(len(rows))
+    (folders.scratch / split).remove()
+    if recipe.format == "arrow" and not TRAINERS[recipe.trainer].is_indexed and form.writes:
+        content = fingerprint([workplace.checksums[f"{split}/{name}"].xxh3_128 for name in shards])
+        describe_split(workplace.small_files / split, list(shards), content[:16])
+    return WrittenSplit(len(layout), samples, tokens, trained)
+
+
+def _cut(encoded: Encoded, layout: Layout, recipe: Recipe) -> dict[str, range]:
+    """Each shard's file name and rows."""
+    if TRAINERS[recipe.trainer].is_indexed:
+        bounds = np.searchsorted(layout.samples, encoded.source_starts).tolist()
+        parts = enumerate(map(range, bounds, bounds[1:]))
+        return {f"{indexed_name(recipe, source)}.bin": rows for source, rows in parts if rows}
+    is_padded = writing_of(recipe).pad is not None
+    sizes = np.full(len(layout), recipe.max_length) if is_padded else layout.row_lengths()
+    count = -(-len(layout.samples) // _SHARD_SAMPLES)
+    shards = cut_evenly(sizes, min(SHARD_TOKENS, -(-int(sizes.sum(dtype=np.int64)) // count)))
+    return {
+        f"data-{n:05}-of-{len(shards):05}.{recipe.format}": rows for n, rows in enumerate(shards)
+    }
+
+
+def _task(
+    encoded: Encoded,
+    part: Layout,
+    locate: Locate,
+    first_row: int,
+    recipe: Recipe,
+    form: Form,
+    name: str,
+) -> ShardTask:
+    blocks, sources = encoded.blocks_of(part.samples), encoded.sources_of(part.samples)
+    files, numbers, starts = locate(part)
+    in_block = part.samples - encoded.block_starts[blocks]
+    pieces = Pieces(numbers, starts, part.lengths, sources, blocks, in_block, part.offsets)
+    if form.writing.pad and recipe.max_length:
+        pieces = pieces.padded(form.writing.pad, recipe.max_length)
+    file_numbers = encoded.block_files[blocks].astype(np.int32)
+    origins = Origins(
+        first_row=first_row,
+        row_offsets=part.offsets,
+        source=sources,
+        file=file_numbers,
+        line=encoded.lines_of(part.samples, blocks),
+        source_names=dict(enumerate(str(source.name) for source in recipe.sources)),
+        file_names={n: encoded.file_names[n] for n in np.unique(file_numbers).tolist()},
+    )
+    has_extras = form.kind == "rated" or form.image_columns
+    extras = encoded.files_of(blocks) if has_extras else None
+    return ShardTask(name, pieces, files, extras, origins, form)

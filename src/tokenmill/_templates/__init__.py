@@ -1,8 +1,0 @@
-"""Chats to text, with the spans to train, by any model's own chat template."""
-
-from tokenmill._templates.choice import built_in_names, choose_templates
-from tokenmill._templates.plain_text import render_plain
-from tokenmill._templates.plans import Rendered
-from tokenmill._templates.renderer import Renderer
-
-__all__ = ["Rendered", "Renderer", "built_in_names", "choose_templates", "render_plain"]

@@ -1,0 +1,173 @@
+"""Ids back to text, from the vocabulary alone: building a tokenizer would take a second."""
+
+import codecs
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenmill._base.passage import Passage, Stretch
+from tokenmill._base.tokens import Flags
+from tokenmill._base.wording import counted
+
+# Byte-level BPE spells the bytes that it can print as themselves, and the rest from U+0100.
+_UNPRINTED = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
+_BYTE_OF_LETTER = {0x100 + at: byte for at, byte in enumerate(_UNPRINTED)}
+_BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
+_ID = re.compile(rb"\s*:\s*(\d+)")
+# An abridged passage keeps this many stretches from its start, and as many from its end.
+_STRETCHES_KEPT = 48
+
+
+class _Model(msgspec.Struct):
+    vocab: msgspec.Raw
+    continuing_subword_prefix: str | None = None
+    end_of_word_suffix: str | None = None
+
+
+class _Added(msgspec.Struct):
+    id: int
+    content: str
+    special: bool = False
+
+
+class _File(msgspec.Struct):
+    model: _Model
+    added_tokens: list[_Added] = []
+    normalizer: Any = None
+    pre_tokenizer: Any = None
+    decoder: Any = None
+
+
+class _Pieces:
+    """Finds a few ids in a vocabulary's JSON. Parsing all of it would cost more than the report."""
+
+    def __init__(self, text: bytes) -> None:
+        self._text = text
+        unescaped = text.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+        self._quotes = np.flatnonzero(np.frombuffer(unescaped, np.uint8) == ord('"')).reshape(-1, 2)
+        self._is_list = text.startswith(b"[")
+
+    def get(self, id_: int) -> str | None:
+        # Entries are nearly always in the order of their ids.
+        if 0 <= id_ < len(self._quotes):
+            start, end = self._quotes[id_].tolist()
+            listed = _ID.match(self._text, end + 1)
+            if self._is_list or (listed and int(listed[1]) == id_):
+                return msgspec.json.decode(self._text[start : end + 1], type=str)
+        return None if self._is_list else self._by_id.get(id_)
+
+    @cached_property
+    def _by_id(self) -> dict[int, str]:
+        vocabulary = msgspec.json.decode(self._text, type=dict[str, int])
+        return {id_: piece for piece, id_ in vocabulary.items()}
+
+
+class Decoder:
+    def __init__(self, tokenizer_json: bytes) -> None:
+        file = msgspec.json.decode(tokenizer_json, type=_File)
+        self._model, self._pieces = file.model, _Pieces(bytes(file.model.vocab))
+        steps = msgspec.json.encode([file.normalizer, file.pre_tokenizer, file.decoder])
+        self._is_byte_level = b'"ByteLevel"' in steps
+        self._marks_spaces = "▁".encode() in steps
+        self._spelt = {token.id: token.content.encode() for token in file.added_tokens}
+        self._special = [token.id for token in file.added_tokens if token.special]
+
+    def bytes_of(self, id_: int) -> bytes:
+        if id_ not in self._spelt:
+            piece = self._pieces.get(id_)
+            self._spelt[id_] = f"<no token {id_}>".encode() if piece is None else self._spell(piece)
+        return self._spelt[id_]
+
+    def are_special(self, ids: NDArray[np.integer]) -> Flags:
+        return np.isin(ids, self._special)
+
+    def passage(
+        self,
+        ids: NDArray[np.integer],
+        trained: Flags,
+        *,
+        source: str = "",
+        place: str = "",
+        longest: int | None = None,
+    ) -> Passage:
+        """With `longest`, a stretch of more tokens than that loses its middle."""
+        return Passage(
+            source=source,
+            place=place,
+            tokens=len(ids),
+            trained_tokens=int(np.count_nonzero(trained)),
+            stretches=[s for s in self._stretches(ids, trained, longest) if s.text],
+        )
+
+    def token_texts(self, ids: Sequence[int]) -> list[tuple[str, bool]]:
+        """The whole characters that each token has a part in, and whether it shares any."""
+        parts = list(map(self.bytes_of, ids))
+        data, texts = b"".join(parts), []
+
+        def is_inside_character(at: int) -> bool:
+            return 0 < at < len(data) and data[at] & 0xC0 == 0x80
+
+        for start, stop in pairwise(accumulate(map(len, parts), initial=0)):
+            first, last = start, stop
+            while is_inside_character(first) and start - first < 3:
+                first -= 1
+            while is_inside_character(last) and last - stop < 3:
+                last += 1
+            texts.append((data[first:last].decode(errors="replace"), last - first > stop - start))
+        return texts
+
+    def _spell(self, piece: str) -> bytes:
+        prefix, suffix = self._model.continuing_subword_prefix, self._model.end_of_word_suffix
+        if suffix and piece.endswith(suffix):
+            piece = piece.removesuffix(suffix) + " "
+        if prefix:
+            piece = piece.removeprefix(prefix) if piece.startswith(prefix) else f" {piece}"
+        if self._is_byte_level:
+            return piece.translate(_BYTE_OF_LETTER).encode("latin-1", "replace")
+        if byte := _BYTE_TOKEN.fullmatch(piece):
+            return bytes.fromhex(byte[1])
+        return (piece.replace("▁", " ") if self._marks_spaces else piece).encode()
+
+    def _stretches(
+        self, ids: NDArray[np.integer], trained: Flags, longest: int | None
+    ) -> Iterator[Stretch]:
+        if not len(ids):
+            return
+        special = self.are_special(ids)
+        changes = (trained[1:] != trained[:-1]) | (special[1:] != special[:-1])
+        changes |= special[1:] & (ids[1:] != ids[:-1])
+        bounds = [0, *(np.flatnonzero(changes) + 1).tolist(), len(ids)]
+        left_out = bounds[_STRETCHES_KEPT:-_STRETCHES_KEPT] if longest else []
+        if len(left_out) > 2:
+            del bounds[_STRETCHES_KEPT + 1 : -_STRETCHES_KEPT - 1]
+        # It holds back the first bytes of a character until the token with the rest arrives.
+        utf8 = codecs.getincrementaldecoder("utf-8")("replace")
+        for start, stop in pairwise(bounds):
+            is_trained = bool(trained[start])
+            kind: Any = "special" if special[start] else "text"
+            if len(left_out) > 2 and start == left_out[0]:
+                yield _gap(stop - start, trained=False)
+                utf8.reset()
+            elif longest and stop - start > longest * 5 // 4:
+                head, tail = start + longest * 2 // 3, stop - longest // 3
+                yield Stretch(utf8.decode(self._joined(ids[start:head])), is_trained, kind)
+                yield _gap(tail - head, is_trained)
+                utf8.reset()
+                rest = self._joined(ids[tail:stop]).lstrip(bytes(range(0x80, 0xC0)))
+                yield Stretch(utf8.decode(rest, stop == len(ids)), is_trained, kind)
+            else:
+                text = utf8.decode(self._joined(ids[start:stop]), stop == len(ids))
+                yield Stretch(text, is_trained, kind)
+
+    def _joined(self, ids: NDArray[np.integer]) -> bytes:
+        return b"".join(map(self.bytes_of, ids.tolist()))
+
+
+def _gap(tokens: int, trained: bool) -> Stretch:
+    return Stretch(f" … {counted(tokens, 'more token')} … ", trained, "gap")

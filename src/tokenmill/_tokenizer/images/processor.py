@@ -1,0 +1,66 @@
+"""The model's own processor, which is the authority on an image's tokens and pixels."""
+
+import inspect
+from functools import cached_property
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from tokenmill._base.errors import RowError, TokenmillError
+from tokenmill._base.fingerprint import fingerprint
+from tokenmill._tokenizer.images.files import decode_image, missing_extra
+
+TOKEN_TYPES = ("token_type_ids", "mm_token_type_ids")
+_OF_THE_TEXT = ("input_ids", "attention_mask", "labels", *TOKEN_TYPES)
+
+
+class Processor:
+    def __init__(self, name: str, trust_remote_code: bool = False) -> None:
+        """`name` is a folder, or a Hub id with its commit."""
+        source, _, commit = (name, "", "") if Path(name).exists() else name.partition("@")
+        try:
+            from transformers import AutoProcessor
+
+            self.loaded = AutoProcessor.from_pretrained(
+                source, revision=commit or "main", trust_remote_code=trust_remote_code
+            )
+            self.loaded.image_processor  # noqa: B018
+            self.image_token = str(self.loaded.image_token)
+        except ImportError as error:
+            raise missing_extra(error) from None
+        except Exception as error:
+            raise TokenmillError(
+                f"the data has images, and {name} has no processor for them that loads: "
+                + " ".join(str(error).split())[:200],
+                "Give --model the Hub id or folder of a vision-language model.",
+            ) from None
+        # Such a model reads a prefix in both directions, and writes a suffix.
+        self.takes_suffix = "suffix" in inspect.signature(self.loaded.__call__).parameters
+        self._lock = Lock()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of its settings and code. Its tokenizer is the model's, which a block's key has."""
+        from importlib.metadata import version
+
+        parts = self.loaded, self.loaded.image_processor
+        # A model's own code has no version.
+        code = [Path(inspect.getfile(type(part))).read_bytes() for part in parts]
+        versions = list(map(version, ("transformers", "pillow")))
+        with self._lock:
+            return fingerprint([part.to_json_string() for part in parts], code, versions)
+
+    def __call__(self, text: str, pictures: list[Any], **options: Any) -> dict[str, Any]:
+        # A tokenizer of transformers cannot be shared between threads.
+        with self._lock:
+            try:
+                return dict(self.loaded(text=[text], images=[pictures], **options))
+            except Exception as error:
+                raise RowError(f"the model's processor refused it: {error}") from None
+
+    def pixels(self, content: bytes) -> dict[str, np.ndarray]:
+        """All that the model is given of one image."""
+        made = self(self.image_token, [decode_image(content)[0]], return_tensors="np")
+        return {key: np.asarray(made[key]) for key in made if key not in _OF_THE_TEXT}

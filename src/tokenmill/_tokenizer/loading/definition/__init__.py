@@ -1,0 +1,1 @@
+"""Builds and edits a tokenizer.json as transformers' tokenizer classes do."""

@@ -1,0 +1,116 @@
+"""The tokens that a folder's small files declare, and how transformers adds them."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from tokenmill._base.model import AddedToken
+from tokenmill._tokenizer.loading.definition.classes import TokenizerClass
+from tokenmill._tokenizer.loading.definition.document import UNASSIGNED, Document, special
+from tokenmill._tokenizer.loading.files import Json, blaming, read_config
+
+# Also the order in which those that the vocabulary lacks get their ids.
+STANDARD_NAMES = tuple(f"{n}_token" for n in ("bos", "eos", "unk", "sep", "pad", "cls", "mask"))
+
+
+@dataclass
+class Declared:
+    # None where a file says that there is no such token, which overrules a class's default.
+    named: dict[str, AddedToken | None] = field(default_factory=dict)
+    # Special tokens without a name. If there is a list of these, `fallback_extra` is ignored.
+    extra: list[AddedToken] | None = None
+    fallback_extra: list[AddedToken] | None = None
+    by_id: dict[int, AddedToken] = field(default_factory=dict)
+
+    def default_to(self, tokens: dict[str, str]) -> None:
+        for name, content in tokens.items():
+            self.named.setdefault(name, special(content))
+
+    def named_tokens(self) -> dict[str, AddedToken]:
+        names = dict.fromkeys([*STANDARD_NAMES, *self.named])
+        return {name: token for name in names if (token := self.named.get(name)) and token.content}
+
+
+class _Entry(msgspec.Struct):
+    content: str
+    special: bool = False
+    lstrip: bool = False
+    rstrip: bool = False
+    normalized: bool | None = None
+    single_word: bool = False
+
+
+def read_declared(folder: Path, config: Json, listed: list[AddedToken]) -> Declared:
+    """`listed` is tokenizer.json's own list of added tokens."""
+    declared = Declared()
+    with blaming(folder / "tokenizer_config.json"):
+        _read_names(declared, config)
+        if declared.extra is None and not config.get("extra_special_tokens"):
+            declared.extra = declared.fallback_extra
+        if "added_tokens_decoder" in config:
+            entries = msgspec.convert(config["added_tokens_decoder"], dict[str, Json])
+            declared.by_id = {int(id_): _token(entry, int(id_)) for id_, entry in entries.items()}
+            return declared
+    with blaming(path := folder / "special_tokens_map.json"):
+        _read_names(declared, read_config(path))
+    with blaming(path := folder / "added_tokens.json"):
+        ids = msgspec.convert(read_config(path), dict[str, int])
+    standard = [token for name in STANDARD_NAMES if (token := declared.named.get(name))]
+    specials = {token.content for token in [*standard, *(declared.extra or [])]}
+    for content, id_ in ids.items():
+        is_special = content in specials
+        declared.by_id[id_] = AddedToken(id_, content, is_special, normalized=not is_special)
+    declared.by_id |= {token.id: token for token in listed}
+    return declared
+
+
+def add_declared(document: Document, declared: Declared, kind: TokenizerClass) -> None:
+    named = list(declared.named_tokens().values())
+    extra = (declared.fallback_extra or []) if declared.extra is None else declared.extra
+    present = {token[1:] for token in document.added.values()}
+    numbered = [token for _, token in sorted(declared.by_id.items()) if token[1:] not in present]
+    known = {*document.added, *(token.content for token in numbered)}
+    missing = [token for token in [*named, *extra] if token.content not in known]
+    names = {token.content for token in named}
+    document.add(
+        token._replace(special=True) if token.content in names else token
+        for token in [*numbered, *missing]
+    )
+    if kind.marks_again == "plain special":
+        document.add(special(token.content) for token in [*named, *extra])
+    elif kind.marks_again == "special":
+        again = [*(document.added[token.content] for token in named), *extra]
+        document.add(token._replace(special=True) for token in again)
+
+
+def _read_names(declared: Declared, config: Json) -> None:
+    for name, value in config.items():
+        if name in STANDARD_NAMES:
+            declared.named[name] = None if value is None else _named_token(value)
+        elif name.endswith("_token") and isinstance(value, str | dict):
+            declared.named[name] = _named_token(value)
+    extra = config.get("extra_special_tokens")
+    if isinstance(extra, dict):
+        declared.named |= {name: _named_token(value) for name, value in extra.items()}
+    elif extra:
+        declared.extra = [*(declared.extra or []), *_tokens(extra)]
+    if (additional := config.get("additional_special_tokens")) is not None:
+        declared.fallback_extra = _tokens(additional)
+
+
+def _named_token(value: object) -> AddedToken:
+    return _token({**value, "special": True} if isinstance(value, dict) else value)
+
+
+def _tokens(values: object) -> list[AddedToken]:
+    return [_token(value) for value in msgspec.convert(values, list[object])]
+
+
+def _token(value: object, id_: int = UNASSIGNED) -> AddedToken:
+    if isinstance(value, str):
+        return special(value)
+    entry = msgspec.convert(value, _Entry)
+    if entry.normalized is None:
+        entry.normalized = not entry.special
+    return AddedToken(id_, *msgspec.structs.astuple(entry))

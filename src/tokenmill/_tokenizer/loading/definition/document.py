@@ -1,0 +1,154 @@
+"""A tokenizer.json that can be edited without parsing its vocabulary and merges."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import msgspec
+
+from tokenmill._base.model import AddedToken
+from tokenmill._tokenizer.loading.definition.vocabulary import Vocabulary
+from tokenmill._tokenizer.loading.files import Json
+
+_BULK = ("vocab", "merges")
+UNASSIGNED = -1
+
+
+class _AddedEntry(msgspec.Struct):
+    id: int
+    content: str
+    special: bool
+    lstrip: bool
+    rstrip: bool
+    normalized: bool
+    single_word: bool
+
+
+class _File(msgspec.Struct):
+    model: dict[str, msgspec.Raw]
+    added_tokens: list[_AddedEntry] = []
+    normalizer: Json | None = None
+    pre_tokenizer: Json | None = None
+    post_processor: Json | None = None
+    decoder: Json | None = None
+    padding: Json | None = None
+    truncation: Json | None = None
+
+
+class _Original(NamedTuple):
+    head: bytes
+    text: bytes
+
+
+@dataclass
+class Pipeline:
+    # The "model" object, less its vocabulary and merges.
+    options: Json
+    normalizer: Json | None = None
+    pre_tokenizer: Json | None = None
+    decoder: Json | None = None
+
+
+@dataclass
+class Document:
+    pipeline: Pipeline
+    bulk: dict[str, msgspec.Raw]
+    vocabulary: Vocabulary
+    post_processor: Json | None = None
+    # By content, with the ids that tokenizers gives them.
+    added: dict[str, AddedToken] = field(default_factory=dict)
+    # As the file lists them.
+    listed: list[AddedToken] = field(default_factory=list)
+    pad_token: str | None = None
+    original: _Original | None = None
+
+    @classmethod
+    def build(cls, pipeline: Pipeline, **bulk: Any) -> Self:
+        raw = {name: msgspec.Raw(msgspec.json.encode(value)) for name, value in bulk.items()}
+        return cls(pipeline, raw, Vocabulary(bytes(raw["vocab"])))
+
+    @classmethod
+    def parse(cls, text: bytes) -> Self:
+        """Raises ValueError if this is no tokenizer.json."""
+        file = msgspec.json.decode(text, type=_File)
+        bulk = {name: raw for name, raw in file.model.items() if name in _BULK}
+        if "vocab" not in bulk:
+            raise ValueError("its model has no vocabulary")
+        options = {k: msgspec.json.decode(raw) for k, raw in file.model.items() if k not in _BULK}
+        options = {"type": _implied_type(file.model), **options}
+        if options["type"] == "BPE" and "merges" not in bulk:
+            raise ValueError("its BPE model has no merges")
+        document = cls(
+            Pipeline(options, file.normalizer, file.pre_tokenizer, file.decoder),
+            bulk,
+            Vocabulary(bytes(bulk["vocab"])),
+            file.post_processor,
+            listed=[AddedToken(*msgspec.structs.astuple(entry)) for entry in file.added_tokens],
+            pad_token=(file.padding or {}).get("pad_token"),
+        )
+        document.add(document.listed)
+        if "type" in file.model and not file.padding and not file.truncation:
+            document.original = _Original(document._head(document.listed), text)
+        return document
+
+    def id_of(self, content: str) -> int | None:
+        known = self.added.get(content)
+        return known.id if known else self.vocabulary.id_of(content)
+
+    def token_of(self, id_: int) -> str | None:
+        added = next((token.content for token in self.added.values() if token.id == id_), None)
+        return added or self.vocabulary.token_of(id_)
+
+    def add(self, tokens: Iterable[AddedToken]) -> None:
+        """Adds as tokenizers does: a known token keeps its id, and the ids given are ignored."""
+        next_id = max([self.vocabulary.count, *(token.id + 1 for token in self.added.values())])
+        for token in tokens:
+            if not token.content:
+                continue
+            id_ = self.id_of(token.content)
+            if id_ is None:
+                id_, next_id = next_id, next_id + 1
+            self.added[token.content] = token if token.id == id_ else token._replace(id=id_)
+
+    @property
+    def size(self) -> int:
+        return max([self.vocabulary.largest_id, *(token.id for token in self.added.values())]) + 1
+
+    def to_json(self) -> bytes:
+        head = self._head(sorted(self.added.values()))
+        if self.original and head == self.original.head:
+            return self.original.text
+        # One join copies the bulk once. An encoder would grow its buffer many times.
+        parts: list[bytes | msgspec.Raw] = [head.removesuffix(b"}}")]
+        for name, raw in self.bulk.items():
+            parts += [f',"{name}":'.encode(), raw]
+        return b"".join([*parts, b"}}"])
+
+    def _head(self, added: list[AddedToken]) -> bytes:
+        """Everything but the bulk."""
+        return msgspec.json.encode(
+            {
+                "version": "1.0",
+                "truncation": None,
+                "padding": None,
+                "added_tokens": [token._asdict() for token in added],
+                "normalizer": self.pipeline.normalizer,
+                "pre_tokenizer": self.pipeline.pre_tokenizer,
+                "post_processor": self.post_processor,
+                "decoder": self.pipeline.decoder,
+                "model": self.pipeline.options,
+            }
+        )
+
+
+def special(content: str) -> AddedToken:
+    return AddedToken(UNASSIGNED, content, special=True)
+
+
+def _implied_type(model: dict[str, msgspec.Raw]) -> str:
+    """Early files do not name their model's type."""
+    if "merges" in model:
+        return "BPE"
+    if "max_input_chars_per_word" in model:
+        return "WordPiece"
+    return "WordLevel" if "unk_token" in model else "Unigram"

@@ -1,0 +1,1 @@
+"""Converts SentencePiece, tiktoken and word-list vocabularies to a tokenizer.json."""

@@ -1,1 +1,0 @@
-"""Rows of tokens to files, in the columns and format that a trainer reads."""

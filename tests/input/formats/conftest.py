@@ -1,0 +1,40 @@
+import pickle
+
+import pytest
+
+from tokenmill._config.reading import Reading
+from tokenmill._input import LineCounter, Rows, cut, find, read
+from tokenmill._input.formats import blocks
+
+
+def _read_all(data, block_bytes=None, **settings):
+    """Every row with its true line, from blocks that were sent as to a worker."""
+    result = Rows()
+    with pytest.MonkeyPatch.context() as patch:
+        if block_bytes:
+            patch.setattr(blocks, "BLOCK_BYTES", block_bytes)
+        for file in find(data, Reading(**settings)):
+            counter = LineCounter()
+            for block in cut(file):
+                rows = counter.renumber(read(pickle.loads(pickle.dumps(block))))
+                result.values += rows.values
+                result.lines += rows.lines
+                result.invalid += rows.invalid
+    return result
+
+
+@pytest.fixture(scope="session")
+def read_all():
+    return _read_all
+
+
+@pytest.fixture(scope="session")
+def read_saved(tmp_path_factory):
+    """Saves text or bytes under a name, and reads that file."""
+    folder = tmp_path_factory.mktemp("saved")
+
+    def read_saved(name, content, **settings):
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return _read_all(folder / name, **settings)
+
+    return read_saved

@@ -1,0 +1,47 @@
+import pytest
+from output.trainers.chats import PACKED
+
+import tokenmill
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause", "remedy"),
+    [
+        ({"trainer": "axolotl", **PACKED}, "axolotl packs for itself", "Leave out --pack"),
+        ({"trainer": "llama-cookbook", **PACKED}, "packs for itself", "trl, llamafactory"),
+        ({"trainer": "megatron", **PACKED}, "megatron packs for itself", "Leave out --pack"),
+        ({"trainer": "megatron", "format": "jsonl"}, "cannot read --format jsonl", "Leave out"),
+        ({"trainer": "llamafactory", "format": "parquet"}, "--format parquet", "Leave out"),
+        ({"trainer": "megatron", "pad": "right", "max_length": 8}, "for text", "Leave out --pad."),
+        ({"trainer": "torchtune", "pad": "left", "max_length": 8}, "for text", "--pad right"),
+        (
+            {"trainer": "llamafactory", "pack": True, "max_length": 100},
+            "not a multiple of 8",
+            "--max-length 96",
+        ),
+        ({"pack": True}, "--pack needs a length", "--max-length"),
+        ({"pad": "right"}, "--pad needs a length", "--max-length"),
+    ],
+)
+def test_what_would_train_wrongly_is_refused_before_any_file_is_opened(
+    tmp_path, settings, cause, remedy
+):
+    with pytest.raises(tokenmill.TokenmillError) as refusal:
+        tokenmill.build(
+            tmp_path / "absent.jsonl",
+            model=tmp_path / "absent",
+            output=tmp_path / "out",
+            **settings,
+        )
+    assert cause in refusal.value.cause
+    assert remedy in refusal.value.remedy
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_megatron_refuses_chats_whose_prompts_are_not_to_be_trained(build):
+    with pytest.raises(tokenmill.TokenmillError, match="--train-on all"):
+        build(trainer="megatron")
+
+
+def test_llamafactory_takes_any_length_when_not_packed(build):
+    assert build(trainer="llamafactory", max_length=99, pad="right").report.samples == 10
