@@ -11,7 +11,7 @@ class Concern(NamedTuple):
     unit: str = "row"
 
 
-# The three ways in which our ids may depart from those of the template rendered whole.
+# The ways in which our ids may depart from those of the template rendered whole.
 CONTROL_TEXT = Concern(
     "control_text",
     "the data spells a special token, which was encoded as ordinary text. "
@@ -19,4 +19,5 @@ CONTROL_TEXT = Concern(
 )
 STOP_TOKEN_ADDED = Concern("stop_token_added", "")
 HISTORY_SPLIT = Concern("history_split", "")
-DEPARTURES = (CONTROL_TEXT, STOP_TOKEN_ADDED, HISTORY_SPLIT)
+REASONING_RESTORED = Concern("reasoning_restored", "")
+DEPARTURES = (CONTROL_TEXT, STOP_TOKEN_ADDED, HISTORY_SPLIT, REASONING_RESTORED)

@@ -34,6 +34,8 @@ class Labeller:
     ) -> None:
         self.renderer = Renderer(model, templates, labelling)
         self.encoders = encoders
+        self.concerns, self.templates = self.renderer.concerns, self.renderer.templates
+        self.stop_tokens = self.renderer.stop_tokens
         self._model = model
         self._labelling = labelling
         self._encoder = TextEncoder(model, encoders, self.renderer.guarded_tokens)

@@ -52,6 +52,10 @@ class Worker:
         self._lock = Lock()
         self._processor: Processor | None = None
 
+    def unload(self) -> None:
+        """Free the tokenizer, to lower peak memory while planning and writing."""
+        self.encoders.unload()
+
     def processor(self) -> Processor:
         with self._lock:
             trusted = self.job.running.trust_remote_code

@@ -9,10 +9,12 @@ from tokenmill._config.recipe import Recipe
 from tokenmill._config.settings import Running
 from tokenmill._pipeline.conflicts import refuse_conflicts
 from tokenmill._pipeline.encode.sampling import BYTES_PER_ROW, for_a_sample
+from tokenmill._pipeline.job import Job, source_job
+from tokenmill._pipeline.plan.select import holds_rows_out
 from tokenmill._pipeline.request import Goal, Progress, Request
-from tokenmill._pipeline.sources import SourceFile, find_files
+from tokenmill._pipeline.sources import SourceFile, find_files, read_evaluation_sets
 from tokenmill._pipeline.workers import choose_route, choose_workers, text_size
-from tokenmill._tokenizer.encoding import Encoders
+from tokenmill._tokenizer.encoding import Encoders, Route
 from tokenmill._tokenizer.loading import load_model
 
 if TYPE_CHECKING:
@@ -49,10 +51,10 @@ def run(
 
     from tokenmill._output.store import building, checking
     from tokenmill._pipeline.accounting.judge import FastPathMismatch
-    from tokenmill._pipeline.stages import attempt, make_job
+    from tokenmill._pipeline.stages import attempt
 
     request = Request(recipe, running, goal, progress, files, model, encoders)
-    job = make_job(request, route)
+    job = _make_job(request, route)
     inputs = [entry.file.local_path for entry in files if entry.file.local_path]
     with checking(running) if goal.is_check else building(goal.output, running, inputs) as place:
         try:
@@ -64,6 +66,19 @@ def run(
             job = replace(job, route="reference")
             finished = attempt(request, job, place, workers, [mismatch.as_concern()])
         return conclude(finished, place.small_files)
+
+
+def _make_job(request: Request, route: Route) -> Job:
+    recipe, model = request.recipe, request.model
+    return Job(
+        model=model,
+        sources=[source_job(recipe, source, model) for source in recipe.sources],
+        excluded=read_evaluation_sets(recipe),
+        route=route,
+        verify=recipe.verify,
+        hashes_rows=holds_rows_out(recipe) or request.running.cache is not None,
+        running=request.running,
+    )
 
 
 def _size(files: list[SourceFile], recipe: Recipe, goal: Goal) -> int:
