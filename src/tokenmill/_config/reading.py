@@ -18,6 +18,18 @@ class Reading:
     role: dict[str, str] = option(
         {}, "What an unknown role means, such as agent=assistant.", "NAME=ROLE"
     )
+    where: str | None = option(
+        None, 'Keep the rows for which this Jinja expression is true: "reward == 1".', "EXPR"
+    )
+    group_by: str | None = option(
+        None, "For data with one message in each row, the column that names its chat.", "COLUMN"
+    )
+    tools: str | None = option(
+        None, "A JSON file of tool definitions, for the chats that have none.", "FILE", path=True
+    )
+    data_split: str | None = option(
+        None, "The split to read from a dataset with several, such as train, or all.", "NAME"
+    )
     chosen_only: bool = option(
         False, "Read preference data as ordinary data: only its chosen or good answers."
     )

@@ -3,7 +3,7 @@
 `find` lists the files, `cut` makes blocks, `read` parses one, and `shapes` interprets its rows.
 """
 
-from tokenmill._input.files.file import File, Missing
+from tokenmill._input.files.file import File, LeftOut, Missing
 from tokenmill._input.finding import find
 from tokenmill._input.formats.blocks import Block, Pointer, Rows, content_hash, read
 from tokenmill._input.formats.cutting import LineCounter, cut, read_file
@@ -12,6 +12,7 @@ from tokenmill._input.formats.memory import rows_of_batch
 __all__ = [
     "Block",
     "File",
+    "LeftOut",
     "LineCounter",
     "Missing",
     "Pointer",

@@ -10,7 +10,7 @@ from tokenmill._base.errors import Interrupted, TokenmillError
 from tokenmill._base.wording import valid_text
 from tokenmill._config.reading import Reading
 from tokenmill._config.recipe import Recipe, settings_of
-from tokenmill._input import File, Missing, find, read_file
+from tokenmill._input import File, LeftOut, Missing, find, read_file
 from tokenmill._input.overlap import EvaluationSet, index_evaluation_set, strings_in
 
 # What the user named, how it is read, and the files that were found there.
@@ -57,6 +57,8 @@ def _refuse_changed(listings: Sequence[Listing]) -> None:
 class SourceFile:
     source: int
     file: File
+    # What the source's folder or glob held but was not read. Only its first file has this.
+    left_out: tuple[LeftOut, ...] = ()
 
     @property
     def name(self) -> str:

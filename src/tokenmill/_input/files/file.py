@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from tokenmill._base.errors import TokenmillError
 from tokenmill._config.reading import Reading
@@ -46,6 +46,16 @@ class File:
         if isinstance(self.location, str) and self.location.startswith(("http", "memory:")):
             return False
         return self.size is not None
+
+
+class LeftOut(NamedTuple):
+    """The files of a folder or a glob that were not read, for one reason."""
+
+    # A short phrase, such as "not a data file" or 'in the split "test"'.
+    reason: str
+    files: int
+    # The names of the first few.
+    first: tuple[str, ...]
 
 
 def suffixes(name: str) -> tuple[str, str]:

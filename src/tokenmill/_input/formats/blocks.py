@@ -1,8 +1,10 @@
 """The unit of parallel work, and the rows that it holds."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from dataclasses import dataclass, field, fields
 
+from tokenmill._base.concerns import Concern
 from tokenmill._base.fingerprint import fingerprint
 
 BLOCK_BYTES = 2 << 20
@@ -23,6 +25,12 @@ class Rows:
     invalid: list[tuple[int, str]] = field(default_factory=list)
     # What to add to the next block's lines. It is not complete where `read` had a limit.
     line_count: int = 0
+    # Lines that hold no row, counted by kind, such as "blank", "title" or "repeated header".
+    passed_over: Counter[str] = field(default_factory=Counter)
+    # The events of an agent's log that are not part of a chat, counted by type.
+    events: Counter[str] = field(default_factory=Counter)
+    # Warnings about the file, each with its line. They hold even if no row there is kept.
+    concerns: list[tuple[Concern, int]] = field(default_factory=list)
 
     def add(self, line: int, value: object) -> None:
         self.values.append(value)

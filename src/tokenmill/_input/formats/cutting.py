@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from tempfile import TemporaryFile
 from typing import BinaryIO
 
@@ -95,4 +96,5 @@ class LineCounter:
         self._before += rows.line_count
         lines = [before + line for line in rows.lines]
         invalid = [(before + line, detail) for line, detail in rows.invalid]
-        return Rows(rows.values, lines, invalid, rows.line_count)
+        concerns = [(concern, before + line) for concern, line in rows.concerns]
+        return replace(rows, lines=lines, invalid=invalid, concerns=concerns)
