@@ -1,6 +1,12 @@
 import io
+import re
+from dataclasses import replace
+
+import numpy as np
 
 from support.tiny import chat
+from tokenmill._base.concerns import HISTORY_SPLIT, REASONING_RESTORED, Concern
+from tokenmill._pipeline.encode import collect
 from tokenmill._views.summary import summary
 from tokenmill._views.terminal import Terminal
 
@@ -12,3 +18,35 @@ def test_a_url_keeps_its_slashes_and_a_small_share_is_not_called_none(built):
     assert "s3://bucket/out/dropped.jsonl" in text
     assert 0 < report.trained_tokens / report.tokens < 0.005
     assert f"trained ({report.trained_tokens / report.tokens:.1%})" in text
+
+
+def test_what_blocks_say_of_their_concerns_reaches_the_warning_and_the_summary(built, monkeypatch):
+    concern = Concern("odd", "it is {odd}. The remedy takes {cost}.")
+    found, enter = [], collect._enter
+
+    def enter_with_a_concern(ledger, task, block, *place):
+        tokens = int(block.index.lengths.sum())
+        found.append(tokens)
+        about = replace(
+            block,
+            concerns=[(c, np.array([2])) for c in (concern, HISTORY_SPLIT, REASONING_RESTORED)],
+            examples={concern: (2, "message 1 is odd.")},
+            remedy_tokens={concern: 2 * tokens},
+            history_tokens=tokens // 2,
+        )
+        enter(ledger, task, about, *place)
+
+    monkeypatch.setattr(collect, "_enter", enter_with_a_concern)
+    report, _ = built([chat("Why? " * 400, "No."), chat("a", "b")], verify=True)
+    (tokens,) = found
+    assert report.history_tokens == tokens // 2
+    assert re.fullmatch(
+        rf"1 row: it is {{odd}}. The remedy takes about {int(float(f'{2 * tokens:.2g}')):,} more "
+        r"tokens \(3.0 times as many\). For example, .*:2: message 1 is odd.",
+        next(warning.message for warning in report.warnings if warning.code == "odd"),
+    )
+    lines = summary(report, "out", 1.0, 1, 0, Terminal(io.StringIO()))
+    for text in (" ".join(" ".join(lines).split()), report.to_html()):
+        assert f"added {tokens // 2:,} tokens (2.0 times as many). --history keep" in text
+        assert "1 given back their reasoning" in text
+        assert "under the reference labeller and the tokenizers library" in text

@@ -86,6 +86,8 @@ class Report(Figures, kw_only=True):
     warnings: list[ReportWarning]
     # Rows whose ids depart from the template's, by the kind of departure.
     departures: dict[str, int]
+    # The tokens that splitting chats for their history added. They are part of `lengths.tokens`.
+    history_tokens: int = 0
     sources: list[SourceReport]
     splits: dict[str, SplitReport]
     model: str

@@ -14,6 +14,13 @@ def percent(part: float, whole: float = 1) -> str:
     return "<0.1%" if part / whole < 0.0005 else f"{min(part / whole, 0.999):.1%}"
 
 
+def growth(before: int, added: int) -> str:
+    """As "3.1 times as many", or as "4.0% more" where a multiple would round to almost 1."""
+    if added < before / 10:
+        return f"{percent(added, before)} more"
+    return f"{(before + added) / max(before, 1):,.1f} times as many"
+
+
 def inside(folder: str, *names: str) -> str:
     """A path in a folder that may be a URL, whose two slashes `Path` would make one."""
     return "/".join([folder.rstrip("/"), *names]) if "://" in folder else str(Path(folder, *names))

@@ -16,20 +16,19 @@ from tokenmill._pipeline.encode.reuse import Entry
 from tokenmill._pipeline.encode.tasks import BlockTask
 from tokenmill._pipeline.executing import start_workers
 from tokenmill._pipeline.executors import Executor, give_back_memory
-from tokenmill._pipeline.job import Job, Worker, source_job
+from tokenmill._pipeline.job import Job, Worker
 from tokenmill._pipeline.plan.rows import plan
-from tokenmill._pipeline.plan.select import holds_rows_out, select
+from tokenmill._pipeline.plan.select import select
 from tokenmill._pipeline.report.excerpts import take_excerpts
 from tokenmill._pipeline.report.finish import Finished, Outcome, finish, write_small_files
 from tokenmill._pipeline.request import Request
-from tokenmill._pipeline.sources import listings_of, noticing_changes, read_evaluation_sets
+from tokenmill._pipeline.sources import listings_of, noticing_changes
 from tokenmill._pipeline.storage.encoded import Encoded
 from tokenmill._pipeline.workers import Workers
 from tokenmill._pipeline.write.images import check_image_settings, write_images
 from tokenmill._pipeline.write.locating import needs_buckets
 from tokenmill._pipeline.write.shard_file import Form
 from tokenmill._pipeline.write.shards import WrittenSplit, write_split, writing_of
-from tokenmill._tokenizer.encoding import Route
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,19 +41,6 @@ class _Attempt:
     room: Room
 
 
-def make_job(request: Request, route: Route) -> Job:
-    recipe, model = request.recipe, request.model
-    return Job(
-        model=model,
-        sources=[source_job(recipe, source, model) for source in recipe.sources],
-        excluded=read_evaluation_sets(recipe),
-        route=route,
-        verify=recipe.verify,
-        hashes_rows=holds_rows_out(recipe) or request.running.cache is not None,
-        running=request.running,
-    )
-
-
 def attempt(
     request: Request, job: Job, workplace: Workplace, workers: Workers, concerns: list[Concern]
 ) -> Finished:
@@ -64,12 +50,14 @@ def attempt(
         (workplace.small_files / "dropped.jsonl").open("wb") as dropped_file,
         start_workers(worker, workers, workplace.local) as executor,
     ):
-        renderers = [worker.labeller(number).renderer for number in range(len(job.sources))]
+        labellers = [worker.labeller(number) for number in range(len(job.sources))]
         pad_id = _pad_id(job.model, recipe)
         ledger = Ledger((str(source.name) for source in recipe.sources), dropped_file)
-        about_templates = (concern for renderer in renderers for concern in renderer.concerns)
+        about_templates = (concern for labeller in labellers for concern in labeller.concerns)
         for concern in dict.fromkeys([*concerns, *job.model.concerns, *about_templates]):
             ledger.note(concern)
+        stop_tokens = next((one for one in labellers if one.templates), labellers[0]).stop_tokens
+        del labellers
         room = Room(request.files, recipe, workplace.folders, writes=not goal.is_check)
         state = _Attempt(request, workplace, worker, executor, ledger, room)
 
@@ -78,7 +66,7 @@ def attempt(
         mixed, layouts = plan(encoded, splits, recipe)
         written = _write(state, encoded, layouts, pad_id)
     excerpts = take_excerpts(encoded, layouts.values(), recipe)
-    outcome = Outcome(job, renderers, encoded, mixed, written, ledger, excerpts, goal.sample)
+    outcome = Outcome(job, stop_tokens, encoded, mixed, written, ledger, excerpts, goal.sample)
     finished = finish(outcome, recipe, goal.output)
     if not goal.is_check:
         write_small_files(outcome, finished.report, recipe, workplace.small_files)
@@ -102,8 +90,7 @@ def _encode(state: _Attempt) -> tuple[Encoded, dict[str, Positions]]:
         encoded, identities = encode_all(
             state.executor, state.worker, files, recipe, ledger, on_block, sample
         )
-    # Planning and writing then have their room.
-    state.worker.encoders.unload()
+    state.worker.unload()
     if encoded.image_columns:
         check_image_settings(recipe, encoded, state.worker)
     splits = select(encoded, identities, recipe, ledger)

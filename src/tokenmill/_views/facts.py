@@ -5,7 +5,38 @@ from pathlib import PurePath
 
 from tokenmill._base.passage import Passage
 from tokenmill._base.report import Lengths, Report
-from tokenmill._base.wording import counted, percent
+from tokenmill._base.wording import counted, growth, percent
+
+VERIFIED = (
+    "Every row gave the same ids and labels under the reference labeller and the tokenizers "
+    "library."
+)
+_DEPARTURES = {
+    "history_split": "split into several samples, because the template removes text from earlier "
+    "answers once later turns follow",
+    "stop_token_added": "given the stop token that the template leaves out",
+    "reasoning_restored": "given back their reasoning, after the prompt's <think>, because the "
+    "template removes it even from the last answer",
+}
+
+
+def departures(report: Report) -> list[str]:
+    """A sentence for each way in which chats differ from the template's own rendering."""
+    return [
+        f"{count:,} {text}.{_history_cost(report) if code == 'history_split' else ''}"
+        for code, text in _DEPARTURES.items()
+        if (count := report.departures.get(code))
+    ]
+
+
+def _history_cost(report: Report) -> str:
+    added = report.history_tokens
+    if added <= 0:
+        return ""
+    return (
+        f" That added {counted(added, 'token')} ({growth(report.lengths.tokens - added, added)})."
+        " --history keep avoids the cost, but does not train the removed text."
+    )
 
 
 def sample_notice(rows: int, of_what: str = "each source") -> str:

@@ -4,12 +4,8 @@ from collections.abc import Sequence
 
 from tokenmill._base.report import Report, ReportWarning, SourceReport
 from tokenmill._base.wording import counted, inside, percent
+from tokenmill._views.facts import VERIFIED, departures
 from tokenmill._views.terminal import Terminal, in_columns, one_line
-
-_DEPARTURES = {
-    "history_split": "split, so that no answer loses text to later turns",
-    "stop_token_added": "given the stop token that the template leaves out",
-}
 
 
 def summary(
@@ -26,13 +22,11 @@ def figure_lines(report: Report, output: str | None, terminal: Terminal) -> list
         ("Rows", _rows(report, output)),
         ("Tokens", _tokens(report)),
         *((name.capitalize(), _split(report, name)) for name in report.splits),
-        *(
-            ("Chats", f"{report.departures[c]:,} {t}")
-            for c, t in _DEPARTURES.items()
-            if report.departures[c]
-        ),
+        *(("Chats", sentence) for sentence in departures(report)),
         ("Model", _model(report)),
     ]
+    if report.verified:
+        facts.append(("Verified", VERIFIED))
     if report.added_tokens:
         size = f"resize the model's embeddings to {report.vocabulary_size}"
         facts.append(("Added", f"{' '.join(report.added_tokens)}: {size}"))
@@ -100,7 +94,7 @@ def _split(report: Report, name: str) -> str:
 
 def _model(report: Report) -> str:
     stops = f"stops at {' '.join(report.stop_tokens)}; " if report.stop_tokens else ""
-    return f"{stops}encoded by {report.encoder}{'; every row verified' if report.verified else ''}"
+    return f"{stops}encoded by {report.encoder}"
 
 
 def _source_table(report: Report) -> list[str]:

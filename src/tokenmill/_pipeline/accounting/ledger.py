@@ -43,6 +43,10 @@ class Ledger:
         self.accounts = [Account(name) for name in names]
         self.counts: Counter[Concern] = Counter()
         self.first: dict[Concern, list[str]] = {}
+        # For a concern, the first row that has it, as "file:line: sentence".
+        self.examples: dict[Concern, str] = {}
+        self.remedy_tokens: Counter[Concern] = Counter()
+        self.history_tokens = 0
         self.kind: Kind = "plain"
         self.lengths = LengthTally()
         self._dropped_file = dropped_file

@@ -13,7 +13,7 @@ from tokenmill._config.recipe import Recipe
 from tokenmill._pipeline.accounting.judge import judge_block, judge_source, judge_whole
 from tokenmill._pipeline.accounting.ledger import FIRST_SHOWN, Ledger
 from tokenmill._pipeline.encode.keys import source_keys
-from tokenmill._pipeline.encode.reuse import Entry, begun_while_loading, find_or_encode
+from tokenmill._pipeline.encode.reuse import Entry, find_or_encode
 from tokenmill._pipeline.encode.tasks import BlockTask, block_tasks
 from tokenmill._pipeline.executors import Executor, give_back_memory
 from tokenmill._pipeline.job import Worker
@@ -71,7 +71,7 @@ def encode_all(
             judge_source(recipe, len(source_starts) - 1, ledger)
             source_starts.append(count)
 
-    for entry in executor.map(find_or_encode, begun_while_loading(worker, tasks())):
+    for entry in executor.map(find_or_encode, tasks()):
         task, block = under_way.popleft(), entry.summary
         end_sources_before(task.source)
         name, before = files[task.file].name, lines_before[task.file]
@@ -134,3 +134,7 @@ def _enter(ledger: Ledger, task: BlockTask, block: Summary, file: str, before: i
         account.concerns[concern] += len(lines)
         first = np.unique(lines)[:FIRST_SHOWN].tolist()
         ledger.note(concern, len(lines), (f"{file}:{before + line}" for line in first))
+    for concern, (line, sentence) in block.examples.items():
+        ledger.examples.setdefault(concern, f"{file}:{before + line}: {sentence}")
+    ledger.remedy_tokens.update(block.remedy_tokens)
+    ledger.history_tokens += block.history_tokens

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tokenmill._base.concerns import DEPARTURES
+from tokenmill._base.concerns import DEPARTURES, Concern
 from tokenmill._base.report import ReportWarning, SourceReport, SplitReport
-from tokenmill._base.wording import counted
+from tokenmill._base.wording import counted, growth
 from tokenmill._config.recipe import Recipe
 from tokenmill._pipeline.accounting.ledger import Account, Ledger
 from tokenmill._pipeline.plan.rows import Mixed
@@ -66,15 +66,32 @@ def warnings(ledger: Ledger) -> list[ReportWarning]:
     return [
         ReportWarning(
             code=concern.code,
-            message=f"{counted(count, concern.unit)}: {concern.message}"
-            if concern.unit in ("row", "sample", "answer")
-            else concern.message,
+            message=_message(concern, ledger),
             count=count,
             first=ledger.first[concern],
         )
         for concern, count in sorted(ledger.counts.items())
         if concern.message
     ]
+
+
+def _message(concern: Concern, ledger: Ledger) -> str:
+    message = concern.message
+    if concern in ledger.remedy_tokens:
+        message = message.replace("{cost}", _cost(ledger.remedy_tokens[concern], ledger))
+    if concern.unit in ("row", "sample", "answer"):
+        message = f"{counted(ledger.counts[concern], concern.unit)}: {message}"
+    if concern in ledger.examples:
+        message += f" For example, {ledger.examples[concern]}"
+    return message
+
+
+def _cost(added: int, ledger: Ledger) -> str:
+    if added <= 0:
+        return "no more tokens"
+    now = sum(account.tokens_fitted + account.tokens_too_long for account in ledger.accounts)
+    two_digits = round(added, 2 - len(str(added)))
+    return f"about {counted(two_digits, 'more token')} ({growth(now, added)})"
 
 
 def departures(ledger: Ledger) -> dict[str, int]:

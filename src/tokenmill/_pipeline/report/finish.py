@@ -8,7 +8,6 @@ from tokenmill._base.model import Model
 from tokenmill._base.report import Report
 from tokenmill._base.wording import inside
 from tokenmill._config.recipe import Recipe, overridden
-from tokenmill._labelling.templates import Renderer
 from tokenmill._output.image_columns import image_settings
 from tokenmill._output.trainers import TRAINERS, Output
 from tokenmill._pipeline.accounting.ledger import Ledger
@@ -38,7 +37,7 @@ _LEFT_PADDING_SEEN = Concern(
 @dataclass(frozen=True, slots=True)
 class Outcome:
     job: Job
-    renderers: list[Renderer]
+    stop_tokens: list[str]
     encoded: Encoded
     mixed: Mixed
     splits: dict[str, WrittenSplit]
@@ -88,7 +87,6 @@ def _report(outcome: Outcome, recipe: Recipe, output: str) -> Report:
     totals = reporting.figures(ledger.accounts, splits, slice(None))
     is_padded = writing_of(recipe).pad is not None
     room = sum(split.rows for split in splits.values()) * (recipe.max_length or 0)
-    with_template = [renderer for renderer in outcome.renderers if renderer.templates]
     described = Output(output, recipe.format, recipe.pack, is_padded, recipe.max_length)
     settings = (
         image_settings if outcome.encoded.image_columns else TRAINERS[recipe.trainer].settings
@@ -98,12 +96,13 @@ def _report(outcome: Outcome, recipe: Recipe, output: str) -> Report:
         fill=totals["tokens"] / room if recipe.pack or is_padded else None,
         warnings=reporting.warnings(ledger),
         departures=reporting.departures(ledger),
+        history_tokens=ledger.history_tokens,
         sources=reporting.source_reports(recipe, ledger, splits, outcome.mixed),
         splits={name: reporting.split_report(split, recipe) for name, split in splits.items()},
         model=model.name,
         encoder=outcome.encoded.encoder,
         verified=recipe.verify,
-        stop_tokens=(with_template or outcome.renderers)[0].stop_tokens,
+        stop_tokens=outcome.stop_tokens,
         added_tokens=list(model.new_tokens),
         vocabulary_size=model.vocabulary_size,
         max_length=recipe.max_length,

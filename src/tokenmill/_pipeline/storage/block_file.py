@@ -7,7 +7,7 @@ checksum. Nothing in it is a pickle, since a cache may be shared.
 import struct
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, get_origin
 
 import msgspec
@@ -51,6 +51,12 @@ class Summary:
     mismatch: int | None
     # The columns that its images need.
     image_columns: list[str]
+    # For a concern: the first line that has it, and a sentence about that row.
+    examples: dict[Concern, tuple[int, str]] = field(default_factory=dict)
+    # For a concern whose message has "{cost}": about how many tokens its remedy would add.
+    remedy_tokens: dict[Concern, int] = field(default_factory=dict)
+    # The tokens that splitting chats for their history added, before the length limit.
+    history_tokens: int = 0
 
 
 @dataclass(frozen=True, slots=True)
