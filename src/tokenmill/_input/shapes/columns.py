@@ -1,5 +1,6 @@
 """Which column of a row holds which field, and which hold content that goes unused."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -8,7 +9,7 @@ from tokenmill._base.errors import RowError
 from tokenmill._config.reading import fold
 from tokenmill._input.shapes.known.catalogue import SHAPES
 from tokenmill._input.shapes.unsupported import CHOSEN_COLUMNS, REJECTED_COLUMNS
-from tokenmill._input.shapes.values import has_items, kind_of, quoted
+from tokenmill._input.shapes.values import has_items, kind_of, quoted, unpacked
 
 # A column under one of these names holds content, however short. Any other does if it is long.
 _CONTENT_NAMES = {
@@ -17,6 +18,7 @@ _CONTENT_NAMES = {
     *(name for shape in SHAPES.values() for names in shape.required.values() for name in names),
 } - {*CHOSEN_COLUMNS, *REJECTED_COLUMNS}
 _CONTENT_LENGTH = 100
+_INDEX = re.compile(r"-?[0-9]{1,9}")
 
 
 def as_row(value: object) -> Mapping[Any, Any]:
@@ -34,6 +36,28 @@ def find_column(name: str, columns: Collection[Any]) -> str | None:
     if name in columns:
         return name
     return next(iter(columns_named([fold(name)], columns)), None)
+
+
+def column_value(row: object, name: str, default: Any = None) -> Any:
+    """The value in a row's column, or at a dotted path such as `response.choices.0.message`.
+
+    A column of exactly that name wins over a path. A path may lead through a cell of JSON text.
+    """
+    if not isinstance(row, dict | list):
+        try:
+            row = unpacked(row, name)
+        except RowError:
+            return default
+    first, dot, rest = name.partition(".")
+    if isinstance(row, Mapping):
+        if (column := find_column(name, row)) is not None:
+            return row[column]
+        if dot and (column := find_column(first, row)) is not None:
+            return column_value(row[column], rest, default)
+    elif isinstance(row, list | tuple) and _INDEX.fullmatch(first):
+        if -len(row) <= (index := int(first)) < len(row):
+            return column_value(row[index], rest, default) if dot else row[index]
+    return default
 
 
 def columns_named(names: Iterable[str], columns: Collection[Any]) -> list[str]:

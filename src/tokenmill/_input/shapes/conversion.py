@@ -1,6 +1,6 @@
 """A block's rows to records, with each row either converted or given its reason."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ from tokenmill._input.shapes.feedback import with_feedback
 from tokenmill._input.shapes.known.catalogue import SHAPES
 from tokenmill._input.shapes.shape import Row, Schema, Shape
 from tokenmill._input.shapes.unsupported import check_not_a_pair
-from tokenmill._input.shapes.values import is_missing
+from tokenmill._input.shapes.values import as_variable, is_empty, is_missing
 
 
 @dataclass(slots=True)
@@ -43,11 +43,22 @@ class _Layout(NamedTuple):
     # Field and column.
     required: list[tuple[str, str]]
     optional: list[tuple[str, str]]
+    # Columns that are named as variables of the chat template.
+    variables: list[str]
     # Column, whether its name says that it holds content, and the warning if it does.
     unused: list[tuple[str, bool, Concern]]
 
 
-def to_records(values: list[object], schema: Schema) -> Records:
+def to_records(
+    values: list[object],
+    schema: Schema,
+    template_variables: frozenset[str] = frozenset(),
+    kept_columns: Collection[str] = (),
+) -> Records:
+    """A column named in `template_variables` goes to the template, as in `chat_template_kwargs`.
+
+    `kept_columns` go to the output, so they are not reported as unused.
+    """
     shape = SHAPES[schema.name]
     result = Records()
     is_plain = schema.holds == "plain"
@@ -58,7 +69,9 @@ def to_records(values: list[object], schema: Schema) -> Records:
             cells = value if type(value) is dict else as_row(value)
             columns = tuple(cells)
             if (layout := layouts.get(columns)) is None:
-                layout = layouts[columns] = _layout(columns, shape, schema)
+                layout = layouts[columns] = _layout(
+                    columns, shape, schema, template_variables, kept_columns
+                )
             row = Row(_fields(cells, layout), schema)
             record = shape.convert(row)
             result.records.append(record if is_plain else with_feedback(record, row))
@@ -77,7 +90,13 @@ def to_records(values: list[object], schema: Schema) -> Records:
     return result
 
 
-def _layout(columns: tuple[Any, ...], shape: Shape, schema: Schema) -> _Layout:
+def _layout(
+    columns: tuple[Any, ...],
+    shape: Shape,
+    schema: Schema,
+    template_variables: frozenset[str],
+    kept_columns: Collection[str],
+) -> _Layout:
     free = [name for name in columns if isinstance(name, str) and fold(name) not in schema.ignored]
     found = {}
     for name, wanted in schema.columns.items():
@@ -95,10 +114,15 @@ def _layout(columns: tuple[Any, ...], shape: Shape, schema: Schema) -> _Layout:
         if name not in schema.columns and (matches := columns_named(usual, free)):
             optional.append((name, matches[0]))
             free.remove(matches[0])
+    free = [name for name in free if fold(name) not in shape.spare]
+    has_template = "chat_template_kwargs" in shape.optional
+    variables = [name for name in free if has_template and name in template_variables]
+    used = {*variables, *(find_column(name, free) for name in kept_columns)}
     return _Layout(
         [(name, found[name]) for name in shape.required],
         optional,
-        [(c, is_content_name(c), unused_column(c)) for c in free if fold(c) not in shape.spare],
+        variables,
+        [(c, is_content_name(c), unused_column(c)) for c in free if c not in used],
     )
 
 
@@ -109,6 +133,9 @@ def _fields(cells: Mapping[Any, Any], layout: _Layout) -> dict[str, Any]:
     for name, column in layout.optional:
         if not is_missing(cells[column]):
             fields[name] = cells[column]
+    if layout.variables:
+        given = (name for name in layout.variables if not is_empty(cells[name]))
+        fields["variables"] = {name: as_variable(cells[name], f'"{name}"') for name in given}
     return fields
 
 

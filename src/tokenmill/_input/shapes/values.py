@@ -163,6 +163,18 @@ def unpacked(value: object, what: str) -> Any:
     raise RowError(f"{what} is text that is not valid JSON ({problem})", "Correct the JSON.")
 
 
+def as_variable(value: object, what: str) -> Any:
+    """A template's variable. In CSV every cell is text, and the text "false" would be true."""
+    if not isinstance(value, str):
+        value = unpacked(value, what)
+    elif value.lower() in ("true", "false"):
+        return value.lower() == "true"
+    elif value.startswith(("[", "{")):
+        with suppress(RowError):
+            value = unpacked(value, what)
+    return as_json(value, what)
+
+
 def as_list(value: object, what: str) -> list[Any] | tuple[Any, ...]:
     items = unpacked(value, what)
     if not isinstance(items, list | tuple):

@@ -19,7 +19,7 @@ CHAT_FIELDS = {
     **unsupported.MEDIA_FIELDS,
     **unsupported.LABEL_FIELDS,
 }
-_BESIDE_TURNS = frozenset(CHAT_FIELDS)
+_BESIDE_TURNS = frozenset([*CHAT_FIELDS, "variables"])
 EXCHANGE_FIELDS = {**CHAT_FIELDS, "reasoning": ()}
 ANSWER_COLUMNS = ("output", "completion", "response", "answer", "solution", "target", "a")
 
@@ -47,11 +47,11 @@ def make_chat(messages: list[Message], row: Row) -> Chat:
         elif messages[0].content != system:
             row.concerns += (_SECOND_SYSTEM,)
     check_length(len(messages))
-    template_args = None
+    template_args = fields.get("variables", {})
     if not is_empty(given := fields.get("chat_template_kwargs")):
         what = '"chat_template_kwargs"'
-        template_args = as_json(as_object(given, what), what) or None
-    return Chat(messages, read_tools(fields.get("tools")), template_args)
+        template_args = template_args | as_json(as_object(given, what), what)
+    return Chat(messages, read_tools(fields.get("tools")), template_args or None)
 
 
 def optional_text(fields: dict[str, Any], field: str) -> str:
