@@ -55,7 +55,8 @@ def column_value(row: object, name: str, default: Any = None) -> Any:
         if dot and (column := find_column(first, row)) is not None:
             return column_value(row[column], rest, default)
     elif isinstance(row, list | tuple) and _INDEX.fullmatch(first):
-        if -len(row) <= (index := int(first)) < len(row):
+        index = int(first)
+        if -len(row) <= index < len(row):
             return column_value(row[index], rest, default) if dot else row[index]
     return default
 
