@@ -1,0 +1,418 @@
+"""Judges one chat's samples, by transformers' renderings and the chat's marker words.
+
+It shares nothing with tokenmill's labellers. For the chat [ask0, say1] under ChatML, it finds
+
+    the prompt   <|im_start|>user⏎ask0<|im_end|>⏎<|im_start|>assistant⏎
+    the sample   <|im_start|>user⏎ask0<|im_end|>⏎<|im_start|>assistant⏎⟦say1<|im_end|>⟧⏎
+
+and checks that the sample is a rendering of the chat, that the trained run holds the markers of
+message 1 and no others, that the prompt comes before it, and that it ends at the first stop token.
+"""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
+
+from labelling.oracle.chats import find_markers, markers_in
+from labelling.oracle.renderings import in_each_form
+from labelling.oracle.special_tokens import (
+    ENDS,
+    NAMES_THE_MODEL,
+    NEXT_ROLES,
+    PART_ENDS,
+    PART_STARTS,
+    pieces,
+)
+
+_CLOSER = re.compile("|".join(map(re.escape, ENDS + NEXT_ROLES)))
+_OF_ANSWERS = ("say", "why", "arg")
+# What a template prints when it is given data in the wrong form.
+_GARBLED = re.compile(r"""\bNone\b|\[\{['"]type['"]: ['"]text|\\"port\\"|'port': """)
+
+
+class Sample(NamedTuple):
+    text: str
+    # The start and end of each trained run of characters.
+    runs: list[tuple[int, int]]
+
+    def __str__(self):
+        text = self.text
+        for start, end in reversed(self.runs):
+            text = f"{text[:start]}⟦{text[start:end]}⟧{text[end:]}"
+        return text
+
+
+class Fault(NamedTuple):
+    kind: str
+    detail: str
+
+
+@dataclass
+class Verdict:
+    faults: list[Fault] = field(default_factory=list)
+    # The warnings and departures that the report must have for this row, and those that it may.
+    required: set[str] = field(default_factory=set)
+    allowed: set[str] = field(default_factory=set)
+    # The form that was judged, to show beside a fault.
+    renderings: object = None
+
+    def fault(self, kind, detail=""):
+        self.faults.append(Fault(kind, str(detail)))
+
+
+def judge_refusal(tokenizer, row, cause):
+    """A refusal is right only if no form of the chat can be trained."""
+    verdict = Verdict()
+    for renderings in in_each_form(tokenizer, row):
+        if _is_usable(renderings, row) and _can_be_trained(renderings, row):
+            verdict.renderings = renderings
+            verdict.fault("refused without cause", f"{cause} (but {renderings.form} renders)")
+            break
+    return verdict
+
+
+def judge_samples(tokenizer, row, samples, history="auto"):
+    forms, verdicts = in_each_form(tokenizer, row), []
+    for renderings in forms:
+        origins = []
+        for sample in samples:
+            if not (origin := _origin(sample, renderings)):
+                break
+            origins.append(origin)
+        else:
+            verdicts.append(_Judge(row, samples, origins, renderings, forms, history).verdict)
+            if not verdicts[-1].faults:
+                return verdicts[-1]
+    if verdicts:
+        return verdicts[0]
+    text = samples[-1].text
+    nearest = max(forms, key=lambda form: _alike(form.whole() or "", text))
+    return Verdict(
+        [Fault("not the template's text", f"nearest: {nearest.form}")], renderings=nearest
+    )
+
+
+def _trained_answers(row):
+    messages = enumerate(row["messages"])
+    return [n for n, m in messages if m["role"] == "assistant" and m.get("weight") != 0]
+
+
+def _essential(message):
+    """The markers that a template must write: the calls, or with no calls the content."""
+    kind = "arg" if "tool_calls" in message else "say"
+    return {marker for marker in markers_in(message) if marker.kind == kind}
+
+
+def _opens_reasoning(prompt):
+    return (prompt or "").rstrip().endswith("<think>")
+
+
+def _is_usable(renderings, row):
+    """Whether tokenmill is expected to find this form, if it is the only one that works."""
+    whole = renderings.whole()
+    if whole is None or _is_garbled(whole) or not any(m.kind == "ask" for m in markers_in(whole)):
+        return False
+    is_moved_inline = renderings.form.inline_reasoning and "<think>" not in str(row)
+    return not is_moved_inline or _opens_reasoning(renderings.prompt(_trained_answers(row)[-1]))
+
+
+def _is_garbled(text):
+    """Only the turns count: a template's own instructions may say None."""
+    asked = [start for marker, start, _ in find_markers(text) if marker.kind == "ask"]
+    return bool(asked) and any(
+        found[0] != "'port': " and not _in_definitions(text, found.start())
+        for found in _GARBLED.finditer(text, max(asked[0] - 40, 0))
+    )
+
+
+def _in_definitions(text, position):
+    return any(
+        marker.kind == "def" for marker in markers_in(text[max(position - 400, 0) : position])
+    )
+
+
+def _can_be_trained(renderings, row):
+    for index in _trained_answers(row):
+        prompt, finished = renderings.prompt(index), renderings.through(index)
+        if prompt is None or finished is None:
+            return False
+        if not _essential(row["messages"][index]) <= set(markers_in(finished)):
+            return False
+        if not (finished.endswith(tuple(NEXT_ROLES)) or _is_closed(renderings.whole(), index)):
+            return False
+    return True
+
+
+def _is_closed(text, index):
+    """Whether a stop token lies between this answer's last marker and the next marker."""
+    found = find_markers(text)
+    own = [n for n, (m, _, _) in enumerate(found) if m.message == index and m.kind in _OF_ANSWERS]
+    if not own:
+        return False
+    until = found[own[-1] + 1][1] if own[-1] + 1 < len(found) else len(text)
+    after = text[found[own[-1]][2] : until]
+    return any(stop in after for stop in (ENDS if _closes_answers(text) else ENDS + NEXT_ROLES))
+
+
+def _closes_answers(text):
+    """Whether the template has a token for ending an answer, and so needs no next role's marker."""
+    found = find_markers(text)
+    return any(
+        marker.kind == "say" and any(stop in text[end:next_start] for stop in ENDS)
+        for (marker, _, end), (_, next_start, _) in pairwise([*found, (None, len(text), 0)])
+    )
+
+
+def _origin(sample, renderings):
+    """How the sample comes from a rendering: as it is, or by the departure that is named."""
+    text, last = sample.text, len(renderings.messages) - 1
+    latest = max((marker.message for marker in markers_in(text)), default=0)
+    # The messages that end it may have no markers, if they are empty or the template drops them.
+    for index in (last, *range(latest, min(latest + 5, last))):
+        rendered = renderings.through(index)
+        if rendered == text:
+            return "rendered"
+        if rendered and text.startswith(rendered.rstrip()):
+            added = text[_alike(text, rendered) :]
+            if len(pieces(added.lstrip())) == 1:
+                return "stop_token_added"
+    return "reasoning_restored" if _is_restored(text, latest, renderings) else None
+
+
+def _is_restored(text, index, renderings):
+    """The prompt, reasoning that the template strips, </think>, and the template's own answer."""
+    prompt, finished = renderings.prompt(index), renderings.through(index)
+    if not (_opens_reasoning(prompt) and finished and text.startswith(prompt)):
+        return False
+    reasoning, closed, answer = text[len(prompt) :].partition("</think>")
+    restored = markers_in(reasoning)
+    return (
+        bool(closed and restored)
+        and "<think>" not in reasoning + answer
+        and all((m.kind, m.message) == ("why", index) for m in restored)
+        and not set(restored) & set(markers_in(finished))
+        and finished.endswith(answer.lstrip())
+    )
+
+
+class _Judge:
+    def __init__(self, row, samples, origins, renderings, forms, history):
+        self.row, self.renderings, self.forms, self.history = row, renderings, forms, history
+        self.answers = _trained_answers(row)
+        self.verdict = Verdict(renderings=renderings)
+        self.fault = self.verdict.fault
+        self.require(*set(origins) - {"rendered"})
+        if "reasoning_restored" in origins:
+            self.verdict.allowed.add("history_split")
+
+        self.check_markers(samples)
+        self.check_losses(samples)
+        self.check_split(samples, origins)
+        self.starts = Counter()
+        for sample, origin in zip(samples, origins, strict=True):
+            found = find_markers(sample.text)
+            for start, end in sample.runs:
+                index = self.check_run(sample.text, found, start, end, origin)
+                self.starts[index] += 1
+        if wrong := [n for n in self.answers if self.starts[n] != 1]:
+            self.fault("an answer is not trained exactly once", f"messages {wrong}")
+
+    def require(self, *codes):
+        self.verdict.required.update(codes)
+
+    def check_markers(self, samples):
+        trained = Counter(
+            marker
+            for sample in samples
+            for start, end in sample.runs
+            for marker in markers_in(sample.text[start:end])
+        )
+        for marker, times in trained.items():
+            if marker.kind not in _OF_ANSWERS or marker.message not in self.answers:
+                self.fault("other text is trained", marker)
+            elif times > 1:
+                self.fault("text is trained twice", marker)
+        for index in self.answers:
+            message = self.row["messages"][index]
+            written = set(markers_in(self.renderings.through(index) or ""))
+            for marker in set(markers_in(message)) - set(trained):
+                if marker in _essential(message):
+                    self.fault("a call or answer is left out, and the row is kept", marker)
+                elif marker in written:
+                    self.fault("part of an answer is not trained", marker)
+                elif marker.kind == "why" and _opens_reasoning(self.renderings.prompt(index)):
+                    self.fault("reasoning is not restored after <think>", marker)
+
+    def check_losses(self, samples):
+        """Data may be missing only if the template leaves it out in every form."""
+        present = {marker for sample in samples for marker in markers_in(sample.text)}
+        missing = set(markers_in(self.row)) - present
+        if missing:
+            self.verdict.allowed.add("template_drops_data")
+        # What follows the last trained answer, and an untrained one's reasoning, affect no label.
+        missing = {
+            marker
+            for marker in missing
+            if marker.message <= self.answers[-1]
+            and (marker.kind != "why" or marker.message in self.answers)
+        }
+        garbled = any(_is_garbled(sample.text) for sample in samples)
+        if missing:
+            self.require("template_drops_data")
+        if not (missing or garbled):
+            return
+        for other in self.forms:
+            if other is self.renderings or not _is_usable(other, self.row):
+                continue
+            kept = self.kept_by(other, present | missing)
+            if kept >= present and (garbled or kept & missing) and _can_be_trained(other, self.row):
+                kind = "data is garbled" if garbled else "data is dropped"
+                self.fault(f"{kind}, though another form renders it", other.form)
+                return
+
+    def kept_by(self, renderings, markers):
+        kept = set(markers_in(renderings.whole()))
+        for index in {marker.message for marker in markers - kept} & set(self.answers):
+            kept.update(markers_in(renderings.through(index) or ""))
+        return kept
+
+    def check_split(self, samples, origins):
+        if len(samples) > 1:
+            self.require("history_split")
+        elif origins == ["rendered"] and samples[0].text != self.renderings.whole():
+            self.verdict.allowed.add("history_split")
+        for sample, origin, later in zip(samples, origins, samples[1:], strict=False):
+            text = sample.text[: sample.runs[-1][1]] if sample.runs else ""
+            own = markers_in(text)
+            if self.history == "split":
+                fits = later.text.startswith(text)
+            else:
+                fits = own == markers_in(later.text)[: len(own)] and origin == "rendered"
+            if fits:
+                self.fault("split without need", str(sample)[-200:])
+
+    def check_run(self, text, found, start, end, origin):
+        """Checks one trained run, and returns the index of the answer that starts in it."""
+        before = [item for item in found if item[2] <= start]
+        inside = [item for item in found if start <= item[1] < end]
+        if any(a < edge < b for _, a, b in found for edge in (start, end)):
+            self.fault("training starts or ends inside a word", text[start:end])
+        latest = max((m.message for m, _, _ in before if m.kind != "def"), default=0)
+        # Some templates write the text beside a call after the call's result.
+        own = [item for item in inside if item[0].message >= latest]
+        if inside and not own:
+            self.verdict.allowed.update(("prompt_not_followed", "history_differs"))
+            return None
+        index = own[0][0].message if own else self.empty_answer(text[:start], latest)
+        if index not in self.answers:
+            self.fault("other text is trained", text[start:end])
+            return None
+        prompt, finished = self.renderings.prompt(index), self.renderings.through(index)
+        if prompt is None or finished is None:
+            self.fault("an answer has no prompt", f"message {index}")
+            return index
+
+        self.check_stop(text, start, own[-1][2] if own else start, end, finished)
+        if start > len(prompt) and text.startswith(prompt) and len(own) == len(inside):
+            self.fault("the start of an answer is not trained", text[len(prompt) : start])
+        elif text[:start] != prompt and len(own) == len(inside):
+            self.check_start(text, start, own[0][1] if own else end, prompt, index)
+        self.check_context(text, start, end, prompt, finished, index, origin)
+        return index
+
+    def empty_answer(self, context, latest):
+        """Which answer a run with no markers belongs to."""
+        later = [n for n in self.answers if n > latest and not self.starts[n]]
+        exact = (n for n in later[:3] if self.renderings.prompt(n) == context)
+        return next(exact, later[0] if later else None)
+
+    def check_stop(self, text, start, last_marker_end, end, finished):
+        closers = [found for found in _CLOSER.finditer(text, start, end) if found.end() < end]
+        if any(marker in text for marker in PART_STARTS):
+            closers = [c for c in closers if c[0] not in PART_ENDS or c.start() >= last_marker_end]
+            # An empty final message may follow the reasoning.
+            closers = [c for c in closers if not text.startswith(PART_STARTS, c.end())]
+        if closers:
+            self.fault("training runs past a stop token", text[start:end])
+        elif not text.endswith((*ENDS, *NEXT_ROLES), start, end):
+            self.fault("training ends without a stop token", f"{text[start:end]}⟧{text[end:][:60]}")
+        elif (
+            text.endswith(tuple(NEXT_ROLES), start, end)
+            and not finished.endswith(tuple(NEXT_ROLES))
+            and _closes_answers(self.renderings.whole() or "")
+        ):
+            self.fault("the next role's marker is trained", text[start:end])
+
+    def check_start(self, text, start, first_marker, prompt, index):
+        """Where the sample departs from the prompt, training starts where the two part.
+
+        Both are read from the last marker that they share, since earlier turns may differ too.
+        """
+        in_prompt = {marker: end for marker, _, end in find_markers(prompt)}
+        shared = [(m, end) for m, _, end in find_markers(text[:start]) if m in in_prompt]
+        if not shared:
+            return
+        marker, anchor = shared[-1]
+        asked, given = pieces(prompt[in_prompt[marker] :]), pieces(text[anchor:start])
+        opening = pieces(text[start:first_marker])
+        same = _alike(asked, given + opening)
+        detail = f"message {index}: {text[anchor:start]}⟦{text[start:first_marker]}"
+        names = [piece for piece in asked if NAMES_THE_MODEL.fullmatch(piece)]
+        if names and names[-1] in opening and names[-1] not in given:
+            self.fault("a role header is trained", detail)
+        elif given + opening != pieces(text[anchor:first_marker]):
+            self.fault("training starts or ends inside a word", detail)
+        elif len(given) < same:
+            self.fault("the prompt's own text is trained", detail)
+        elif (skipped := "".join(given[same:]).strip()) and pieces(skipped)[-1] not in asked[same:]:
+            self.fault("the start of an answer is not trained", detail)
+
+    def check_context(self, text, start, end, prompt, finished, index, origin):
+        """The text before the answer is its prompt, or differs in a way that the report names."""
+        context = text[:start]
+        stop = pieces(text[max(start, end - 40) : end])[-1]
+        # A finished chat may lack the stop token that the next turn brings.
+        unclosed = text[: end - len(stop)].rstrip()
+        is_as_finished = finished.startswith(text[:end]) or finished.rstrip() == unclosed
+        is_restored = origin == "reasoning_restored" and context == prompt
+        if not (is_as_finished or is_restored):
+            self.verdict.allowed.add("history_differs")
+        if not finished.startswith(prompt):
+            self.verdict.allowed.add("prompt_not_followed")
+
+        if context == prompt:
+            if finished.startswith(prompt) and not (is_as_finished or is_restored):
+                self.history_differs(index)
+            return
+        if finished.startswith(prompt):
+            self.history_differs(index)
+        else:
+            self.require("prompt_not_followed")
+            if not is_as_finished and self.history == "split":
+                self.history_differs(index)
+
+        seen = [marker for marker in markers_in(text[:end]) if not _is_of(marker, index)]
+        if seen == markers_in(prompt):
+            return
+        # The template itself may rewrite earlier turns as soon as the answer follows them.
+        if seen != [marker for marker in markers_in(finished) if not _is_of(marker, index)]:
+            differing = ", ".join(map(str, sorted(set(seen) ^ set(markers_in(prompt)))[:4]))
+            self.fault("the context is not the prompt's data", f"message {index}: {differing}")
+
+    def history_differs(self, index):
+        if self.history == "split":
+            self.fault("history differs, though it is split", f"message {index}")
+        else:
+            self.require("history_differs")
+
+
+def _is_of(marker, index):
+    return marker.message == index and marker.kind in _OF_ANSWERS
+
+
+def _alike(one, other):
+    """The length of the longest opening that two sequences share."""
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((n for n, (a, b) in pairs if a != b), min(len(one), len(other)))
