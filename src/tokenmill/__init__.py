@@ -3,9 +3,8 @@
 The names in `__all__` are the public interface. Modules that begin with an underscore are not.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING
-
+# Type checkers take this for true. Importing `typing` would delay the command's Ctrl-C handler.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tokenmill._api.build import build
     from tokenmill._api.chat_tokenizer import ChatTokenizer
@@ -34,6 +33,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'tokenmill' has no attribute {name!r}")
+        from importlib import import_module
+
         return getattr(import_module(f"tokenmill.{_HOMES[name]}"), name)
 
 

@@ -126,3 +126,31 @@ def test_template_shows_what_is_trained_and_the_quirks(run):
     assert "Fast path         yes" in shown
     assert "Reasoning chats   the template leaves out reasoning" in shown
     assert json.loads(run(*arguments, "--json").stdout)["stop_tokens"] == ["<|im_end|>"]
+
+
+@pytest.mark.parametrize("module", ["click", "msgspec", "numpy"])
+@pytest.mark.parametrize("how", ["plainly", "as an ImportError", "in a finaliser"])
+def test_ctrl_c_during_an_import_gives_no_traceback(tmp_path, module, how):
+    script = f"""
+import signal, sys, time
+class Finalised:
+    def __del__(self): signal.raise_signal(signal.SIGINT)
+class Interrupting:
+    def find_spec(self, name, *_):
+        if name != {module!r}: return None
+        sys.meta_path.remove(self)
+        if {how!r} == "in a finaliser":
+            Finalised()
+            for _ in range(500): time.sleep(0.01)
+        try: signal.raise_signal(signal.SIGINT)
+        except KeyboardInterrupt:
+            if {how!r} == "plainly": raise
+        raise ImportError("initialisation failed")
+sys.meta_path.insert(0, Interrupting())
+from tokenmill._cli import main
+main()
+"""
+    command = [sys.executable, "-c", script, *DEMO]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 130
+    assert done.stderr.strip() in ("Stopped.", "Stopped. The same command resumes.")

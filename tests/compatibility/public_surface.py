@@ -21,7 +21,7 @@ import tokenmill.compat
 from support.tiny import TINY_MODEL, chat
 from tokenmill._api import chat_tokenizer as _chat_tokenizer
 from tokenmill._api.audit import Audit
-from tokenmill._cli import tokenmill as command
+from tokenmill._cli.command import tokenmill as command
 from tokenmill._cli.options import SETTINGS
 from tokenmill._config.option import choices_of
 from tokenmill._config.recipe import SOURCE_SETTINGS, Mix, Source

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 import tokenmill
 from support.tiny import read_dropped, read_origins, read_rows
 from tokenmill import Recipe, TokenmillError
-from tokenmill._cli import tokenmill as command
+from tokenmill._cli.command import tokenmill as command
 
 STORED = Path(__file__).parent / "version_1"
 SPLITS = ("train", "validation")

@@ -17,7 +17,7 @@ from docs.stand_ins import GIVEN
 
 import tokenmill
 from support.generated_docs import ROOT
-from tokenmill._cli import tokenmill as command
+from tokenmill._cli.command import tokenmill as command
 
 _HOW_TO_MARK = "If it cannot run in a test, put above it: <!-- not run: REASON -->"
 _OUTPUT = re.compile(r"(?:(?:-o|--output_dir|--data_output_path) |output=\")([\w-]+)")

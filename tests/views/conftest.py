@@ -1,28 +1,8 @@
 import sys
-from typing import NamedTuple
 
 import pytest
 
-from tokenmill._cli import _status
-
-
-class Ran(NamedTuple):
-    status: int
-    out: str
-    err: str
-
-
-@pytest.fixture
-def command(capsys, monkeypatch, tmp_path):
-    """Runs `tokenmill` in this process, in an empty folder."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        capsys.readouterr()
-        monkeypatch.setattr(sys, "argv", ["tokenmill", *map(str, arguments)])
-        return Ran(_status(), *capsys.readouterr())
-
-    return run
+from support.command import command  # noqa: F401
 
 
 @pytest.fixture

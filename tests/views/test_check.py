@@ -182,7 +182,7 @@ def test_escapes_in_data_and_names_do_not_reach_the_terminal(command, tmp_path, 
 
 def test_help_loads_no_heavy_library():
     code = (
-        "import sys, tokenmill._cli;"
+        "import sys, tokenmill._cli.command;"
         "print({'numpy', 'pyarrow', 'tokenizers', 'rich'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -51,6 +51,23 @@ class Identities:
 
 
 @dataclass(frozen=True, slots=True)
+class ChatHashes:
+    """What is needed to find the chats that are the opening of another. One value for each row."""
+
+    # The hash of all its messages, or 0 for a row that is not compared.
+    whole: Hashes
+    # How many of `openings` are the row's.
+    counts: Counts
+    # For each row in turn, the hashes of its first 2, 3, ... messages, short of all of them.
+    openings: Hashes
+
+    @staticmethod
+    def of_no_chats(rows: int = 0) -> "ChatHashes":
+        whole = np.zeros(rows, np.uint64)
+        return ChatHashes(whole, np.zeros(rows, np.int32), whole[:0])
+
+
+@dataclass(frozen=True, slots=True)
 class Layout:
     """Output rows as pieces of samples: row i has the pieces offsets[i]:offsets[i + 1]."""
 

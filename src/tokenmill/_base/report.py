@@ -5,6 +5,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from tokenmill._base.json_text import indented_json
+
 FORMAT_VERSION = 1
 
 
@@ -27,6 +29,19 @@ class Figures(Struct, kw_only=True):
     samples: int
     tokens: int
     trained_tokens: int
+    # Lines that hold no row, by kind, such as "blank" or "title".
+    lines_passed_over: dict[str, int] = {}
+    # The events of agents' logs that are not part of a chat, by type.
+    log_events: dict[str, int] = {}
+    files_read: int = 0
+
+
+class FilesLeftOut(Struct, kw_only=True):
+    """Files of a folder or glob that were not read, all for one reason."""
+
+    reason: str
+    files: int
+    first: list[str]
 
 
 class SourceReport(Figures, kw_only=True):
@@ -38,6 +53,7 @@ class SourceReport(Figures, kw_only=True):
     repeats: float
     # For each reason, its first rows as "file:line: detail".
     first_dropped: dict[str, list[str]]
+    files_left_out: list[FilesLeftOut] = []
 
 
 class SplitReport(Struct, kw_only=True):
@@ -101,6 +117,8 @@ class Report(Figures, kw_only=True):
     mixed_by: str | None
     # plain, pairs (chosen and rejected) or rated (good or bad).
     kind: str
+    # The type of each column that --keep-column carried into the output.
+    kept_columns: dict[str, str] = {}
     trainer: str
     # What that trainer needs to be told to read the output.
     trainer_settings: list[str]
@@ -114,7 +132,3 @@ class Report(Figures, kw_only=True):
 
     def to_json(self) -> str:
         return indented_json(self.to_dict())
-
-
-def indented_json(value: object) -> str:
-    return msgspec.json.format(msgspec.json.encode(value).decode()) + "\n"

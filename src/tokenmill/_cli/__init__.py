@@ -1,57 +1,53 @@
-"""The `tokenmill` command."""
+"""The command line. This module imports almost nothing, so that Ctrl-C is caught from the start."""
 
-import gc
-import os
-import signal
 import sys
-
-import click
-
-from tokenmill import __version__
-from tokenmill._base.errors import TokenmillError, UsageError
-from tokenmill._cli.build import build
-from tokenmill._cli.check import check
-from tokenmill._cli.checksum import checksum
-from tokenmill._cli.show import show
-from tokenmill._cli.template import template
-from tokenmill._views.terminal import Terminal
-
-
-@click.group(
-    commands=[build, check, show, template, checksum],
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-@click.version_option(__version__, prog_name="tokenmill")
-def tokenmill() -> None:
-    """Turn fine-tuning data into the token ids, labels and packed rows that a trainer reads."""
 
 
 def main() -> None:
-    # No matrix is ever multiplied here, and starting a pool of threads for it takes time.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Parsed rows hold no cycles, and looking for some would cost a tenth of the build.
-    gc.set_threshold(200_000, 20, 20)
-    # Ending as on Ctrl-C stops the workers and clears all but the finished blocks.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    status = _status()
-    # Freeing the tokenizers piece by piece would only delay the exit.
+    signals: list[int] = []
+    try:
+        _set_up_process(signals)
+        from tokenmill._cli.command import run_command
+
+        status = run_command()
+    except BaseException as error:
+        # An extension that is interrupted while it loads raises an ImportError, or some other.
+        if not signals and not isinstance(error, KeyboardInterrupt):
+            raise
+        sys.stderr.write("Stopped.\n")
+        status = 130
+    import gc
+
+    # Skip the last garbage collection, which would only delay the exit.
     gc.freeze()
     sys.exit(status)
 
 
-def _status() -> int:
-    errors = Terminal(sys.stderr)
-    try:
-        return int(tokenmill.main(prog_name="tokenmill", standalone_mode=False) or 0)
-    except click.ClickException as error:
-        error.show()
-        return error.exit_code
-    except click.Abort as stop:
-        errors.print(str(stop) or "Stopped.")
-        return 130
-    except MemoryError:
-        errors.print(f"{errors.styled('error:', 'red')} out of memory", "  Use fewer --workers.")
-        return 1
-    except TokenmillError as error:
-        errors.print(f"{errors.styled('error:', 'red')} {errors.styled(str(error))}")
-        return 2 if isinstance(error, UsageError) else 1
+def _set_up_process(signals: list[int]) -> None:
+    """Each Ctrl-C or SIGTERM is added to `signals`, and raises KeyboardInterrupt."""
+    import gc
+    import os
+    import signal
+
+    def stop(number: int, _: object) -> None:
+        signals.append(number)
+        raise KeyboardInterrupt
+
+    def on_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
+        """Python ignores an exception in a finaliser, and every import runs some. Try again."""
+        if unraisable.exc_type is not KeyboardInterrupt:
+            return sys.__unraisablehook__(unraisable)
+        from threading import Timer
+
+        return Timer(0.01, signal.raise_signal, signals[-1:]).start()
+
+    # SIGTERM too stops the workers, and keeps the finished blocks for the next run.
+    signal.signal(signal.SIGTERM, stop)
+    # A shell's background job is meant to ignore Ctrl-C.
+    if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
+        signal.signal(signal.SIGINT, stop)
+    sys.unraisablehook = on_unraisable
+    # We multiply no matrices, and OpenBLAS takes time to start its threads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Parsed rows hold no reference cycles, and looking for them would cost a tenth of a build.
+    gc.set_threshold(200_000, 20, 20)

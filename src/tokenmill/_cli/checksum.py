@@ -1,6 +1,5 @@
 """`tokenmill checksum`."""
 
-import json
 import sys
 
 import click
@@ -17,6 +16,7 @@ _MOST_SHOWN = 20
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON alone.")
 def checksum(folder: str, as_json: bool) -> int:
     """Check every file of the dataset in FOLDER, a path or a URL, against its stored checksum."""
+    from tokenmill._base.json_text import indented_json
     from tokenmill._output.store import faults, place, read_checksums
 
     try:
@@ -29,7 +29,8 @@ def checksum(folder: str, as_json: bool) -> int:
         ) from None
     size = sum(stored.bytes for stored in expected.values())
     if as_json:
-        click.echo(json.dumps({"files": len(expected), "bytes": size, "faults": found}, indent=2))
+        result = {"files": len(expected), "bytes": size, "faults": found}
+        sys.stdout.buffer.write(indented_json(result).encode())
     elif found:
         lines = [one_line(f"{name}: {fault}") for name, fault in found.items()]
         if len(lines) > _MOST_SHOWN:

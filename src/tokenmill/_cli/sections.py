@@ -21,7 +21,10 @@ def sections(*own: click.Option) -> dict[str, list[click.Option]]:
         "Reading": options_for([*names_of(Reading), "max_invalid"]),
         "Templates and labels": options_for([*names_of(Labelling), "add_token", "eos_token"]),
         "Cleaning and writing": options_for(
-            ["dedupe", "exclude", "shuffle", "seed", "pad", "format", "pixels"]
+            [
+                *("dedupe", "merge_prefixes", "exclude", "shuffle", "seed"),
+                *("pad", "format", "keep_column", "pixels"),
+            ]
         ),
         "Running": [
             *options_for([*names_of(Running), "verify", "strict"]),

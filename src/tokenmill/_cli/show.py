@@ -42,8 +42,7 @@ def show(
     tokenmill show out 0 17
     tokenmill show out --origin chats.jsonl:812 --tokens
     """
-    import msgspec
-
+    from tokenmill._base.json_text import compact_json
     from tokenmill._inspect.show import BuiltFolder
     from tokenmill._views.rows import row_as_json, row_lines
 
@@ -55,10 +54,10 @@ def show(
         *(built.from_origin(place, split) for place in origin),
     )
     if as_json:
-        shown = [row_as_json(row, built.decoder) for row in found]
-        sys.stdout.buffer.write(msgspec.json.encode(shown) + b"\n")
+        shown = [row_as_json(row, built) for row in found]
+        sys.stdout.buffer.write(f"{compact_json(shown)}\n".encode())
         return
     for row in found:
-        terminal.print(*row_lines(row, built.decoder, terminal, as_tokens=tokens), "")
+        terminal.print(*row_lines(row, built, terminal, as_tokens=tokens), "")
     if terminal.is_interactive and not tokens:
         terminal.print(key_line(terminal))

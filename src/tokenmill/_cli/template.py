@@ -18,7 +18,7 @@ _OPTIONS = [
 @click.command(cls=SectionedCommand, sections={"Options": _OPTIONS})
 def template(as_json: bool, **options: Any) -> None:
     """Show what a model's chat template trains, and its quirks."""
-    from tokenmill._base.report import indented_json
+    from tokenmill._base.json_text import indented_json
     from tokenmill._inspect.survey import survey
     from tokenmill._views.survey import survey_lines
 

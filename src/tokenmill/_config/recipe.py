@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, Self
 from msgspec import Meta
 
 from tokenmill._base.errors import UsageError
+from tokenmill._base.wording import valid_text
 from tokenmill._config.labelling import Labelling
 from tokenmill._config.option import Group, checked, make, names_of, refuse_unknown
 from tokenmill._config.reading import Reading
@@ -160,11 +161,13 @@ def _sources(values: Any) -> tuple[Source, ...]:
     taken = set(given)
     for at, source in enumerate(sources):
         if source.name is None:
-            name, copy = _default_name(source.path), 1
+            name, copy = valid_text(_default_name(source.path)), 1
             while (unique := name if copy == 1 else f"{name}-{copy}") in taken:
                 copy += 1
             taken.add(unique)
             sources[at] = replace(source, name=unique)
+        else:
+            sources[at] = replace(source, name=valid_text(source.name))
     return tuple(sources)
 
 

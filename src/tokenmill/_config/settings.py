@@ -51,6 +51,9 @@ class Planning:
         None, "A fraction, or a count, of each source's rows to hold out.", "X"
     )
     dedupe: bool = option(False, "Keep only the first of identical samples.")
+    merge_prefixes: bool = option(
+        False, "Drop a chat that is the opening of a longer one, as in a proxy's log."
+    )
     shuffle: bool = option(False, "Shuffle the rows. Mixed or packed rows always are.")
     seed: Annotated[int, Meta(ge=0)] = option(0, "Seeds the split, the mix and the order.", "N")
 
@@ -62,6 +65,9 @@ class Writing:
     )
     format: Literal["arrow", "parquet", "jsonl"] = option("arrow", "The shards' file format.")
     pad: Literal["left", "right"] | None = option(None, "Pad rows to --max-length on this side.")
+    keep_column: tuple[str, ...] = option(
+        (), "Copy this column or dotted path into the output. NEW=NAME renames it.", "NAME"
+    )
     pixels: bool = option(False, "Store each image's pixel_values too, so training need not.")
 
 

@@ -5,17 +5,19 @@ import random
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import yaml
 from numpy.typing import NDArray
 
 from tokenmill._base.errors import TokenmillError, UsageError, suggest
+from tokenmill._base.passage import Passage
 from tokenmill._base.tokens import IGNORE
-from tokenmill._base.wording import counted
+from tokenmill._base.wording import counted, valid_text
 from tokenmill._output.formats.read_back import Row, open_shard, read_report
 from tokenmill._output.formats.read_origins import Origin, SplitOrigins
 from tokenmill._output.preference_columns import holds_preferences, sides_of
@@ -35,6 +37,8 @@ class Segment:
     labels: NDArray[np.integer]
     # In preference data: chosen, rejected, good or bad.
     answer: str = ""
+    # Its value in each column of --keep-column.
+    kept: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +48,16 @@ class ShownRow:
     length: int
     samples: int
     segments: list[Segment]
+
+
+class ShownToken(NamedTuple):
+    position: int
+    id: int
+    label: int
+    text: str
+    is_special: bool
+    # Whether the token holds only part of the character in `text`.
+    is_part: bool
 
 
 class BuiltFolder:
@@ -56,11 +70,26 @@ class BuiltFolder:
             self.row_counts = {split: int(own["rows"]) for split, own in report["splits"].items()}
             recipe = yaml.safe_load((self._path / "recipe.yaml").read_bytes())
             self._pad, self._format = recipe["pad"], recipe["format"]
+            self._kept, self._is_packed = list(report.get("kept_columns", ())), report["packed"]
 
     @cached_property
-    def decoder(self) -> Decoder:
+    def _decoder(self) -> Decoder:
         with self._reading():
             return Decoder((self._path / "tokenizer" / "tokenizer.json").read_bytes())
+
+    def passage(self, segment: Segment) -> Passage:
+        return self._decoder.passage(segment.ids, np.not_equal(segment.labels, IGNORE))
+
+    def tokens(self, segment: Segment) -> Iterator[ShownToken]:
+        ids, special = segment.ids.tolist(), self._decoder.are_special(segment.ids).tolist()
+        tokens = zip(
+            ids, segment.labels.tolist(), special, self._decoder.token_texts(ids), strict=True
+        )
+        for position, (id_, label, is_special, (text, is_part)) in enumerate(tokens, segment.start):
+            yield ShownToken(position, id_, label, text, is_special, is_part)
+
+    def pad_token(self, padding: Segment) -> str:
+        return self._decoder.bytes_of(int(padding.ids[0])).decode(errors="replace")
 
     def row(self, split: str, number: int) -> ShownRow:
         count = self._count(split)
@@ -73,7 +102,7 @@ class BuiltFolder:
             shard, row, origins = SplitOrigins(self._path, split).place_of(number)
             suffix = self._format if shard.startswith("data-") else "bin"
             columns = open_shard(self._path / split / f"{shard}.{suffix}").read(row)
-            segments = self._segments(columns, origins)
+            segments = [self._with_kept(s, columns) for s in self._segments(columns, origins)]
         return ShownRow(split, number, sum(len(s.ids) for s in segments), len(origins), segments)
 
     def at_random(self, split: str, count: int, seed: int | None) -> Iterator[ShownRow]:
@@ -83,7 +112,7 @@ class BuiltFolder:
 
     def from_origin(self, origin: str, split: str | None) -> Iterator[ShownRow]:
         """The samples that one source row gave. The end of its file's path is enough."""
-        wanted, _, line = origin.rpartition(":")
+        wanted, _, line = valid_text(origin).rpartition(":")
         if not wanted or not re.fullmatch("[0-9]{1,18}", line):
             raise UsageError(f'--origin cannot be "{origin}"', "Write it as chats.jsonl:812")
         if split:
@@ -104,6 +133,13 @@ class BuiltFolder:
             remedy = suggest(split, self.row_counts)
             raise TokenmillError(f'{self._name} has no split "{split}"', remedy)
         return self.row_counts[split]
+
+    def _with_kept(self, segment: Segment, columns: Row) -> Segment:
+        kept = {}
+        for name in self._kept if segment.number else ():
+            value = columns[name][segment.number - 1] if self._is_packed else columns[name]
+            kept[name] = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+        return replace(segment, kept=kept)
 
     def _segments(self, columns: Row, origins: list[Origin]) -> list[Segment]:
         if holds_preferences(columns):
@@ -148,9 +184,9 @@ class BuiltFolder:
         return model.token_id(named.get("pad_token") or named.get("eos_token"))
 
     def _not_found(self, name: str, line: int, names: set[str]) -> TokenmillError:
-        with (self._path / "dropped.jsonl").open("rb") as entries:
+        with (self._path / "dropped.jsonl").open("rb") as lines:
             mark = b'"line":%d,' % line
-            for drop in (json.loads(entry) for entry in entries if mark in entry):
+            for drop in (json.loads(text) for text in lines if mark in text):
                 if drop["line"] == line and _is_end_of(name, drop["file"]):
                     return TokenmillError(
                         f"{drop['file']}:{line} was dropped as {drop['reason']}", drop["detail"]

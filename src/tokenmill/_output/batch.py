@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,8 @@ class Cells(NamedTuple):
     """A value for each row."""
 
     values: list[Any]
-    type: Literal["flag", "null", "texts"]
+    # As Arrow names it, such as "bool" or "list<string>".
+    type: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,8 @@ class Batch:
     row_segments: Numbers
     # One for each segment, or none where the build has no use for them.
     extras: Sequence[Extras] = ()
+    # For each segment, the JSON of its value in each kept column.
+    kept: Sequence[Sequence[str]] = ()
 
     def input_ids(self) -> Column:
         return self._per_token(self.segments.ids.view(np.int32))

@@ -30,6 +30,10 @@ class Output:
     # By split: each file's path without its suffix, and its share of the mix's tokens.
     weights: dict[str, dict[str, float]] = field(default_factory=dict)
     kind: Kind = "plain"
+    # The columns of --keep-column, which the trainer must not be given.
+    kept: tuple[str, ...] = ()
+    # The type of every column, where the loader must not guess them from the first rows.
+    types: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def has_validation(self) -> bool:
@@ -39,13 +43,18 @@ class Output:
         return f"{self.folder.rstrip('/')}/{name}"
 
     def load_call(self) -> str:
-        """Python that gives a `DatasetDict` of the splits."""
+        """Python that gives a `DatasetDict` of the splits, with only the trainer's columns."""
+        return self._load() + (f".remove_columns({list(self.kept)!r})" if self.kept else "")
+
+    def _load(self) -> str:
         if self.format == "arrow":
             return f"datasets.load_from_disk({self.folder!r})"
         builder = "json" if self.format == "jsonl" else self.format
         splits = ["train", "validation"] if self.has_validation else ["train"]
         files = {split: f"{glob.escape(self.path(split))}/*.{self.format}" for split in splits}
-        return f"datasets.load_dataset({builder!r}, data_files={files!r})"
+        features = ", ".join(f"{name!r}: {_feature(kind)}" for name, kind in self.types.items())
+        typed = f", features=datasets.Features({{{features}}})" if features else ""
+        return f"datasets.load_dataset({builder!r}, data_files={files!r}{typed})"
 
     def tokenizer_call(self) -> str:
         return f"transformers.AutoTokenizer.from_pretrained({self.path('tokenizer')!r})"
@@ -54,6 +63,10 @@ class Output:
         """For a transformers `Trainer`, given the splits as `data`."""
         validation = ", eval_dataset=data['validation']" if self.has_validation else ""
         return f"train_dataset=data['train']{validation}"
+
+
+def _feature(kind: str) -> str:
+    return f"[{_feature(kind[5:-1])}]" if kind.startswith("list<") else f"datasets.Value({kind!r})"
 
 
 def yaml_path(path: str) -> str:
@@ -87,6 +100,15 @@ class Trainer:
     takes_our_collator: bool = False
     # The columns of each kind of preference data that it reads.
     preferences: Mapping[Kind, Columns] = field(default_factory=dict)
+
+    @property
+    def takes_kept_columns(self) -> bool:
+        """Whether its printed lines load the data with `load_call`, which removes those columns.
+
+        A trainer that opens the folder by itself would pass them on to its collator.
+        """
+        output = Output("out", "arrow", False, False, None, {"train": {}}, kept=("id",))
+        return any(output.load_call() in line for line in self.settings(output))
 
     def columns_for(self, kind: Kind, packed: bool, padded: bool) -> Columns:
         if kind != "plain":

@@ -1,16 +1,21 @@
 """Settings that contradict each other, or would train wrongly. They are refused before any work."""
 
+import shlex
+from collections.abc import Collection
+
 from tokenmill._base.chat import Kind
 from tokenmill._base.errors import UsageError
+from tokenmill._base.wording import valid_text
 from tokenmill._config.labelling import Labelling
 from tokenmill._config.recipe import Recipe, Source, settings_of
 from tokenmill._config.recipe_file import IN_MEMORY
 from tokenmill._config.settings import Limit
+from tokenmill._output.kept_columns import kept_names
 from tokenmill._output.trainers import TRAINERS
 
 
 def refuse_conflicts(recipe: Recipe) -> None:
-    for check in (_check_given, _check_lengths, _check_mix, _check_trainer):
+    for check in (_check_given, _check_lengths, _check_mix, _check_trainer, _check_kept_columns):
         check(recipe)
 
 
@@ -95,6 +100,41 @@ def _check_trainer(recipe: Recipe) -> None:
         )
 
 
+# Trainers, `show`, the audit or `tokenmill.torch` give these names a meaning in any output.
+_RESERVED_COLUMNS = {
+    *("images", "token_type_ids", "mm_token_type_ids", "prompt_ids", "chosen_input_ids"),
+    *("loss_mask", "completion_mask", "assistant_masks"),
+    *(name for t in TRAINERS.values() for name in (*t.columns, *(t.packed_columns or ()))),
+}
+
+
+def _check_kept_columns(recipe: Recipe) -> None:
+    if not recipe.keep_column:
+        return
+    for option in recipe.keep_column:
+        if valid_text(option) != option:
+            raise UsageError(f"--keep-column {valid_text(option)} is not valid UTF-8")
+    trainer = TRAINERS[recipe.trainer]
+    if not trainer.takes_kept_columns:
+        able = ", ".join(name for name in TRAINERS if TRAINERS[name].takes_kept_columns)
+        why = "its files hold only tokens" if trainer.is_indexed else "it may try to train on them"
+        raise UsageError(
+            f"--keep-column cannot add columns for {recipe.trainer}: {why}",
+            f"Leave it out, or choose another --trainer: {able}.\n"
+            "The output's origins/ folder always gives each sample's file and line.",
+        )
+    _refuse_taken_names(recipe, _RESERVED_COLUMNS)
+
+
+def _refuse_taken_names(recipe: Recipe, taken: Collection[str]) -> None:
+    for name, path in kept_names(recipe.keep_column).items():
+        if name in taken:
+            raise UsageError(
+                f'--keep-column cannot add "{name}", which is the name of a column for training',
+                f"Keep it under another name: --keep-column {shlex.quote(f'source_{name}={path}')}",
+            )
+
+
 _NAMES: dict[Kind, str] = {
     "plain": "ordinary fine-tuning data",
     "pairs": "chosen and rejected pairs",
@@ -119,6 +159,7 @@ def check_settings(recipe: Recipe, source: Source, file: str, kind: Kind) -> Non
     if kind not in TRAINERS[recipe.trainer].preferences:
         able = " or ".join(name for name in TRAINERS if kind in TRAINERS[name].preferences)
         raise refusal(f"which cannot be written for {recipe.trainer}", f"Use --trainer {able}.")
+    _refuse_taken_names(recipe, {"label", *TRAINERS[recipe.trainer].preferences[kind]})
     for name, is_given in {"--pack": recipe.pack, "--pad": recipe.pad}.items():
         if is_given:
             raise refusal("which trainers score one by one, and pad", f"Leave out {name}.")

@@ -8,7 +8,7 @@ from tokenmill._base.layout import Layout, Positions
 from tokenmill._base.model import Model
 from tokenmill._config.recipe import Recipe
 from tokenmill._output.store import Workplace
-from tokenmill._pipeline.accounting.judge import judge_whole
+from tokenmill._pipeline.accounting.judge import judge_kept_columns, judge_whole
 from tokenmill._pipeline.accounting.ledger import Ledger
 from tokenmill._pipeline.disk_space import Room
 from tokenmill._pipeline.encode.collect import encode_all
@@ -64,9 +64,20 @@ def attempt(
         encoded, splits = _encode(state)
         give_back_memory()
         mixed, layouts = plan(encoded, splits, recipe)
-        written = _write(state, encoded, layouts, pad_id)
+        form = Form(
+            writing=writing_of(recipe),
+            packed=recipe.pack,
+            pad_id=pad_id,
+            kind=encoded.kind,
+            image_columns=encoded.image_columns,
+            kept_columns=judge_kept_columns(recipe, ledger),
+            writes=not goal.is_check,
+        )
+        written = _write(state, encoded, layouts, form)
     excerpts = take_excerpts(encoded, layouts.values(), recipe)
-    outcome = Outcome(job, stop_tokens, encoded, mixed, written, ledger, excerpts, goal.sample)
+    outcome = Outcome(
+        job, stop_tokens, encoded, mixed, form, written, ledger, excerpts, goal.sample
+    )
     finished = finish(outcome, recipe, goal.output)
     if not goal.is_check:
         write_small_files(outcome, finished.report, recipe, workplace.small_files)
@@ -87,25 +98,22 @@ def _encode(state: _Attempt) -> tuple[Encoded, dict[str, Positions]]:
             state.room.after_block(task, entry)
 
     with noticing_changes(listings_of(files, recipe), only_on_error=bool(sample)):
-        encoded, identities = encode_all(
+        encoded, identities, chats = encode_all(
             state.executor, state.worker, files, recipe, ledger, on_block, sample
         )
     state.worker.unload()
     if encoded.image_columns:
         check_image_settings(recipe, encoded, state.worker)
-    splits = select(encoded, identities, recipe, ledger)
-    judge_whole(ledger)
+    splits = select(encoded, identities, chats, recipe, ledger)
+    judge_whole(recipe, ledger)
     return encoded, splits
 
 
 def _write(
-    state: _Attempt, encoded: Encoded, layouts: dict[str, Layout], pad_id: int
+    state: _Attempt, encoded: Encoded, layouts: dict[str, Layout], form: Form
 ) -> dict[str, WrittenSplit]:
     executor, recipe, workplace = state.executor, state.request.recipe, state.workplace
-    writes = not state.request.goal.is_check
-    form = Form(
-        writing_of(recipe), recipe.pack, pad_id, encoded.kind, encoded.image_columns, writes
-    )
+    writes = form.writes
     tokens = {name: int(layout.lengths.sum(dtype=int)) for name, layout in layouts.items()}
     in_buckets = [tokens[name] for name, own in layouts.items() if needs_buckets(encoded, own)]
     state.room.before_writing(sum(tokens.values()), max(in_buckets, default=0))

@@ -11,6 +11,18 @@ VERIFIED = (
     "Every row gave the same ids and labels under the reference labeller and the tokenizers "
     "library."
 )
+REASONS = {
+    "invalid": "it cannot be read, or the template cannot express it",
+    "too_long": "it is over --max-length",
+    "nothing_to_train": "none of its tokens is trained",
+    "duplicate": "it equals an earlier row, and --dedupe is on",
+    "prefix": "it is the opening of a longer chat, and --merge-prefixes is on",
+    "filtered": "--where is false for it",
+    "excluded": "it overlaps an --exclude set",
+    "in_validation": "it equals a row of the validation set",
+    "identical_sides": "its chosen and rejected answers are the same",
+    "labelled_bad": "its answer is labelled bad, and --chosen-only is on",
+}
 _DEPARTURES = {
     "history_split": "split into several samples, because the template removes text from earlier "
     "answers once later turns follow",
@@ -36,6 +48,44 @@ def _history_cost(report: Report) -> str:
     return (
         f" That added {counted(added, 'token')} ({growth(report.lengths.tokens - added, added)})."
         " --history keep avoids the cost, but does not train the removed text."
+    )
+
+
+def not_read(report: Report) -> list[tuple[str, str]]:
+    """A label and a sentence for each kind of input that gave no row."""
+    facts = []
+    if left_out := [group for source in report.sources for group in source.files_left_out]:
+        groups = "; ".join(
+            f"{group.files:,} {group.reason}: {_first_few(group.first, group.files)}"
+            for group in left_out
+        )
+        count = sum(group.files for group in left_out)
+        facts.append(("Files", f"{report.files_read:,} read, {count:,} left out ({groups})"))
+    elif report.files_read > len(report.sources):
+        facts.append(("Files", f"{report.files_read:,} read"))
+    if report.lines_passed_over:
+        facts.append(("Lines", _by_kind(report.lines_passed_over, "passed over")))
+    if report.log_events:
+        facts.append(("Events", _by_kind(report.log_events, "not part of a chat")))
+    return facts
+
+
+def _by_kind(counts: dict[str, int], what: str) -> str:
+    kinds = [f"{count:,} {kind}" for kind, count in counts.items()]
+    return f"{sum(counts.values()):,} {what} ({_first_few(kinds, len(kinds), most=8)})"
+
+
+def _first_few(items: list[str], count: int, most: int = 3) -> str:
+    shown = [item if len(item) <= 120 else f"{item[:60]}…{item[-59:]}" for item in items[:most]]
+    return ", ".join(shown + ["…"] * (count > len(shown)))
+
+
+def kept_columns(report: Report) -> str:
+    columns = ", ".join(f"{name} ({kind})" for name, kind in report.kept_columns.items())
+    return (
+        f"{columns}, as a list in each row with a value for each sample"
+        if report.packed
+        else columns
     )
 
 

@@ -30,6 +30,7 @@ def report_html(report: Report, passages: Sequence[Passage]) -> Html:
         f"for {report.trainer}",
         *([f"at most {report.max_length:,} tokens a row"] if report.max_length else []),
         *(["packed"] if report.packed else []),
+        *([f"keeps {', '.join(report.kept_columns)}"] if report.kept_columns else []),
         *([f"stops at {' '.join(report.stop_tokens)}"] if report.stop_tokens else []),
     ]
     return joined(
@@ -43,6 +44,7 @@ def report_html(report: Report, passages: Sequence[Passage]) -> Html:
             _lengths(report),
             _mix(report),
             _drops(report),
+            _not_read(report),
             _samples(passages),
         ]
     )
@@ -124,6 +126,7 @@ def _drops(report: Report) -> Html:
     def reason(code: str, count: int) -> Html:
         first = facts.first_dropped(report, code)[:_DROPS_SHOWN]
         size = f"{counted(count, 'row')} ({percent(count, report.rows_read)})"
+        size += f": {facts.REASONS[code]}" if code in facts.REASONS else ""
         return tag(
             "details",
             "",
@@ -136,6 +139,15 @@ def _drops(report: Report) -> Html:
         return section("Dropped rows", "None.")
     note = "The first of each kind. A build lists them all in dropped.jsonl."
     return section("Dropped rows", note, *map(reason, report.dropped, report.dropped.values()))
+
+
+def _not_read(report: Report) -> Html:
+    lines = [tag("p", "", f"{label}: {text}") for label, text in facts.not_read(report)]
+    return (
+        section("Input", "What was read or passed over, beside the rows.", *lines)
+        if lines
+        else Html()
+    )
 
 
 def _samples(passages: Sequence[Passage]) -> Html:

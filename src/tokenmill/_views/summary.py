@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tokenmill._base.report import Report, ReportWarning, SourceReport
 from tokenmill._base.wording import counted, inside, percent
-from tokenmill._views.facts import VERIFIED, departures
+from tokenmill._views.facts import VERIFIED, departures, kept_columns, not_read
 from tokenmill._views.terminal import Terminal, in_columns, one_line
 
 
@@ -20,11 +20,14 @@ def summary(
 def figure_lines(report: Report, output: str | None, terminal: Terminal) -> list[str]:
     facts = [
         ("Rows", _rows(report, output)),
+        *not_read(report),
         ("Tokens", _tokens(report)),
         *((name.capitalize(), _split(report, name)) for name in report.splits),
         *(("Chats", sentence) for sentence in departures(report)),
         ("Model", _model(report)),
     ]
+    if report.kept_columns:
+        facts.append(("Columns", kept_columns(report)))
     if report.verified:
         facts.append(("Verified", VERIFIED))
     if report.added_tokens:

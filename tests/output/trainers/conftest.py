@@ -71,7 +71,7 @@ def samples(base_model):
 @pytest.fixture(scope="session")
 def losses_alone(samples):
     """The tiny model's summed loss on each chat, run by itself."""
-    from trainers.tiny_llama import loss_alone, tiny_llama
+    from output.trainers.tiny_llama import loss_alone, tiny_llama
 
     model = tiny_llama()
     return [loss_alone(model, sample) for sample in samples]

@@ -182,3 +182,12 @@ def test_a_cache_gives_no_image_that_this_run_may_not_read(built, encoded, model
     assert encoded(rows, model=model("llava"), allow_outside_images=True, **settings) == 1
     with pytest.raises(TokenmillError, match="is outside"):
         built(rows, model=tmp_path / "llava", cache=tmp_path / "cache", **settings)
+
+
+def test_rows_that_would_be_cut_inside_an_image_give_the_too_long_warning(built, model):
+    rows = [ONE, chat("Hi", "Hello.")]
+    # The image's 16 tokens follow the few of the user's header.
+    report, _ = built(rows, model=model("llava"), max_length=16, overflow="cut")
+    [warning] = [warning for warning in report.warnings if warning.code == "too_long"]
+    assert (report.dropped, warning.count) == ({"too_long": 1}, 1)
+    assert warning.message.endswith("as too long. Raise --max-length.")

@@ -5,8 +5,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from tokenmill._base.json_text import indented_json
 from tokenmill._base.passage import Passage
-from tokenmill._base.report import FORMAT_VERSION, ReportWarning, indented_json
+from tokenmill._base.report import FORMAT_VERSION, ReportWarning
 
 
 class Audit(Struct, kw_only=True):

@@ -15,7 +15,7 @@ from tokenmill._output.batch import Cells, Column
 
 Batches = Iterator[Mapping[str, Column | Cells]]
 
-_CELL_TYPES = {"flag": pa.bool_(), "null": pa.null(), "texts": pa.list_(pa.string())}
+_SHORT_NAMES = {"flag": "bool", "texts": "list<string>"}
 
 
 def arrow_array(values: NDArray[np.integer]) -> pa.Array:
@@ -24,9 +24,14 @@ def arrow_array(values: NDArray[np.integer]) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
 
 
+def _arrow_type(name: str) -> pa.DataType:
+    is_list = name.startswith("list<")
+    return pa.list_(_arrow_type(name[5:-1])) if is_list else pa.type_for_alias(name)
+
+
 def _as_arrow(column: Column | Cells) -> pa.Array:
     if isinstance(column, Cells):
-        return pa.array(column.values, _CELL_TYPES[column.type])
+        return pa.array(column.values, _arrow_type(_SHORT_NAMES.get(column.type, column.type)))
     offsets = arrow_array(column.offsets.astype(np.int32))
     return pa.ListArray.from_arrays(offsets, arrow_array(column.values))
 

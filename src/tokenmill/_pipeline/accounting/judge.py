@@ -1,13 +1,16 @@
 """When what happened to rows must stop the build, or be warned of."""
 
 from tokenmill._base.concerns import CONTROL_TEXT, Concern
-from tokenmill._base.errors import TokenmillError
+from tokenmill._base.errors import TokenmillError, UsageError
 from tokenmill._base.wording import counted, percent
 from tokenmill._config.labelling import Labelling
 from tokenmill._config.recipe import Recipe, settings_of
 from tokenmill._config.settings import Limit, Screening
+from tokenmill._output.kept_columns import column_type, kept_names
+from tokenmill._output.trainers import TRAINERS
 from tokenmill._pipeline.accounting.ledger import FIRST_SHOWN, Account, Ledger
 from tokenmill._pipeline.storage.block_file import Summary
+from tokenmill._pipeline.storage.lengths import LengthTally, limit_effects
 
 _TOO_MUCH_LOST = 0.05
 _FEWEST_FORMATTED_ROWS = 20
@@ -31,10 +34,21 @@ class FastPathMismatch(TokenmillError):
         return Concern("fast_path_off", message, "build")
 
 
-def _or_shorten(ledger: Ledger, lead: str) -> str:
-    """Answers that were judged cannot be shortened."""
-    remedy = f"{lead} shorten them with --overflow turns, cut or split"
-    return remedy if ledger.kind == "plain" else ""
+def _or_shorten(recipe: Recipe, limit: Limit, lengths: LengthTally, ledger: Ledger) -> str:
+    """The end of a remedy for rows that are too long. It names only the choices that would help."""
+    # A pair's answers were judged whole. And if rows are already being shortened, that failed.
+    if ledger.kind != "plain" or limit.overflow not in (None, "drop", "error"):
+        return ""
+    effects = limit_effects(lengths, recipe.max_length) if lengths.samples_by_length else []
+    saves = any(e.rows_saved_by_turns for e in effects if e.max_length == recipe.max_length)
+    return f", or shorten them with --overflow {'turns, ' * saves}cut or split"
+
+
+def _usable_length(recipe: Recipe, length: int) -> int:
+    """The smallest --max-length from `length` up that the trainer accepts."""
+    return length + -length % (
+        TRAINERS[recipe.trainer].packed_length_multiple if recipe.pack else 1
+    )
 
 
 def judge_block(
@@ -42,23 +56,31 @@ def judge_block(
 ) -> None:
     if block.mismatch is not None:
         raise FastPathMismatch(f"{file}:{before + block.mismatch}")
-    if len(block.too_long) or block.index.shortened.any():
-        limit = settings_of(recipe, Limit, recipe.sources[source])
-        over = [(drop.line, drop.detail) for drop in block.dropped if drop.reason == "too_long"]
-        longer = f"one of its samples has more than {limit.max_length:,} tokens"
-        over += [(line, longer) for line in block.index.line[block.index.shortened].tolist()]
-        if limit.overflow == "error":
-            line, detail = min(over)
-            raise TokenmillError(
-                f"{file}:{before + line}: {detail}",
-                "Raise --max-length, or drop such rows with --overflow drop"
-                f"{_or_shorten(ledger, ', or')}.",
-            )
+    if not len(block.too_long) and not block.index.shortened.any():
+        return
+    limit = settings_of(recipe, Limit, recipe.sources[source])
+    if limit.overflow != "error":
+        return
+    over = [(drop.line, drop.detail) for drop in block.dropped if drop.reason == "too_long"]
+    longer = f"one of its samples has more than {limit.max_length:,} tokens"
+    over += [(line, longer) for line in block.index.line[block.index.shortened].tolist()]
+    line, detail = min(over)
+    raise TokenmillError(
+        f"{file}:{before + line}: {detail}",
+        "Raise --max-length, or drop such rows with --overflow drop"
+        f"{_or_shorten(recipe, limit, block.lengths, ledger)}.",
+    )
 
 
 def judge_source(recipe: Recipe, number: int, ledger: Ledger) -> None:
     source, account = recipe.sources[number], ledger.accounts[number]
     invalid, read = account.dropped["invalid"], account.rows_read
+    for name, is_found in account.where_names.items():
+        if not is_found and read > invalid:
+            raise UsageError(
+                f'{account.name}: --where reads "{name}", which no row has',
+                "Check its spelling. Text needs quotes, as in: status == 'done'",
+            )
     allowed = settings_of(recipe, Screening, source).max_invalid
     if invalid and invalid / read > allowed:
         first = account.first_dropped["invalid"]
@@ -76,8 +98,9 @@ def judge_source(recipe: Recipe, number: int, ledger: Ledger) -> None:
             "Say what that text is: --control-text keep makes it tokens, --control-text escape "
             "leaves it text,\nand --keep-token TEXT makes one token of it alone.",
         )
-    _warn_of_length(account, ledger)
-    _warn_of_lost_answers(account, settings_of(recipe, Limit, source), ledger)
+    limit = settings_of(recipe, Limit, source)
+    _warn_of_length(recipe, account, limit, ledger)
+    _warn_of_lost_answers(account, limit, ledger)
 
 
 def _invalid_remedy(invalid: int, read: int) -> str:
@@ -87,18 +110,24 @@ def _invalid_remedy(invalid: int, read: int) -> str:
     return f"Mend them, or build without them: --max-invalid {enough:g}"
 
 
-def _warn_of_length(account: Account, ledger: Ledger) -> None:
-    if not account.tokens_too_long:
+def _warn_of_length(recipe: Recipe, account: Account, limit: Limit, ledger: Ledger) -> None:
+    rows, tokens = account.dropped["too_long"], account.tokens_too_long
+    if not rows and not tokens:
         return
-    rows = account.dropped["too_long"]
-    share = account.tokens_too_long / (account.tokens_too_long + account.tokens_fitted)
-    if max(rows / account.rows_read, share) > _TOO_MUCH_LOST:
-        message = (
-            f"dropped from {account.name} as too long, with {share:.1%} of its tokens. Raise "
-            f"--max-length ({account.too_long_range[1]} keeps all){_or_shorten(ledger, ', or')}."
-        )
-        places = (entry.partition(": ")[0] for entry in account.first_dropped.get("too_long", []))
-        ledger.note(Concern("too_long", message), rows or 1, places)
+    share = tokens / max(tokens + account.tokens_fitted, 1)
+    if max(rows / account.rows_read, share) <= _TOO_MUCH_LOST:
+        return
+    # A row that would be cut inside an image is refused before its tokens are counted.
+    lost = f", with {share:.1%} of its tokens" if tokens else ""
+    enough = ""
+    if account.too_long_range and not account.has_unmeasured:
+        enough = f" ({_usable_length(recipe, account.too_long_range[1])} keeps all)"
+    message = (
+        f"dropped from {account.name} as too long{lost}. Raise --max-length"
+        f"{enough}{_or_shorten(recipe, limit, ledger.lengths, ledger)}."
+    )
+    places = (row.partition(": ")[0] for row in account.first_dropped.get("too_long", []))
+    ledger.note(Concern("too_long", message), rows or account.samples_too_long, places)
 
 
 def _warn_of_lost_answers(account: Account, limit: Limit, ledger: Ledger) -> None:
@@ -118,7 +147,7 @@ def _warn_of_lost_answers(account: Account, limit: Limit, ledger: Ledger) -> Non
     ledger.note(Concern("answers_lost", message), account.rows_losing, account.first_losing)
 
 
-def judge_whole(ledger: Ledger) -> None:
+def judge_whole(recipe: Recipe, ledger: Ledger) -> None:
     """Fails if no row is left."""
     accounts = ledger.accounts
     read = sum(account.rows_read for account in accounts)
@@ -130,13 +159,40 @@ def judge_whole(ledger: Ledger) -> None:
     first = [row for account in accounts for rows in account.first_dropped.values() for row in rows]
     lengths = [length for account in accounts for length in account.too_long_range]
     remedy = []
-    if lengths:
+    if any(account.has_unmeasured for account in accounts):
+        remedy = ["Raise --max-length."]
+    elif lengths:
+        most, least = (_usable_length(recipe, pick(lengths)) for pick in (max, min))
+        shorten = _or_shorten(recipe, settings_of(recipe, Limit), ledger.lengths, ledger)
         remedy = [
-            f"--max-length {max(lengths)} would keep all, and {min(lengths)} the shortest"
-            f"{_or_shorten(ledger, '. Or')}."
+            f"--max-length {most} would keep all, and {least} the shortest"
+            f"{shorten.replace(', or', '. Or', 1)}."
         ]
+    if any(account.dropped["filtered"] for account in accounts):
+        remedy.append("Check the values in --where, and their types: 1 does not equal '1'.")
     rows = "the only row was" if read == 1 else f"all {read:,} rows were"
     raise TokenmillError(
         f"nothing is left to train: {rows} dropped",
         "\n".join([*first[:FIRST_SHOWN], *remedy]),
     )
+
+
+def judge_kept_columns(recipe: Recipe, ledger: Ledger) -> dict[str, str]:
+    """Returns the type of each column of --keep-column. Fails if one has no value in any row."""
+    types = {}
+    for name, path in kept_names(recipe.keep_column).items():
+        first = {k: at for k, at in ledger.kept_types.get(name, {}).items() if k != "null"}
+        if not first:
+            raise TokenmillError(
+                f'--keep-column: no row that is kept has a value for "{path}"',
+                "Check its spelling. A value inside an object takes a dotted path, as in meta.id.",
+            )
+        types[name] = column_type(first)
+        if types[name] == "json" and len(first) > 1:
+            found = ", ".join("an object" if kind == "json" else kind for kind in first)
+            message = (
+                f'the values of "{path}" have mixed types ({found}), so each is written as JSON '
+                "text. Read them with json.loads, or give them one type in the data."
+            )
+            ledger.note(Concern("kept_column_mixed", message, "build"), 1, first.values())
+    return types

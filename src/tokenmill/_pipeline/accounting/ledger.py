@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
-import msgspec
-
 from tokenmill._base.chat import Kind
 from tokenmill._base.concerns import Concern
+from tokenmill._base.json_text import compact_json
+from tokenmill._base.report import FilesLeftOut
 from tokenmill._pipeline.storage.lengths import LengthTally
 
 FIRST_SHOWN = 3
@@ -28,14 +28,23 @@ class Account:
     schemas: dict[str, None] = field(default_factory=dict)
     concerns: Counter[Concern] = field(default_factory=Counter)
     tokens_fitted: int = 0
+    samples_too_long: int = 0
     tokens_too_long: int = 0
     # The shortest and longest sample that was dropped as too long.
     too_long_range: tuple[int, ...] = ()
+    # Whether a row was dropped as too long before its tokens were counted.
+    has_unmeasured: bool = False
     trained_fitted: int = 0
     # What shortening took from answers: the tokens, the rows, and the first of those as file:line.
     trained_lost: int = 0
     rows_losing: int = 0
     first_losing: list[str] = field(default_factory=list)
+    files_read: int = 0
+    files_left_out: list[FilesLeftOut] = field(default_factory=list)
+    passed_over: Counter[str] = field(default_factory=Counter)
+    events: Counter[str] = field(default_factory=Counter)
+    # Each name that --where reads, and whether any row has it.
+    where_names: dict[str, bool] = field(default_factory=dict)
 
 
 class Ledger:
@@ -47,6 +56,8 @@ class Ledger:
         self.examples: dict[Concern, str] = {}
         self.remedy_tokens: Counter[Concern] = Counter()
         self.history_tokens = 0
+        # For each kept column: the types of its values, each with its first row as file:line.
+        self.kept_types: dict[str, dict[str, str]] = {}
         self.kind: Kind = "plain"
         self.lengths = LengthTally()
         self._dropped_file = dropped_file
@@ -57,8 +68,8 @@ class Ledger:
         first = account.first_dropped.setdefault(reason, [])
         if len(first) < FIRST_SHOWN:
             first.append(f"{file}:{line}: {detail}")
-        entry = {"file": file, "line": line, "reason": reason, "detail": detail}
-        self._dropped_file.write(msgspec.json.encode(entry) + b"\n")
+        fields = {"file": file, "line": line, "reason": reason, "detail": detail}
+        self._dropped_file.write(f"{compact_json(fields)}\n".encode())
 
     def note(self, concern: Concern, count: int = 1, places: Iterable[str] = ()) -> None:
         self.counts[concern] += count

@@ -8,7 +8,9 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from tokenmill._base.errors import TokenmillError
-from tokenmill._base.layout import MOST_SAMPLES, Identities, Index
+from tokenmill._base.layout import MOST_SAMPLES, ChatHashes, Identities, Index
+from tokenmill._base.report import FilesLeftOut
+from tokenmill._base.wording import valid_text
 from tokenmill._config.recipe import Recipe
 from tokenmill._pipeline.accounting.judge import judge_block, judge_source, judge_whole
 from tokenmill._pipeline.accounting.ledger import FIRST_SHOWN, Ledger
@@ -23,7 +25,7 @@ from tokenmill._pipeline.storage.encoded import Encoded
 
 _BLOCKS_BETWEEN_TRIMS = 16
 
-Columns = TypeVar("Columns", Index, Identities)
+Columns = TypeVar("Columns", Index, Identities, ChatHashes)
 
 
 class _Growing(Generic[Columns]):
@@ -51,7 +53,7 @@ def encode_all(
     ledger: Ledger,
     on_block: Callable[[BlockTask, Entry], None],
     sample: int | None,
-) -> tuple[Encoded, Identities]:
+) -> tuple[Encoded, Identities, ChatHashes]:
     under_way: deque[BlockTask] = deque()
 
     def tasks() -> Iterator[BlockTask]:
@@ -59,7 +61,8 @@ def encode_all(
             under_way.append(task)
             yield task
 
-    index, identities = _Growing(Index), _Growing(Identities)
+    _enter_files(ledger, files)
+    index, identities, chats = _Growing(Index), _Growing(Identities), _Growing(ChatHashes)
     # For each block: its first sample, its file, and that file's lines before it.
     blocks: list[tuple[int, int, int]] = []
     names, lines_before, source_starts = [], [0] * len(files), [0]
@@ -80,6 +83,7 @@ def encode_all(
         _enter(ledger, task, block, name, before)
         index.add(block.index)
         identities.add(block.identities)
+        chats.add(block.chats)
         blocks.append((count, task.file, before))
         names.append(entry.name)
         image_columns.update(block.image_columns)
@@ -93,7 +97,7 @@ def encode_all(
         if len(names) % _BLOCKS_BETWEEN_TRIMS == 0:
             give_back_memory()
     end_sources_before(len(recipe.sources))
-    judge_whole(ledger)
+    judge_whole(recipe, ledger)
     block_starts, block_files, block_lines = np.array(blocks).T
     encoded = Encoded(
         index=index.whole(),
@@ -109,7 +113,17 @@ def encode_all(
         kind=ledger.kind,
         image_columns=tuple(sorted(image_columns)),
     )
-    return encoded, identities.whole()
+    return encoded, identities.whole(), chats.whole()
+
+
+def _enter_files(ledger: Ledger, files: Sequence[SourceFile]) -> None:
+    for file in files:
+        account = ledger.accounts[file.source]
+        account.files_read += 1
+        account.files_left_out += [
+            FilesLeftOut(reason=valid_text(left.reason), files=left.files, first=list(left.first))
+            for left in file.left_out
+        ]
 
 
 def _enter(ledger: Ledger, task: BlockTask, block: Summary, file: str, before: int) -> None:
@@ -125,9 +139,12 @@ def _enter(ledger: Ledger, task: BlockTask, block: Summary, file: str, before: i
     if task.schema:
         account.schemas[task.schema.name] = None
     if len(block.too_long):
+        account.samples_too_long += len(block.too_long)
         account.tokens_too_long += int(block.too_long.sum())
         ends = (*account.too_long_range, int(block.too_long.min()), int(block.too_long.max()))
         account.too_long_range = min(ends), max(ends)
+    if sum(drop.reason == "too_long" for drop in block.dropped) > len(block.too_long):
+        account.has_unmeasured = True
     for line, reason, detail in block.dropped:
         ledger.drop(task.source, file, before + line, reason, detail)
     for concern, lines in block.concerns:
@@ -138,3 +155,10 @@ def _enter(ledger: Ledger, task: BlockTask, block: Summary, file: str, before: i
         ledger.examples.setdefault(concern, f"{file}:{before + line}: {sentence}")
     ledger.remedy_tokens.update(block.remedy_tokens)
     ledger.history_tokens += block.history_tokens
+    account.passed_over.update(block.passed_over)
+    account.events.update(block.events)
+    for name, is_found in block.where_names.items():
+        account.where_names[name] = is_found or account.where_names.get(name, False)
+    for name, types in block.kept_types.items():
+        for kind, line in types.items():
+            ledger.kept_types.setdefault(name, {}).setdefault(kind, f"{file}:{before + line}")

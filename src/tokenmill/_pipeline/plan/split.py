@@ -29,13 +29,13 @@ def same_rows(index: Index, identities: Identities, chosen: Flags) -> Flags:
     """Every sample of the chosen rows, and of all rows that are identical to one."""
     alone = index.starts_row & np.append(index.starts_row[1:], True)
     # Rows that differ only in what the template trims give the same sample.
-    same_sample = alone & equal_to_any(identities.content, chosen & alone)
-    return equal_to_any(identities.row_content, chosen | same_sample)
+    same_sample = alone & equal_to_any(identities.content, identities.content[chosen & alone])
+    return equal_to_any(identities.row_content, identities.row_content[chosen | same_sample])
 
 
-def equal_to_any(hashes: Hashes, chosen: Flags) -> Flags:
-    known, found = hashes[chosen], np.zeros_like(chosen)
-    known.sort()
+def equal_to_any(hashes: Hashes, known: Hashes) -> Flags:
+    """What `np.isin` gives, in far less memory."""
+    known, found = np.sort(known), np.zeros(len(hashes), np.bool_)
     for part in stretches(len(hashes) if len(known) else 0):
         found[part] = known.take(np.searchsorted(known, hashes[part]), mode="clip") == hashes[part]
     return found

@@ -1,7 +1,7 @@
 """Puts the report together."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,8 +31,15 @@ def figures(
         "dropped": dict(sorted(dropped.items())),
         "rows_shortened": sum(account.rows_shortened for account in chosen),
         "duplicates": sum(account.duplicates for account in chosen),
+        "lines_passed_over": _commonest_first(account.passed_over for account in chosen),
+        "log_events": _commonest_first(account.events for account in chosen),
+        "files_read": sum(account.files_read for account in chosen),
         **{key: sum(int(getattr(s, key)[at].sum()) for s in splits.values()) for key in _WRITTEN},
     }
+
+
+def _commonest_first(counts: Iterable[Counter[str]]) -> dict[str, int]:
+    return dict(sum(counts, Counter[str]()).most_common())
 
 
 def source_reports(
@@ -48,6 +55,7 @@ def source_reports(
             share=float(mixed.amounts[at] / mixed.amounts.sum()),
             repeats=float(repeats[at]),
             first_dropped=dict(sorted(account.first_dropped.items())),
+            files_left_out=account.files_left_out,
             **figures(ledger.accounts, splits, slice(at, at + 1)),
         )
         for at, (source, account) in enumerate(zip(recipe.sources, ledger.accounts, strict=True))
@@ -79,7 +87,7 @@ def _message(concern: Concern, ledger: Ledger) -> str:
     message = concern.message
     if concern in ledger.remedy_tokens:
         message = message.replace("{cost}", _cost(ledger.remedy_tokens[concern], ledger))
-    if concern.unit in ("row", "sample", "answer"):
+    if concern.unit in ("row", "sample", "answer", "line", "sheet", "file"):
         message = f"{counted(ledger.counts[concern], concern.unit)}: {message}"
     if concern in ledger.examples:
         message += f" For example, {ledger.examples[concern]}"

@@ -1,6 +1,6 @@
 """The end of a build: its report, and the small files that go beside the shards."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from tokenmill._base.concerns import Concern
@@ -9,6 +9,7 @@ from tokenmill._base.report import Report
 from tokenmill._base.wording import inside
 from tokenmill._config.recipe import Recipe, overridden
 from tokenmill._output.image_columns import image_settings
+from tokenmill._output.kept_columns import stored_type
 from tokenmill._output.trainers import TRAINERS, Output
 from tokenmill._pipeline.accounting.ledger import Ledger
 from tokenmill._pipeline.job import Job
@@ -18,6 +19,7 @@ from tokenmill._pipeline.report.balance import warn_of_balance
 from tokenmill._pipeline.report.excerpts import Excerpt
 from tokenmill._pipeline.storage.encoded import Encoded
 from tokenmill._pipeline.storage.lengths import lengths_report, limit_effects
+from tokenmill._pipeline.write.shard_file import Form
 from tokenmill._pipeline.write.shards import WrittenSplit, indexed_name, writing_of
 from tokenmill._tokenizer.loading import save_tokenizer
 
@@ -40,6 +42,7 @@ class Outcome:
     stop_tokens: list[str]
     encoded: Encoded
     mixed: Mixed
+    form: Form
     splits: dict[str, WrittenSplit]
     ledger: Ledger
     excerpts: list[Excerpt]
@@ -87,7 +90,17 @@ def _report(outcome: Outcome, recipe: Recipe, output: str) -> Report:
     totals = reporting.figures(ledger.accounts, splits, slice(None))
     is_padded = writing_of(recipe).pad is not None
     room = sum(split.rows for split in splits.values()) * (recipe.max_length or 0)
-    described = Output(output, recipe.format, recipe.pack, is_padded, recipe.max_length)
+    described = Output(
+        folder=output,
+        format=recipe.format,
+        packed=recipe.pack,
+        padded=is_padded,
+        max_length=recipe.max_length,
+        weights=_weights(outcome, recipe, output),
+        kind=ledger.kind,
+        kept=tuple(outcome.form.kept_columns),
+        types=_types_to_declare(outcome.form),
+    )
     settings = (
         image_settings if outcome.encoded.image_columns else TRAINERS[recipe.trainer].settings
     )
@@ -109,14 +122,22 @@ def _report(outcome: Outcome, recipe: Recipe, output: str) -> Report:
         packed=recipe.pack,
         mixed_by=recipe.mix.by if is_mix(recipe) else None,
         kind=ledger.kind,
+        kept_columns=outcome.form.kept_columns,
         trainer=recipe.trainer,
-        trainer_settings=settings(
-            replace(described, weights=_weights(outcome, recipe, output), kind=ledger.kind)
-        ),
+        trainer_settings=settings(described),
         lengths=lengths_report(ledger.lengths),
         limits=limit_effects(ledger.lengths, recipe.max_length),
         sample=outcome.sample,
     )
+
+
+def _types_to_declare(form: Form) -> dict[str, str]:
+    """`datasets` guesses the types of JSON Lines from the first rows, where a value may be null."""
+    if form.writing.format != "jsonl" or not form.kept_columns:
+        return {}
+    not_ids = {"label": "bool", "images": "list<string>"}
+    types = {name: not_ids.get(name, "list<int64>") for name in form.training_columns()}
+    return types | {n: stored_type(kind, form.packed) for n, kind in form.kept_columns.items()}
 
 
 def _weights(outcome: Outcome, recipe: Recipe, output: str) -> dict[str, dict[str, float]]:

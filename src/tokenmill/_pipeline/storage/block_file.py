@@ -1,29 +1,33 @@
-"""An encoded block as one file: the unit of resuming and of the cache.
+"""A block file: one encoded block on disk. Resuming and the cache both work in these units.
 
-It holds the tokens, the samples' extras and the block's summary, and ends with their sizes and a
-checksum. Nothing in it is a pickle, since a cache may be shared.
+It has four parts: the tokens, the samples' extras, their kept columns and the block's summary. It
+ends with the parts' offsets and a checksum. Nothing in it is a pickle, since a cache may be shared.
 """
 
 import struct
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, get_origin
+from itertools import accumulate
+from typing import Any, NamedTuple, TypeVar, get_origin
 
 import msgspec
 import numpy as np
 from xxhash import xxh3_128
 
 from tokenmill._base.concerns import Concern
-from tokenmill._base.layout import Identities, Index, Positions
+from tokenmill._base.layout import ChatHashes, Identities, Index, Positions
 from tokenmill._base.tokens import Extras, Ids, Numbers
 from tokenmill._output.store import Place
 from tokenmill._pipeline.storage.lengths import LengthTally
 from tokenmill._pipeline.storage.token_files import TokenFiles
 
-FORMAT_VERSION = 1
-# The version, where the extras and the summary begin, and the checksum of the name and the rest.
-_END = struct.Struct("<QQQ16s")
+FORMAT_VERSION = 2
+# The version, where the last three parts begin, and the checksum.
+_END = struct.Struct("<QQQQ16s")
+_EXTRAS, _KEPT, _SUMMARY = 1, 2, 3
+
+Value = TypeVar("Value")
 
 
 class Drop(NamedTuple):
@@ -57,6 +61,14 @@ class Summary:
     remedy_tokens: dict[Concern, int] = field(default_factory=dict)
     # The tokens that splitting chats for their history added, before the length limit.
     history_tokens: int = 0
+    # The rest is filled in by `with_row_facts`.
+    passed_over: dict[str, int] = field(default_factory=dict)
+    events: dict[str, int] = field(default_factory=dict)
+    # Each name that --where reads, and whether any row of the block has it.
+    where_names: dict[str, bool] = field(default_factory=dict)
+    # For each kept column: the types of its values, each with the first line that has it.
+    kept_types: dict[str, dict[str, int]] = field(default_factory=dict)
+    chats: ChatHashes = field(default_factory=ChatHashes.of_no_chats)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,43 +76,64 @@ class EncodedBlock:
     tokens: Ids
     extras: list[Extras]
     summary: Summary
+    # For each sample, the JSON of its row's value in each kept column.
+    kept: Sequence[Sequence[str]] = ()
 
 
-def store_entry(folder: Place, name: str, block: EncodedBlock) -> None:
-    tokens, extras = block.tokens.view(np.uint8).data, msgspec.msgpack.encode(block.extras)
-    summary = msgspec.msgpack.encode(block.summary, enc_hook=_to_plain)
-    end = _end(name, len(tokens), len(tokens) + len(extras), [tokens, extras, summary])
-    (folder / name).write(tokens, extras, summary, end)
+def store_block(folder: Place, name: str, block: EncodedBlock) -> None:
+    parts: list[bytes | memoryview] = [block.tokens.view(np.uint8).data]
+    for value in (block.extras, block.kept, block.summary):
+        parts.append(msgspec.msgpack.encode(value, enc_hook=_to_plain))
+    starts = list(accumulate(map(len, parts[:-1])))
+    (folder / name).write(*parts, _end(name, starts, parts))
+
+
+store_entry = store_block
 
 
 def load_summary(folder: Place, name: str) -> Summary | None:
-    """None if the entry is missing or damaged."""
+    """Returns None if the block file is missing or damaged."""
     try:
-        entry = memoryview((folder / name).read())
-        _, extras_at, summary_at, _ = _END.unpack(end := entry[-_END.size :])
+        content = memoryview((folder / name).read())
+        fields = _END.unpack(end := content[-_END.size :])
     except (FileNotFoundError, struct.error):
         return None
-    if _end(name, extras_at, summary_at, [entry[: -_END.size]]) != end:
+    if _end(name, list(fields[_EXTRAS : _SUMMARY + 1]), [content[: -_END.size]]) != end:
         return None
-    return msgspec.msgpack.decode(entry[summary_at : -_END.size], type=Summary, dec_hook=_typed)
+    summary = content[fields[_SUMMARY] : -_END.size]
+    return msgspec.msgpack.decode(summary, type=Summary, dec_hook=_typed)
 
 
 def gather_extras(files: TokenFiles, blocks: Positions, samples: Positions) -> list[Extras]:
-    """`samples` count from their block's first. Padding has none, and nor do some blocks."""
-    gathered = [Extras()] * len(blocks)
+    """The extras of sample `samples[i]` of block `blocks[i]`, for each i."""
+    return _gather(files, blocks, samples, _EXTRAS, Extras, Extras())
+
+
+def gather_kept(files: TokenFiles, blocks: Positions, samples: Positions) -> list[list[str]]:
+    """The kept columns of sample `samples[i]` of block `blocks[i]`, for each i."""
+    return _gather(files, blocks, samples, _KEPT, list[str], [])
+
+
+def _gather(
+    files: TokenFiles, blocks: Positions, samples: Positions, part: int, kind: Any, default: Value
+) -> list[Value]:
+    """Padding gets the default, as do the samples of a block in which this part is empty."""
+    gathered, decode = [default] * len(blocks), msgspec.msgpack.Decoder(kind).decode
     for block, name in files.names.items():
-        _, start, stop, _ = _END.unpack((files.folder / name).read(-_END.size))
-        stored = msgspec.msgpack.decode((files.folder / name).read(start, stop), type=list[Extras])
+        start, stop = _END.unpack((files.folder / name).read(-_END.size))[part : part + 2]
+        content = (files.folder / name).read(start, stop)
+        stored = msgspec.msgpack.decode(content, type=list[msgspec.Raw])
         for at in np.flatnonzero(blocks == block).tolist() if stored else ():
-            gathered[at] = stored[samples[at]]
+            gathered[at] = decode(stored[samples[at]])
     return gathered
 
 
-def _end(name: str, extras_at: int, summary_at: int, parts: Sequence[bytes | memoryview]) -> bytes:
-    digest = xxh3_128(f"{name} {extras_at} {summary_at}".encode())
+def _end(name: str, starts: list[int], parts: Sequence[bytes | memoryview]) -> bytes:
+    # The checksum covers the name, so that a file under the wrong name counts as damaged.
+    digest = xxh3_128(f"{name} {starts}".encode())
     for part in parts:
         digest.update(part)
-    return _END.pack(FORMAT_VERSION, extras_at, summary_at, digest.digest())
+    return _END.pack(FORMAT_VERSION, *starts, digest.digest())
 
 
 def _to_plain(value: Any) -> object:

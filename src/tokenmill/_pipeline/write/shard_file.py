@@ -15,10 +15,12 @@ from tokenmill._config.settings import Writing
 from tokenmill._output.batch import Batch
 from tokenmill._output.formats.origins import Origins, write_origins
 from tokenmill._output.image_columns import image_columns
+from tokenmill._output.kept_columns import kept_columns
 from tokenmill._output.store import Checksum, checksummed
+from tokenmill._output.trainer import Columns
 from tokenmill._output.trainers import TRAINERS
 from tokenmill._pipeline.job import Worker
-from tokenmill._pipeline.storage.block_file import gather_extras
+from tokenmill._pipeline.storage.block_file import gather_extras, gather_kept
 from tokenmill._pipeline.storage.token_files import PADDING, TokenFiles, from_stored, gather
 
 _BATCH_TOKENS = 1 << 19
@@ -63,8 +65,15 @@ class Form:
     pad_id: int
     kind: Kind
     image_columns: tuple[str, ...]
+    # The type of each column of --keep-column.
+    kept_columns: dict[str, str]
     # A check makes and counts the rows, and writes no file.
     writes: bool
+
+    def training_columns(self, has_suffix: bool = False) -> Columns:
+        trainer, is_padded = TRAINERS[self.writing.trainer], self.writing.pad is not None
+        columns = trainer.columns_for(self.kind, self.packed, is_padded)
+        return {**columns, **image_columns(self.image_columns, has_suffix)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +82,8 @@ class ShardTask:
     name: str
     pieces: Pieces
     tokens: TokenFiles
-    extras: TokenFiles | None
+    # Those that hold its samples, for their extras and kept columns.
+    block_files: TokenFiles
     origins: Origins
     form: Form
 
@@ -99,9 +109,9 @@ def write_shard(worker: Worker, task: ShardTask) -> tuple[Numbers, dict[str, Che
             with new_file(str(path.with_suffix(".idx"))) as index:
                 write_index(index, task.pieces.lengths, vocabulary_size)
         else:
-            columns = trainer.columns_for(form.kind, form.packed, form.writing.pad is not None)
             has_suffix = "token_type_ids" in form.image_columns and worker.processor().takes_suffix
-            columns = {**columns, **image_columns(form.image_columns, has_suffix)}
+            kept = kept_columns(form.kept_columns, form.packed)
+            columns = {**form.training_columns(has_suffix), **kept}
             tables = ({name: make(batch) for name, make in columns.items()} for batch in batches)
             WRITE_TABLE[form.writing.format](file, tables)
     with new_file(f"origins/{path.parent}-{path.stem}.arrow") as file:
@@ -111,16 +121,22 @@ def write_shard(worker: Worker, task: ShardTask) -> tuple[Numbers, dict[str, Che
 
 def _batches(task: ShardTask, trained: Numbers) -> Iterator[Batch]:
     """How many batches are gathered at once does not change them."""
-    pieces = task.pieces
-    extras = gather_extras(task.extras, pieces.blocks, pieces.samples) if task.extras else []
+    pieces, form = task.pieces, task.form
+    samples = task.block_files, pieces.blocks, pieces.samples
+    extras = gather_extras(*samples) if form.kind == "rated" or form.image_columns else []
+    kept = gather_kept(*samples) if form.kept_columns and form.writes else []
     batches = cut_evenly(pieces.row_lengths(), _BATCH_TOKENS)
     step = task.tokens.tokens_at_once // _BATCH_TOKENS
     for first in range(0, len(batches), step):
-        yield from _gathered(task, batches[first : first + step], extras, trained)
+        yield from _gathered(task, batches[first : first + step], extras, kept, trained)
 
 
 def _gathered(
-    task: ShardTask, batches: list[range], extras: list[Extras], trained: Numbers
+    task: ShardTask,
+    batches: list[range],
+    extras: list[Extras],
+    kept: list[list[str]],
+    trained: Numbers,
 ) -> Iterator[Batch]:
     pieces, form, done = task.pieces, task.form, 0
     at = slice(pieces.offsets[batches[0].start], pieces.offsets[batches[-1].stop])
@@ -137,4 +153,5 @@ def _gathered(
             # A packed sample's first token would be predicted from its neighbour's last.
             segments.trained[offsets[:-1]] = False
         np.add.at(trained, pieces.sources[own], segments.trained_counts())
-        yield Batch(segments, pieces.files[own] == PADDING, row_segments - own.start, extras[own])
+        is_padding = pieces.files[own] == PADDING
+        yield Batch(segments, is_padding, row_segments - own.start, extras[own], kept[own])

@@ -124,6 +124,4 @@ def _task(
         source_names=dict(enumerate(str(source.name) for source in recipe.sources)),
         file_names={n: encoded.file_names[n] for n in np.unique(file_numbers).tolist()},
     )
-    has_extras = form.kind == "rated" or form.image_columns
-    extras = encoded.files_of(blocks) if has_extras else None
-    return ShardTask(name, pieces, files, extras, origins, form)
+    return ShardTask(name, pieces, files, encoded.files_of(blocks), origins, form)
