@@ -1,6 +1,7 @@
-"""Where a build keeps its work, and how its output appears: whole or not at all."""
+"""Keeps a build's unfinished work, and publishes its output whole or not at all."""
 
 from tokenmill._output.store.checksums import Checksum, checksummed, faults, read_checksums
+from tokenmill._output.store.contents import named_files
 from tokenmill._output.store.folders import Folders, Workplace, building, checking
 from tokenmill._output.store.places import Disk, Place, place
 
@@ -14,6 +15,7 @@ __all__ = [
     "checking",
     "checksummed",
     "faults",
+    "named_files",
     "place",
     "read_checksums",
 ]

@@ -16,7 +16,7 @@ from tokenmill._output.store.places import Place
 CHECKSUMS = "checksums.json"
 FORMAT_VERSION = 1
 _READ_AT_ONCE = 16 << 20
-# A loader that is given a pattern would take such a file for data.
+# An added file with a name like these would be loaded as data by a glob pattern.
 _SHARD = re.compile(r"(train|validation)/(data-[^/]*|[^/]*\.(bin|idx))")
 
 
@@ -51,7 +51,7 @@ class _Hashing(io.RawIOBase):
 
 @contextmanager
 def checksummed(folder: Place, name: str, sums: dict[str, Checksum]) -> Iterator[BinaryIO]:
-    """A new file. Once it is whole, `sums` has the checksum of what was written to it."""
+    """Opens a new file for writing, and puts its checksum into `sums` once it is written."""
     with (folder / name).writing() as file:
         hashing = _Hashing(file)
         yield cast(BinaryIO, hashing)
@@ -87,7 +87,7 @@ def read_checksums(folder: Place, name: str) -> dict[str, Checksum]:
 
 
 def faults(folder: Place, expected: Mapping[str, Checksum]) -> dict[str, str]:
-    """Each file that is not as it was built: missing, changed or added."""
+    """Maps each file that differs from the build's to "missing", "changed" or "added"."""
     sizes = folder.sizes()
     found = {name: "added" for name in sizes if name not in expected and _SHARD.fullmatch(name)}
     for name, checksum in expected.items():

@@ -1,4 +1,4 @@
-"""The folders of one build or check, and what is left of them when it ends."""
+"""Creates the working folders of a build or a check, and cleans them up when it ends."""
 
 import errno
 import os
@@ -18,34 +18,40 @@ from tokenmill._output.store.in_store import OutputInStore
 from tokenmill._output.store.on_disk import OutputOnDisk
 from tokenmill._output.store.places import PARTIAL, Disk, Place, Remote, place
 
-# A build that is refused leaves no folder behind for less work than this.
+# A refused build keeps its encoded blocks for the next try only if they are at least this large.
 _BYTES_WORTH_KEEPING = 64 << 20
 
 
 @dataclass(frozen=True, slots=True)
 class Folders:
-    """Those that workers use."""
+    """The folders that workers write to."""
 
-    # Encoded blocks. They outlive a build that fails, and in a cache, any build.
+    # Encoded blocks. They are kept if the build fails, so that it can resume, or under --cache.
     blocks: Place
-    # These two are this run's alone. `unfinished` becomes the output.
+    # No other run uses these two. `unfinished` becomes the output.
     scratch: Place
     unfinished: Place
 
 
 @dataclass(frozen=True, slots=True)
 class Workplace:
+    """The workers' folders, and those that only the main process uses."""
+
     folders: Folders
-    # On this machine: for scratch files, and for the output's files that are written here.
+    # For scratch files that must be on this machine.
     local: Path
+    # On this machine too: for the reports, the tokenizer and the output's other small files.
     small_files: Path
-    # Of the files that workers have written to `folders.unfinished`.
+    # The checksums of the files that workers have written to `folders.unfinished`.
     checksums: dict[str, Checksum] = field(default_factory=dict)
 
 
 @contextmanager
 def building(name: str, running: Running, inputs: Sequence[Path]) -> Iterator[Workplace]:
-    """Publishes the output on leaving, unless by an error."""
+    """Publishes the output `name` if the `with` block ends without an error.
+
+    `inputs` are the local files that the build reads, which it must not replace.
+    """
     target = place(name)
     output = (
         OutputOnDisk(name, target, running.overwrite, inputs)
@@ -69,7 +75,7 @@ def building(name: str, running: Running, inputs: Sequence[Path]) -> Iterator[Wo
 
 @contextmanager
 def checking(running: Running) -> Iterator[Workplace]:
-    """A check has no output to work beside, and nothing to resume."""
+    """A check publishes nothing and never resumes, so it works in a temporary folder."""
     parent = place(running.work_dir or tempfile.gettempdir())
     work = parent / f"tokenmill-check-{os.urandom(8).hex()}"
     with _disk_errors("the check's work"), ExitStack() as stack:
@@ -85,7 +91,7 @@ def _workplace(work: Place, unfinished: Place, cache: str | None) -> Iterator[Wo
     folders = Folders(place(cache) if cache else work / "blocks", scratch, unfinished)
     with ExitStack() as stack:
 
-        def here(folder: Place) -> Path:
+        def local(folder: Place) -> Path:
             if isinstance(folder, Disk):
                 return folder.path
             return Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tokenmill-")))
@@ -93,7 +99,7 @@ def _workplace(work: Place, unfinished: Place, cache: str | None) -> Iterator[Wo
         stack.callback(scratch.remove)
         for folder in (folders.blocks, scratch, unfinished):
             folder.make()
-        yield Workplace(folders, here(scratch), here(unfinished))
+        yield Workplace(folders, local(scratch), local(unfinished))
 
 
 @contextmanager
@@ -110,7 +116,7 @@ def _kept_for_resuming(work: Place) -> Iterator[None]:
 
 
 def _seal(workplace: Workplace) -> None:
-    """Gathers the output's files, makes sure that all are there, and lists their checksums."""
+    """Uploads the small files, checks that no file is missing, and writes checksums.json."""
     unfinished, small = workplace.folders.unfinished, Disk(workplace.small_files)
     sums = dict(workplace.checksums)
     sizes = small.sizes()
@@ -127,7 +133,7 @@ def _seal(workplace: Workplace) -> None:
     for name, checksum in sums.items():
         if sizes.get(name) != checksum.bytes:
             raise OSError(errno.ENOENT, "a file that was written is gone", str(unfinished / name))
-    # The reports name the output folder. Without them, equal builds have equal checksums.
+    # The reports hold the output's path. Leaving them out gives equal builds equal checksums.
     write_checksums(unfinished, {n: own for n, own in sums.items() if not n.startswith("report.")})
 
 

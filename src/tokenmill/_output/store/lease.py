@@ -1,7 +1,8 @@
-"""A lock in a store that has none: a numbered file, which its holder keeps changing.
+"""A lock for stores such as S3, which have no locks of their own.
 
-The highest number holds. A file that stands still was left by a build that was killed, and whoever
-creates the next number takes over.
+The build that created the highest-numbered file in a folder holds the lock, and rewrites that file
+every second as a heartbeat. If the file stops changing, that build was killed, and whoever creates
+the next number takes over.
 """
 
 import os
@@ -27,7 +28,7 @@ class Lease:
     @contextmanager
     def held(self) -> Iterator[None]:
         last = self._last()
-        if last and self._beats(last):
+        if last and self._is_alive(last):
             raise in_use(self._output)
         self._number = last + 1
         self._folder.make()
@@ -62,7 +63,7 @@ class Lease:
         except FileNotFoundError:
             return b""
 
-    def _beats(self, number: int) -> bool:
+    def _is_alive(self, number: int) -> bool:
         first = self._read(number)
         for _ in range(_BEATS_TO_WAIT):
             time.sleep(_SECONDS_BETWEEN_BEATS)

@@ -1,6 +1,7 @@
-"""A file or folder that we write: on a disk, or in a store that fsspec opens.
+"""The path of a file or folder that we write: on a disk, or in a store that fsspec opens.
 
-Both kinds are plain data, fail only with `OSError`, and show a file only once it is whole.
+Both kinds can be pickled and raise `OSError` when reading or writing fails. With both, a file
+appears under its name only once it is completely written.
 """
 
 import errno
@@ -16,7 +17,7 @@ from typing import Any, BinaryIO
 
 from tokenmill._base.errors import TokenmillError
 
-# A file's name in a folder, and its first byte and the one after its last.
+# A part of a file in a folder: (name, start, stop), in bytes.
 Range = tuple[str, int, int]
 
 PARTIAL = ".partial"
@@ -42,7 +43,7 @@ class Disk:
         return self.path.exists()
 
     def sizes(self) -> dict[str, int]:
-        """Of every file below this folder, by its path from here."""
+        """The size of every file below this folder, by its relative path."""
         return {
             (file := Path(folder, name)).relative_to(self.path).as_posix(): file.lstat().st_size
             for folder, _, names in os.walk(self.path)
@@ -62,7 +63,7 @@ class Disk:
             return file.read(-1 if stop is None else stop - start)
 
     def ranges(self, wanted: Sequence[Range]) -> Iterator[memoryview]:
-        """Mapped, so that only the pages that are used are read."""
+        """The parts are memory-mapped, so that only the pages that are used are read."""
         for name, start, stop in wanted:
             with (self.path / name).open("rb") as file:
                 yield memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))[start:stop]
@@ -97,7 +98,7 @@ class Remote:
 
     def make(self) -> None:
         with self._opened() as (store, path):
-            # Object stores have no folders, and asked for one, s3fs would make a missing bucket.
+            # Object stores need no folders, and s3fs's `makedirs` would create a missing bucket.
             if not store.async_impl:
                 store.makedirs(path, exist_ok=True)
 
@@ -112,9 +113,13 @@ class Remote:
         return {name[len(path) + 1 :]: found[name]["size"] for name in inside}
 
     def remove(self) -> None:
-        # Listed by us, since `rm` would take signs such as [ in a folder's name for a pattern.
+        # Not `rm`, which would read a [ or * in the folder's name as a glob pattern.
         with suppress(FileNotFoundError), self._opened() as (store, path):
             self._each(store, "rm_file", [(name,) for name in store.find(path)])
+
+    def remove_files(self, names: Sequence[str]) -> None:
+        with self._opened() as (store, path):
+            self._each(store, "rm_file", [(f"{path}/{name}",) for name in names])
 
     def read(self, start: int = 0, stop: int | None = None) -> bytes:
         with self._opened() as (store, path):
@@ -133,7 +138,7 @@ class Remote:
 
     @contextmanager
     def writing(self) -> Iterator[BinaryIO]:
-        # A store's own file object would commit what it has when an error closes it.
+        # fsspec's own file object would publish a partial file if an error closed it.
         with tempfile.TemporaryDirectory(prefix="tokenmill-") as folder:
             with Path(folder, "file").open("wb") as file:
                 yield file
@@ -144,12 +149,12 @@ class Remote:
             store.pipe_file(path, b"".join(parts))
 
     def create(self, content: bytes) -> None:
-        """Raises `FileExistsError` for all but one of those who try."""
+        """Writes a new file. If several processes try, all but one get `FileExistsError`."""
         try:
             with self._opened() as (store, path):
                 store.pipe_file(path, content, mode="create")
         except OSError:
-            # s3fs reports the failed condition as an invalid argument.
+            # s3fs reports an existing file as an invalid argument.
             if self.exists():
                 raise FileExistsError(self.url) from None
             raise
@@ -159,7 +164,7 @@ class Remote:
             store.put_file(str(file), path)
 
     def copy_to(self, other: "Remote", names: Sequence[str]) -> None:
-        """Within the store, so that no byte passes through this machine."""
+        """Copies files inside the store, so that no byte passes through this machine."""
         for folder in {name.rpartition("/")[0] for name in names}:
             (other / folder if folder else other).make()
         with self._opened() as (store, path), other._opened() as (_, target):
@@ -178,7 +183,7 @@ class Remote:
 
         try:
             store, path = fsspec.url_to_fs(self.url)
-            # Other processes write here too.
+            # A cached listing may be stale, since other processes write here too.
             store.invalidate_cache()
             yield store, path
         except ImportError as error:
