@@ -105,7 +105,7 @@ def _locate(offsets: Numbers, number: int) -> tuple[int, int]:
 
 def mapped(path: Path) -> pa.Buffer:
     # The mapping outlives the file, so a thousand shards need no descriptors.
-    with pa.memory_map(str(path)) as file:
+    with pa.memory_map(os.fsencode(path)) as file:
         return file.read_buffer()
 
 
@@ -132,12 +132,18 @@ def _in_parts(sizes: list[int], part: Callable[[int], pa.RecordBatch | pa.Table]
 
 def _from_arrow(cell: pa.Scalar) -> Any:
     is_numbers = pa.types.is_list(cell.type) and pa.types.is_integer(cell.type.value_type)
-    return numbers_of(cell.values) if is_numbers and cell.is_valid else cell.as_py()
+    # A kept column may hold nulls.
+    is_whole = is_numbers and cell.is_valid and not cell.values.null_count
+    return numbers_of(cell.values) if is_whole else cell.as_py()
 
 
 def _from_json(cell: Any) -> Any:
-    is_numbers = isinstance(cell, list) and cell and isinstance(cell[0], int)
-    return np.array(cell, np.int32) if is_numbers else cell
+    is_numbers = isinstance(cell, list) and cell and type(cell[0]) is int
+    try:
+        return np.array(cell, np.int32) if is_numbers else cell
+    except (TypeError, OverflowError):
+        # A kept column may hold nulls, or larger numbers.
+        return cell
 
 
 def _open_arrow(path: Path) -> _Shard:
