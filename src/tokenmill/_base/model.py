@@ -1,4 +1,4 @@
-"""What a build needs to know of a model, as plain data that can be sent to any worker."""
+"""A model's tokenizer, chat templates and stop tokens, as plain data for any worker."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -7,6 +7,8 @@ from tokenmill._base.concerns import Concern
 
 
 class AddedToken(NamedTuple):
+    """An item of tokenizer.json's `added_tokens`: text that is matched whole, before splitting."""
+
     id: int
     content: str
     special: bool
@@ -25,22 +27,29 @@ class Model:
     added_tokens: tuple[AddedToken, ...] = field(repr=False)
     # The variables that transformers gives a template: bos_token, eos_token, pad_token, ...
     named_tokens: dict[str, str]
-    # By name; a lone template is "default". Empty for a base model.
+    # The chat templates by name. A single one is named "default". Empty for a base model.
     templates: dict[str, str] = field(repr=False)
-    # The tokens that the model's files say end generation: the EOS, then generation_config's.
+    # The tokens that end generation: the EOS, then those in generation_config.json.
     stop_tokens: tuple[str, ...]
-    # What the tokenizer's usual encoding puts before and after a text.
+    # The ids, such as BOS, that `add_special_tokens=True` puts before and after a text.
     prefix_ids: tuple[int, ...]
     suffix_ids: tuple[int, ...]
     # One more than the largest id.
     vocabulary_size: int
     # The tokens that `add_token` put into the vocabulary.
     new_tokens: tuple[str, ...] = ()
-    # What had to be assumed in loading. The unit of each is "model".
+    # Warnings about what had to be assumed in loading the model.
     concerns: tuple[Concern, ...] = ()
-    # A JSON object of settings, such as padding_side, that the saved tokenizer passes on.
+    # A JSON object of settings, such as padding_side, to copy into the output's tokenizer.
     carried_settings: str = field(default="{}", repr=False)
+    # The template that AutoProcessor uses for chats with images, if it is not the default one.
+    processor_template: str | None = field(default=None, repr=False)
+    # Whether transformers' `apply_chat_template` encodes control tokens in the data as plain text.
+    sanitize_control_tokens: bool = False
+    # The added tokens that are control tokens, besides the special ones. With None, they are
+    # those that the chat template contains, except whitespace.
+    chat_control_tokens: tuple[str, ...] | None = None
 
     def token_id(self, content: str | None) -> int | None:
-        """The id of an added token. Named and stop tokens are always among them."""
+        """The id of an added token. Named tokens and stop tokens are always added tokens."""
         return next((token.id for token in self.added_tokens if token.content == content), None)

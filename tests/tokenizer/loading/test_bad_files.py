@@ -1,3 +1,5 @@
+"""A damaged or mistaken model file is refused with a message that names it."""
+
 import json
 
 import pytest
@@ -15,6 +17,7 @@ from tokenizer.loading.folders import byte_level, sentencepiece, vocab_and_merge
         {"tokenizer_config_json": "{"},
         {"tokenizer_config_json": "[]"},
         {"tokenizer_config": {"eos_token": 2}},
+        {"tokenizer_config": {"chat_control_tokens": [1]}},
         {"tokenizer_config": {"added_tokens_decoder": {"x": {"content": "a"}}}},
         {"tokenizer_config": {"chat_template": [{"name": "default"}]}},
         {"special_tokens_map": {"additional_special_tokens": 1}},

@@ -1,8 +1,11 @@
+"""A folder's chat templates are those that AutoTokenizer and AutoProcessor find there."""
+
 import pytest
 from tokenizer.loading.folders import byte_level, write
-from transformers import AutoTokenizer
+from transformers import AutoProcessor, AutoTokenizer
 
-from tokenmill._tokenizer.loading import load_model
+from support.vision import save_processor
+from tokenmill._tokenizer.loading import load_model, save_tokenizer
 
 NAMED = [{"name": "default", "template": "a"}, {"name": "tool_use", "template": "b"}]
 
@@ -16,6 +19,8 @@ NAMED = [{"name": "default", "template": "a"}, {"name": "tool_use", "template": 
         (NAMED, {"chat_template_jinja": "é\r\nc"}, {}, {"default": "é\nc"}),
         ("a", {"chat_template_jinja": "c"}, {"rag_jinja": "d"}, {"default": "c", "rag": "d"}),
         ("a", {}, {"rag_jinja": "d"}, {"rag": "d"}),
+        ("a", {"chat_template": {"chat_template": "processor"}}, {}, {"default": "a"}),
+        ("a", {"chat_template_json": "damaged"}, {}, {"default": "a"}),
     ],
 )
 def test_templates_are_those_that_transformers_finds(tmp_path, in_config, files, extra, expected):
@@ -25,9 +30,21 @@ def test_templates_are_those_that_transformers_finds(tmp_path, in_config, files,
     assert load_model(tmp_path).templates == load_model(reference).templates == expected
 
 
-def test_a_processors_template_comes_between_the_files_and_the_config(tmp_path):
-    write(tmp_path, tokenizer=byte_level(), tokenizer_config={"chat_template": "config"})
-    write(tmp_path, chat_template={"chat_template": "processor"})
-    assert load_model(tmp_path).templates == {"default": "processor"}
-    write(tmp_path, chat_template_jinja="file")
-    assert load_model(tmp_path).templates == {"default": "file"}
+def test_the_processors_template_is_kept_apart_and_saved(tmp_path):
+    folder = save_processor(tmp_path, "llava")
+    write(folder, chat_template={"chat_template": "images"}, chat_template_jinja="text")
+    model = load_model(folder)
+    assert model.templates == {"default": AutoTokenizer.from_pretrained(folder).chat_template}
+    assert model.processor_template == AutoProcessor.from_pretrained(folder).chat_template
+
+    templates = model.templates | {"processor": model.processor_template}
+    save_tokenizer(model, tmp_path / "out", templates=templates, stop_tokens=[])
+    assert AutoTokenizer.from_pretrained(tmp_path / "out").chat_template == "text"
+    assert load_model(tmp_path / "out").processor_template == "images"
+
+
+def test_the_processors_template_serves_text_where_there_is_no_other(tmp_path):
+    model = load_model(
+        write(tmp_path, tokenizer=byte_level(), chat_template={"chat_template": "a"})
+    )
+    assert (model.templates, model.processor_template) == ({"default": "a"}, None)

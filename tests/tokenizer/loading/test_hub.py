@@ -1,4 +1,7 @@
-"""Against a Hub of our own. huggingface_hub reads its settings on import, hence a subprocess."""
+"""Loads models from a Hub server that the test starts.
+
+Each load runs in a subprocess, because huggingface_hub reads its settings on import.
+"""
 
 import hashlib
 import json
@@ -24,7 +27,8 @@ FILES = {
 }
 LOADED = f"{COMMIT} ['default', 'tool_use'] ('{END}', '<|turn|>') ()"
 LOAD = """
-import json, sys
+import json, sys, time
+time.sleep = lambda seconds: None
 from tokenmill._base.errors import TokenmillError
 from tokenmill._tokenizer.loading import load_model
 
@@ -38,20 +42,40 @@ def describe(name):
 
 print(json.dumps([describe(name) for name in sys.argv[1:]]))
 """
+DOWNLOAD = """
+import sys, huggingface_hub
+for name in sys.argv[1:]:
+    huggingface_hub.hf_hub_download("acme/open", name)
+print("null")
+"""
+AUTO_TOKENIZER = """
+import json, sys
+sys.modules["torch"] = None
+from transformers import AutoTokenizer
+print(json.dumps(AutoTokenizer.from_pretrained("acme/open").chat_template))
+"""
 
 
 class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
+        if "acme/" not in self.path and "models/" not in self.path:
+            return self.reply(404)
         self.server.paths.append(self.path)
         path = self.path.partition("?")[0]
         is_listing = path.startswith("/api/models/")
         _, name, *rest = path.removeprefix("/api/models").strip("/").split("/", 4)
+        if self.server.failures:
+            return self.reply(self.server.failures.pop())
         if name == "busy":
             return self.reply(503)
         if name not in ("open", "gated"):
             return self.reply(401, {"X-Error-Code": "RepoNotFound"})
         if rest and rest[1] not in ("main", "v1", COMMIT):
             return self.reply(404, {"X-Error-Code": "RevisionNotFound"})
+        if rest and rest[0] == "tree":
+            files = [file for file in FILES if file.startswith("".join(rest[2:]))]
+            listing = [{"type": "file", "path": file, "size": 1, "oid": "0"} for file in files]
+            return self.reply(200, body=json.dumps(listing))
         if is_listing:
             siblings = [{"rfilename": file} for file in FILES]
             return self.reply(
@@ -59,6 +83,8 @@ class Hub(BaseHTTPRequestHandler):
             )
         if name == "gated" and self.headers["Authorization"] != "Bearer hf_pretend":
             return self.reply(401, {"X-Error-Code": "GatedRepo"})
+        if rest[2] not in FILES:
+            return self.reply(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": COMMIT})
         body = FILES[rest[2]]
         tag = hashlib.sha1(body.encode()).hexdigest()
         return self.reply(200, {"ETag": f'"{tag}"', "X-Repo-Commit": COMMIT}, body)
@@ -80,7 +106,8 @@ class Hub(BaseHTTPRequestHandler):
 @pytest.fixture
 def hub():
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.paths = []
+        # `failures` are the statuses with which the next requests are answered.
+        server.paths, server.failures = [], []
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         yield server
         server.shutdown()
@@ -88,18 +115,20 @@ def hub():
 
 @pytest.fixture
 def load(hub, tmp_path):
-    def run(*names, **variables):
+    def run(*names, program=LOAD, **variables):
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("HF_", "HUGGING"))}
         own = {"HF_HOME": str(tmp_path / "hf"), "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
+        own["HF_HUB_DISABLE_TELEMETRY"] = "1"
         own["HF_ENDPOINT"] = f"http://127.0.0.1:{hub.server_port}"
         done = subprocess.run(
-            [sys.executable, "-c", LOAD, *names],
+            [sys.executable, "-c", program, *names],
             env=inherited | own | variables,
             cwd=tmp_path,
             capture_output=True,
             text=True,
         )
-        assert done.stderr == ""
+        assert done.returncode == 0, done.stderr
+        assert program != LOAD or not done.stderr or "Retry" in done.stderr
         return json.loads(done.stdout)
 
     return run
@@ -108,7 +137,56 @@ def load(hub, tmp_path):
 def test_only_tokenizer_files_are_downloaded(load, hub):
     assert load("acme/open", "acme/open@v1") == [f"acme/open@{LOADED}"] * 2
     fetched = {path.split("/", 5)[5] for path in hub.paths if "/resolve/" in path}
-    assert fetched == FILES.keys() - {"tokenizer.model", "model.safetensors", "onnx/config.json"}
+    assert FILES.keys() - fetched == {"tokenizer.model", "model.safetensors", "onnx/config.json"}
+
+
+@pytest.mark.parametrize("failures", [[429], [503, 502, 429]], ids=str)
+def test_a_busy_hub_is_asked_again(load, hub, failures):
+    hub.failures += failures
+    assert load("acme/open") == [f"acme/open@{LOADED}"]
+
+
+def test_a_partial_cache_is_completed_after_a_failure(load, hub):
+    load("tokenizer.json", "tokenizer_config.json", "generation_config.json", program=DOWNLOAD)
+    hub.failures.append(503)
+    assert load("acme/open") == [f"acme/open@{LOADED}"]
+
+
+def test_a_cache_that_autotokenizer_filled_gives_its_templates_offline(load):
+    assert load(program=AUTO_TOKENIZER) == {"default": "a", "tool_use": "b"}
+    [loaded] = load("acme/open", HF_HUB_OFFLINE="1")
+    # AutoTokenizer never downloads generation_config.json.
+    assert loaded.endswith(f"['default', 'tool_use'] ('{END}',) ('model_partly_cached',)")
+
+
+def test_a_complete_cache_is_used_without_waiting(load, hub):
+    load("acme/open")
+    hub.paths.clear()
+    hub.failures += [503] * 50
+    assert load("acme/open") == [f"acme/open@{LOADED}"]
+    assert len(hub.paths) == 1
+
+
+@pytest.mark.parametrize("is_down", [False, True])
+def test_a_cache_that_may_lack_the_template_is_used_only_offline(load, hub, is_down):
+    load("tokenizer.json", "tokenizer_config.json", "generation_config.json", program=DOWNLOAD)
+    hub.failures += [503] * 50
+    if is_down:
+        hub.shutdown()
+        hub.server_close()
+    [refusal] = load("acme/open")
+    assert refusal.startswith("cannot reach the Hub for acme/open")
+    assert "set HF_HUB_OFFLINE=1" in refusal
+    [loaded] = load("acme/open", HF_HUB_OFFLINE="1")
+    assert loaded.endswith(f"[] ('{END}', '<|turn|>') ('model_partly_cached',)")
+
+
+def test_the_cache_remembers_that_a_base_model_has_no_template(load, hub, monkeypatch):
+    monkeypatch.delitem(FILES, "chat_template.jinja")
+    monkeypatch.delitem(FILES, "additional_chat_templates/tool_use.jinja")
+    online = load("acme/open")
+    hub.failures += [503] * 50
+    assert load("acme/open") == online == [f"acme/open@{COMMIT} [] ('{END}', '<|turn|>') ()"]
 
 
 def test_offline_the_cache_is_used_and_nothing_is_asked(load, hub):

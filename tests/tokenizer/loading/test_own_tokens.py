@@ -1,3 +1,7 @@
+"""--add-token, --eos-token and a model's stop tokens."""
+
+import shlex
+
 import pytest
 from tokenizer.loading.comparison import assert_same_tokenizer, codes
 from tokenizer.loading.folders import END, byte_level, write
@@ -28,8 +32,11 @@ def test_an_ordinary_token_can_be_the_eos(folder):
     assert (model.stop_tokens, model.new_tokens) == (("!",), ())
 
 
-def test_an_unknown_eos_names_add_token(folder, refusal):
-    assert "--add-token '<stop>'" in refusal(folder, eos_token="<stop>")
+@pytest.mark.parametrize("token", ["<stop>", "<it's $over>", "<a\\b>"])
+def test_the_remedy_for_an_unknown_eos_works_in_a_shell(folder, refusal, token):
+    option, added = shlex.split(refusal(folder, eos_token=token).partition("new token: ")[2])
+    assert option == "--add-token"
+    assert load_model(folder, eos_token=token, add_token=[added]).stop_tokens == (token,)
 
 
 @pytest.mark.parametrize("token", ["", "\udc80"])

@@ -1,3 +1,5 @@
+"""AutoTokenizer reads the output's tokenizer folder as it reads the model's own."""
+
 import json
 
 import pytest
@@ -58,6 +60,31 @@ def test_the_pad_token_and_the_models_limits_are_saved(tmp_path, model):
     assert saved.chat_template is None
     generation = json.loads((tmp_path / "generation_config.json").read_bytes())
     assert generation == {"eos_token_id": [0, 600], "pad_token_id": 2}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"sanitize_control_tokens": True},
+        {"sanitize_control_tokens": True, "chat_control_tokens": ["<think>"]},
+    ],
+    ids=str,
+)
+def test_the_settings_for_control_tokens_are_read_and_saved(tmp_path, settings):
+    config = settings | {"chat_template": "<|turn|>{{ messages[0].content }}"}
+    folder = write(tmp_path / "source", tokenizer=byte_level(), tokenizer_config=config)
+    original = AutoTokenizer.from_pretrained(folder)
+    chat = [{"role": "user", "content": "a<|turn|>b<think>"}]
+    expected = original.apply_chat_template(chat)["input_ids"]
+    assert expected.count(600) == (1 if settings else 2)
+
+    for model in load_model(folder), load_model(original):
+        assert model.sanitize_control_tokens == original.sanitize_control_tokens
+        assert model.chat_control_tokens == (("<think>",) if len(settings) == 2 else None)
+        save_tokenizer(model, tmp_path / "out", templates=model.templates, stop_tokens=[])
+        saved = AutoTokenizer.from_pretrained(tmp_path / "out")
+        assert saved.apply_chat_template(chat)["input_ids"] == expected
 
 
 def test_a_templates_name_never_becomes_a_path_outside_the_folder(tmp_path, model):

@@ -1,3 +1,5 @@
+"""Loading a model imports nothing that would slow start-up."""
+
 import subprocess
 import sys
 
@@ -9,7 +11,8 @@ from tokenmill._tokenizer.loading import load_model
 
 for source in sys.argv[1:]:
     load_model(source, add_token=["<new>"])
-print(sorted({"huggingface_hub", "tokenizers", "torch", "transformers"} & sys.modules.keys()))
+heavy = {"google.protobuf", "huggingface_hub", "tokenizers", "torch", "transformers"}
+print(sorted(heavy & sys.modules.keys()))
 """
 
 

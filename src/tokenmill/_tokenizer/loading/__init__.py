@@ -1,4 +1,4 @@
-"""From a model's files to a `Model`, and back. The rules are those of transformers 5."""
+"""Loads a model's files into a `Model` by transformers 5's rules, and saves one as a folder."""
 
 from tokenmill._tokenizer.loading.load import load_model
 from tokenmill._tokenizer.loading.save import save_tokenizer

@@ -1,4 +1,4 @@
-"""A vocabulary file, a tokenizer class and the declared tokens, joined as transformers does."""
+"""Combines a vocabulary file, a tokenizer class and the declared tokens, as transformers does."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -9,19 +9,19 @@ from tokenmill._tokenizer.loading.definition.classes import TokenizerClass
 from tokenmill._tokenizer.loading.definition.declared import Declared, add_declared
 from tokenmill._tokenizer.loading.definition.document import Document, special
 from tokenmill._tokenizer.loading.definition.framing import frame_ids, set_frame
-from tokenmill._tokenizer.loading.draft import Draft, concern
 from tokenmill._tokenizer.loading.files import Json, blaming, read_bytes
+from tokenmill._tokenizer.loading.parts import ModelParts, concern
 from tokenmill._tokenizer.loading.vocabularies import from_tiktoken
 from tokenmill._tokenizer.loading.vocabularies.from_sentencepiece import (
     convert_sentencepiece,
+    parse_sentencepiece,
     pieces_for_class,
 )
+from tokenmill._tokenizer.loading.vocabularies.from_tiktoken import recognise
 from tokenmill._tokenizer.loading.vocabularies.from_word_lists import (
     read_vocab_and_merges,
     read_word_pieces,
 )
-from tokenmill._tokenizer.loading.vocabularies.known_ranks import recognise
-from tokenmill._tokenizer.loading.vocabularies.sentencepiece_file import parse_sentencepiece
 
 
 def parse_tokenizer_json(path: Path, content: bytes) -> Document:
@@ -33,15 +33,15 @@ def parse_tokenizer_json(path: Path, content: bytes) -> Document:
 
 def from_tokenizer_json(
     path: Path, document: Document, kind: TokenizerClass, config: Json, declared: Declared
-) -> Draft:
-    # With a tokenizer.json, transformers 5 leaves BOS and EOS to its post-processor.
+) -> ModelParts:
+    # transformers 5 ignores these two settings here: the file's post-processor adds BOS and EOS.
     config = {k: v for k, v in config.items() if k not in ("add_bos_token", "add_eos_token")}
     return _assemble(path, document, kind, config, declared)
 
 
 def from_vocabulary_file(
     path: Path, kind: TokenizerClass, config: Json, declared: Declared
-) -> Draft:
+) -> ModelParts:
     concerns = []
     if path.name == "vocab.json":
         document = read_vocab_and_merges(path)
@@ -64,14 +64,14 @@ def from_vocabulary_file(
         else:
             legacy = bool(config.get("legacy", True))
             document = convert_sentencepiece(file, declared, legacy=legacy)
-    draft = _assemble(path, document, kind, config, declared)
-    draft.concerns += concerns
-    return draft
+    parts = _assemble(path, document, kind, config, declared)
+    parts.concerns += concerns
+    return parts
 
 
 def _assemble(
     path: Path, document: Document, kind: TokenizerClass, config: Json, declared: Declared
-) -> Draft:
+) -> ModelParts:
     declared.default_to(kind.default_tokens)
     if document.pad_token:
         declared.default_to({"pad_token": document.pad_token})
@@ -103,7 +103,7 @@ def _assemble(
     if frame:
         before, after = ([named[name] for name in side if name in named] for side in frame)
         set_frame(document, before, after)
-    return Draft(document, named, concerns=_misplaced_tokens(document, declared))
+    return ModelParts(document, named, concerns=_misplaced_tokens(document, declared))
 
 
 def _extra_ids(kind: TokenizerClass, config: Json) -> list[str]:
@@ -112,6 +112,7 @@ def _extra_ids(kind: TokenizerClass, config: Json) -> list[str]:
 
 
 def _misplaced_tokens(document: Document, declared: Declared) -> list[Concern]:
+    """A warning for the first token that did not get the id that the model's files give it."""
     for token in [*document.listed, *declared.by_id.values()]:
         actual = document.id_of(token.content)
         if token.content and actual != token.id:

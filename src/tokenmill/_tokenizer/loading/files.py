@@ -1,4 +1,4 @@
-"""Reading a model's files, with errors that name the file."""
+"""Reads a model's files, with errors that name the file."""
 
 import json
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ def damaged(path: Path, cause: object) -> TokenmillError:
 
 @contextmanager
 def blaming(path: Path) -> Iterator[None]:
-    """Reports a failure to parse as damage to this file."""
+    """Turns a parsing error inside the `with` block into a message that this file is damaged."""
     try:
         yield
     except (ValueError, RecursionError, msgspec.DecodeError) as error:
@@ -46,7 +46,7 @@ def read_text(path: Path) -> str:
 
 
 def is_present(path: Path) -> bool:
-    """A broken link counts, so that it is reported and not taken for an absent file."""
+    """True for a broken link too, so that reading it fails with a message."""
     return path.is_symlink() or path.exists()
 
 

@@ -1,4 +1,4 @@
-"""A tokenizer file on its own: read as it is, saying what had to be assumed."""
+"""Reads a tokenizer file that comes without a config, and warns of each assumption made."""
 
 from pathlib import Path
 
@@ -12,10 +12,10 @@ from tokenmill._tokenizer.loading.definition.classes import AS_WRITTEN, CLASSES
 from tokenmill._tokenizer.loading.definition.declared import Declared
 from tokenmill._tokenizer.loading.definition.document import special
 from tokenmill._tokenizer.loading.definition.framing import frame_ids, set_frame
-from tokenmill._tokenizer.loading.draft import Draft, concern
 from tokenmill._tokenizer.loading.files import Json, blaming, read_bytes
+from tokenmill._tokenizer.loading.parts import ModelParts, concern
 from tokenmill._tokenizer.loading.vocabularies import from_tiktoken
-from tokenmill._tokenizer.loading.vocabularies.known_ranks import KnownRanks, recognise
+from tokenmill._tokenizer.loading.vocabularies.from_tiktoken import KnownRanks, recognise
 
 ASSUMED_EOS = "eos_assumed"
 USUAL_CLASSES = {"vocab.json": "GPT2Tokenizer", "vocab.txt": "BertTokenizer"}
@@ -27,10 +27,10 @@ _FORMATS = (
 )
 
 
-def read_tokenizer_file(path: Path) -> Draft:
+def read_tokenizer_file(path: Path) -> ModelParts:
     if path.name in USUAL_CLASSES:
         return read_word_list(path, {}, Declared())
-    # Someone may name the weights by mistake.
+    # Do not read a huge file: it is probably the weights, named by mistake.
     content = read_bytes(path) if path.stat().st_size < _LARGEST_FILE else b""
     if from_tiktoken.is_tiktoken(content):
         if known := recognise(content):
@@ -38,57 +38,57 @@ def read_tokenizer_file(path: Path) -> Draft:
         return from_vocabulary_file(path, AS_WRITTEN, {}, Declared())
     if content[:64].lstrip().startswith(b"{") and b'"vocab"' in content:
         return _read_tokenizer_json(path, content)
-    # A SentencePiece model begins with its first piece, and that with its text.
+    # A SentencePiece model starts with protobuf's tag for field 1 ("\n"), a length, and that tag.
     if content[:1] == content[2:3] == b"\n":
         return _read_sentencepiece(path)
     raise TokenmillError(f"{path} is not a tokenizer file", _FORMATS)
 
 
-def read_word_list(path: Path, config: Json, declared: Declared) -> Draft:
+def read_word_list(path: Path, config: Json, declared: Declared) -> ModelParts:
     name = USUAL_CLASSES[path.name]
-    draft = from_vocabulary_file(path, CLASSES[name], config, declared)
+    parts = from_vocabulary_file(path, CLASSES[name], config, declared)
     message = (
         f"{path.name} does not say how text is split, so it is read as {name} reads it. "
         'To choose, give a folder with a "tokenizer_class" in its tokenizer_config.json.'
     )
-    draft.concerns.append(concern("tokenizer_assumed", message))
-    return draft
+    parts.concerns.append(concern("tokenizer_assumed", message))
+    return parts
 
 
-def _read_tokenizer_json(path: Path, content: bytes) -> Draft:
+def _read_tokenizer_json(path: Path, content: bytes) -> ModelParts:
     document = parse_tokenizer_json(path, content)
-    draft = from_tokenizer_json(path, document, AS_WRITTEN, {}, Declared())
+    parts = from_tokenizer_json(path, document, AS_WRITTEN, {}, Declared())
     prefix, _ = frame_ids(document.post_processor)
     for token in document.added.values():
         if prefix == (token.id,):
-            draft.named_tokens["bos_token"] = token.content
+            parts.named_tokens["bos_token"] = token.content
     candidates = [token for token in _USUAL_EOS if token in document.added]
     if len(candidates) == 1:
-        draft.named_tokens["eos_token"] = candidates[0]
+        parts.named_tokens["eos_token"] = candidates[0]
         message = (
             f"a tokenizer.json does not name its EOS, so {candidates[0]} is assumed. "
             "Give the model's folder, or --eos-token."
         )
-        draft.concerns.append(concern(ASSUMED_EOS, message))
-    return draft
+        parts.concerns.append(concern(ASSUMED_EOS, message))
+    return parts
 
 
-def _read_sentencepiece(path: Path) -> Draft:
-    draft = from_vocabulary_file(path, AS_WRITTEN, {}, Declared())
-    if bos := draft.named_tokens.get("bos_token"):
+def _read_sentencepiece(path: Path) -> ModelParts:
+    parts = from_vocabulary_file(path, AS_WRITTEN, {}, Declared())
+    if bos := parts.named_tokens.get("bos_token"):
         message = (
             f"a SentencePiece model does not say whether a text begins with {bos}, so none is "
             'added. To add it, give a folder with "add_bos_token": true in tokenizer_config.json.'
         )
-        draft.concerns.append(concern("tokenizer_assumed", message))
-    return draft
+        parts.concerns.append(concern("tokenizer_assumed", message))
+    return parts
 
 
-def _read_known_ranks(path: Path, content: bytes, known: KnownRanks) -> Draft:
+def _read_known_ranks(path: Path, content: bytes, known: KnownRanks) -> ModelParts:
     with blaming(path):
         document = from_tiktoken.convert_ranks(from_tiktoken.parse_ranks(content), known.pattern)
     document.add(map(special, known.special_tokens))
     bos, eos = known.special_tokens[:2]
     set_frame(document, [bos], [])
     stop_ids = [document.added[token].id for token in known.stop_tokens]
-    return Draft(document, {"bos_token": bos, "eos_token": eos}, stop_ids=stop_ids)
+    return ModelParts(document, {"bos_token": bos, "eos_token": eos}, stop_ids=stop_ids)

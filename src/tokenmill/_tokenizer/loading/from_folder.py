@@ -1,4 +1,4 @@
-"""A model's folder, read as AutoTokenizer reads it. transformers is asked only where we must."""
+"""Reads a model's folder as AutoTokenizer does, using transformers only for what we lack."""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,7 +17,6 @@ from tokenmill._tokenizer.loading.definition.class_choice import (
 )
 from tokenmill._tokenizer.loading.definition.classes import AS_WRITTEN, CLASSES, TokenizerClass
 from tokenmill._tokenizer.loading.definition.declared import read_declared
-from tokenmill._tokenizer.loading.draft import Draft, concern
 from tokenmill._tokenizer.loading.files import Json, is_present, read_bytes, read_config
 from tokenmill._tokenizer.loading.from_file import (
     USUAL_CLASSES,
@@ -26,25 +25,27 @@ from tokenmill._tokenizer.loading.from_file import (
 )
 from tokenmill._tokenizer.loading.from_transformers import read_with_transformers
 from tokenmill._tokenizer.loading.location import Location
+from tokenmill._tokenizer.loading.parts import ModelParts, concern
 from tokenmill._tokenizer.loading.stop_tokens import read_stop_ids
 
-# Settings that make transformers change the pipeline in ways that we do not repeat.
-_UNREPEATED_SETTINGS = ("fix_mistral_regex", "fast_tokenizer_files")
+# With these settings, transformers changes the tokenizer in ways that we do not implement.
+_UNKNOWN_SETTINGS = ("fix_mistral_regex", "fast_tokenizer_files")
 
 
-def read_folder(location: Location, *, trust_remote_code: bool) -> Draft:
+def read_folder(location: Location, *, trust_remote_code: bool) -> ModelParts:
     folder = location.path
     config = read_config(folder / "tokenizer_config.json")
-    templates = find_templates(folder, config)
+    templates, processor_template = find_templates(folder, config)
     stop_ids = read_stop_ids(folder)
-    draft = _read_tokenizer(location, config, trust_remote_code)
-    draft.templates = templates or draft.templates
-    draft.stop_ids = stop_ids or draft.stop_ids
-    draft.tokenizer_config = config
-    return draft
+    parts = _read_tokenizer(location, config, trust_remote_code)
+    parts.templates = templates or parts.templates
+    parts.processor_template = processor_template
+    parts.stop_ids = stop_ids or parts.stop_ids
+    parts.tokenizer_config = config
+    return parts
 
 
-def _read_tokenizer(location: Location, config: Json, trust_remote_code: bool) -> Draft:
+def _read_tokenizer(location: Location, config: Json, trust_remote_code: bool) -> ModelParts:
     is_custom = has_custom_code(config)
     if is_custom and trust_remote_code:
         return read_with_transformers(location, trust_remote_code=True)
@@ -54,14 +55,14 @@ def _read_tokenizer(location: Location, config: Json, trust_remote_code: bool) -
     model_config = read_config(location.path / "config.json")
     name = choose_class(config, model_config, content or b"")
     if is_custom and name not in CLASSES:
-        has_stand_in = str(model_config.get("model_type")) in REGISTERED
-        if not has_stand_in or content is None:
+        has_standard_class = str(model_config.get("model_type")) in REGISTERED
+        if not has_standard_class or content is None:
             raise TokenmillError(
                 f"{location.name} has its own tokenizer code",
                 "Read that code, and if you trust it, pass --trust-remote-code.",
             )
 
-    doubt = next((f'the setting "{key}"' for key in _UNREPEATED_SETTINGS if config.get(key)), None)
+    doubt = next((f'the setting "{key}"' for key in _UNKNOWN_SETTINGS if config.get(key)), None)
     if content is None and is_present(location.path / "tekken.json"):
         doubt = "the format of tekken.json"
     if name not in CLASSES:
@@ -73,20 +74,20 @@ def _read_tokenizer(location: Location, config: Json, trust_remote_code: bool) -
     if content is None:
         raise TokenmillError(
             f"{location.name} has no tokenizer.json, and tokenmill does not know {doubt}",
-            "Install transformers, which will then be asked: pip install transformers",
+            "Install transformers, which tokenmill then uses to load it: pip install transformers",
         )
-    draft = _read_as(AS_WRITTEN, location, config, content)
+    parts = _read_as(AS_WRITTEN, location, config, content)
     message = (
         f"tokenmill does not know {doubt}, so tokenizer.json is used as it is and ids may differ "
         "from AutoTokenizer's. Install transformers to be sure."
     )
-    draft.concerns.append(concern("tokenizer_unchecked", message))
-    return draft
+    parts.concerns.append(concern("tokenizer_unchecked", message))
+    return parts
 
 
 def _read_as(
     kind: TokenizerClass, location: Location, config: Json, tokenizer_json: bytes | None
-) -> Draft:
+) -> ModelParts:
     folder = location.path
     if tokenizer_json is not None:
         file = folder / "tokenizer.json"
@@ -99,7 +100,7 @@ def _read_as(
         if kind is AS_WRITTEN and not (config or declared.named or declared.by_id):
             return read_tokenizer_file(found)
         return from_vocabulary_file(found, kind, config, declared)
-    # AutoTokenizer finds nothing from here on, but the files leave little doubt.
+    # AutoTokenizer would fail on the folders below, but their files' names show how to read them.
     if kind is AS_WRITTEN and (found := _first(folder, "spiece.model")):
         return from_vocabulary_file(found, kind, config, declared)
     if kind is AS_WRITTEN and (found := _first(folder, *USUAL_CLASSES)):

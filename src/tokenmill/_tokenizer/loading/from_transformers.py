@@ -1,18 +1,38 @@
-"""A tokenizer that transformers has loaded, or must load for us."""
+"""Converts a transformers tokenizer to a tokenizer.json: the caller's, or one that we load.
+
+Custom code can do anything, so the result is kept only if it encodes a set of hard texts as the
+tokenizer itself does.
+"""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from tokenmill._base.errors import TokenmillError
+from tokenmill._base.model import AddedToken
 from tokenmill._tokenizer.loading.chat_templates import by_name
 from tokenmill._tokenizer.loading.definition.classes import CLASSES
-from tokenmill._tokenizer.loading.definition.document import Document
-from tokenmill._tokenizer.loading.draft import Draft
+from tokenmill._tokenizer.loading.definition.declared import Declared
+from tokenmill._tokenizer.loading.definition.document import Document, special
+from tokenmill._tokenizer.loading.definition.framing import set_frame
+from tokenmill._tokenizer.loading.files import read_bytes
 from tokenmill._tokenizer.loading.location import Location
-from tokenmill._tokenizer.loading.stand_ins import stand_ins
+from tokenmill._tokenizer.loading.parts import ModelParts
+from tokenmill._tokenizer.loading.vocabularies.from_sentencepiece import (
+    convert_sentencepiece,
+    parse_sentencepiece,
+)
+from tokenmill._tokenizer.loading.vocabularies.from_tiktoken import convert_ranks
 
+_SETTINGS = (
+    "model_max_length",
+    "padding_side",
+    "truncation_side",
+    "split_special_tokens",
+    "sanitize_control_tokens",
+    "chat_control_tokens",
+)
 _HARD_TEXTS = (
     "",
     " ",
@@ -28,23 +48,27 @@ _HARD_TEXTS = (
 )
 
 
-def first_disagreement(document: Document, tokenizer: Any) -> str | None:
+def _first_disagreement(document: Document, tokenizer: Any) -> str | None:
+    """A text that the two encode differently, or None if they agree on all that are tried."""
     from tokenizers import Tokenizer
 
-    candidate = Tokenizer.from_buffer(document.to_json())
+    candidate: Any = Tokenizer.from_str(document.to_json().decode())
+    # From tokenizers 1.0 on, only a compiled tokenizer can encode.
+    if hasattr(candidate, "compile"):
+        candidate = candidate.compile()
     added = list(document.added)
-    # Every added token's id is checked, and how a few of them treat their neighbours.
+    # Check every added token alone, and a few of them next to words, spaces and each other.
     few = dict.fromkeys([*tokenizer.all_special_tokens[:16], *added[:8], *added[-8:]])
     neighbours = [f"{t}one{t} two {t}\nthree\n{t}{t}  " for t in few]
     for text in [*_HARD_TEXTS, *neighbours, *added]:
         for framed in (False, True):
             expected = tokenizer.encode(text, add_special_tokens=framed)
-            if candidate.encode(text, add_special_tokens=framed).ids != list(expected):
+            if list(candidate.encode(text, add_special_tokens=framed).ids) != list(expected):
                 return text
     return None
 
 
-def read_with_transformers(location: Location, *, trust_remote_code: bool) -> Draft:
+def read_with_transformers(location: Location, *, trust_remote_code: bool) -> ModelParts:
     try:
         from transformers import AutoTokenizer
     except ImportError as error:
@@ -73,15 +97,23 @@ def is_tokenizer(source: object) -> bool:
     return hasattr(source, "special_tokens_map") and hasattr(source, "encode")
 
 
-def read_loaded(tokenizer: Any, folder: Path | None) -> Draft:
-    keys = ("model_max_length", "padding_side", "truncation_side", "split_special_tokens")
-    config = {key: getattr(tokenizer, key) for key in keys if hasattr(tokenizer, key)}
+def read_loaded(tokenizer: Any, folder: Path | None) -> ModelParts:
+    """Reads the tokenizer as it is now. `folder` is where it was loaded from, if that is known."""
+    # The caller may have changed these since loading, so `init_kwargs` may be out of date.
+    config = getattr(tokenizer, "init_kwargs", {}) | {
+        key: getattr(tokenizer, key) for key in _SETTINGS if hasattr(tokenizer, key)
+    }
     named = tokenizer.special_tokens_map.items()
-    return Draft(
+    return ModelParts(
         _express(tokenizer, folder),
         {name: token for name, token in named if token and isinstance(token, str)},
         by_name(tokenizer.chat_template),
-        tokenizer_config=getattr(tokenizer, "init_kwargs", {}) | config,
+        # transformers, too, saves the last two settings only if they are in use.
+        tokenizer_config={
+            key: value
+            for key, value in config.items()
+            if key not in _SETTINGS[-2:] or value not in (None, False)
+        },
     )
 
 
@@ -90,8 +122,11 @@ def _express(tokenizer: Any, folder: Path | None) -> Document:
     backend = getattr(tokenizer, "backend_tokenizer", None)
     candidates: Iterable[Document]
     if backend is None:
-        candidates = stand_ins(tokenizer, folder)
-    elif kind.__module__.startswith("transformers.") and kind.__name__ in CLASSES:
+        candidates = _candidates(tokenizer, folder)
+    elif (
+        kind.__module__.startswith("transformers.")
+        and kind.__name__.removesuffix("Fast") in CLASSES
+    ):
         return _serialise(backend, kind)
     else:
         candidates = [_serialise(backend, kind)]
@@ -101,7 +136,7 @@ def _express(tokenizer: Any, folder: Path | None) -> Document:
     cause = "it has no tokenizer.json, SentencePiece model or tiktoken ranks"
     try:
         for document in candidates:
-            text = first_disagreement(document, tokenizer)
+            text = _first_disagreement(document, tokenizer)
             if text is None:
                 return document
             cause = f"its code encodes {text!r} differently"
@@ -122,3 +157,43 @@ def _inexpressible(kind: type, cause: str) -> TokenmillError:
         f"{kind.__name__} cannot be expressed as a tokenizer.json: {cause}",
         "If the model has a tokenizer.json that you trust, give that file as --model.",
     )
+
+
+def _candidates(tokenizer: Any, folder: Path | None) -> Iterator[Document]:
+    """Each tokenizer.json that may encode as this tokenizer, which is written in Python, does."""
+    added = [
+        AddedToken(id_, t.content, t.special, t.lstrip, t.rstrip, False, t.single_word)
+        for id_, t in sorted(tokenizer.added_tokens_decoder.items())
+    ]
+    for document in _base_documents(tokenizer, folder):
+        document.add(added)
+        document.add(special(t) for t in tokenizer.all_special_tokens if t not in document.added)
+        _copy_frame(tokenizer, document)
+        yield document
+
+
+def _base_documents(tokenizer: Any, folder: Path | None) -> Iterator[Document]:
+    """The folder's tokenizer.json, then any SentencePiece or tiktoken object that it wraps."""
+    if folder and (folder / "tokenizer.json").is_file():
+        yield Document.parse(read_bytes(folder / "tokenizer.json"))
+    for part in list(vars(tokenizer).values()):
+        if hasattr(part, "serialized_model_proto"):
+            file = parse_sentencepiece(part.serialized_model_proto())
+            yield convert_sentencepiece(file, Declared(), legacy=True)
+            yield convert_sentencepiece(file, Declared(), legacy=False)
+        elif hasattr(part, "_mergeable_ranks"):
+            document = convert_ranks(part._mergeable_ranks, part._pat_str)
+            document.add(map(special, sorted(part._special_tokens, key=part._special_tokens.get)))
+            yield document
+
+
+def _copy_frame(tokenizer: Any, document: Document) -> None:
+    """Makes `document` put the same tokens around a text as the tokenizer does."""
+    text = tokenizer.encode("a", add_special_tokens=False)
+    framed = tokenizer.encode("a")
+    start = next((i for i in range(len(framed)) if framed[i : i + len(text)] == text), 0)
+    before, after = (
+        [token for id_ in side if (token := document.token_of(id_))]
+        for side in (framed[:start], framed[start + len(text) :])
+    )
+    set_frame(document, before, after)

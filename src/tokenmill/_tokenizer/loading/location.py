@@ -1,4 +1,4 @@
-"""Where the files of the model that a user names are."""
+"""Tells whether `--model` names a local path or a Hub model."""
 
 import os
 import re
@@ -15,6 +15,8 @@ _FILE_SUFFIXES = (".json", ".model", ".tiktoken", ".txt")
 
 @dataclass(frozen=True)
 class Location:
+    """A model's folder on this machine, and for a Hub model, where it was downloaded from."""
+
     path: Path
     repository: str | None = None
     commit: str | None = None
@@ -26,7 +28,7 @@ class Location:
 
 
 def local_path(source: str | os.PathLike[str]) -> Path | None:
-    # Not resolved: in a Hub cache, a link's target has lost its name and its neighbours.
+    # Do not follow links: in a Hub cache they lead to files named by hash, in another folder.
     path = Path(os.path.abspath(os.path.expanduser(source)))  # noqa: PTH100, PTH111
     return path if source and os.path.exists(path) else None  # noqa: PTH110
 
@@ -40,7 +42,7 @@ def hub_id(source: object) -> tuple[str, str | None] | None:
 
 
 def nearest_path(source: str | os.PathLike[str]) -> str:
-    """A remedy for a mistyped path, or nothing."""
+    """Suggests an existing path with a similar name. Empty if there is none."""
     path = Path(source)
     try:
         nearest = get_close_matches(path.name, [p.name for p in path.parent.iterdir()], n=1)

@@ -1,4 +1,4 @@
-"""The output's tokenizer folder."""
+"""Writes the output's tokenizer folder."""
 
 import json
 import re
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tokenmill._base.model import Model
-from tokenmill._tokenizer.loading.chat_templates import DEFAULT_FILE, NAMED_FOLDER
+from tokenmill._tokenizer.loading.chat_templates import DEFAULT_FILE, NAMED_FOLDER, PROCESSOR_FILE
 from tokenmill._tokenizer.loading.definition.declared import STANDARD_NAMES
 from tokenmill._tokenizer.loading.files import Json
 
@@ -17,19 +17,22 @@ def save_tokenizer(
     """Writes a folder from which AutoTokenizer and `load_model` encode as `model` does."""
     named = model.named_tokens
     config: Json = json.loads(model.carried_settings)
-    # The class that takes tokenizer.json as it is, by the name that transformers 4 knows too.
+    # This class takes tokenizer.json as it is, in both transformers 4 and 5.
     config["tokenizer_class"] = "PreTrainedTokenizerFast"
     config |= {name: token for name, token in named.items() if name in STANDARD_NAMES}
     if others := {name: token for name, token in named.items() if name not in STANDARD_NAMES}:
         config["extra_special_tokens"] = others
 
     files = {"tokenizer.json": model.tokenizer_json}
+    if templates.get("processor", "") == model.processor_template:
+        files[PROCESSOR_FILE] = _json({"chat_template": model.processor_template})
+        templates = {name: text for name, text in templates.items() if name != "processor"}
     if all(re.fullmatch(r"[\w-]+", name) for name in templates):
         for name, text in templates.items():
             path = DEFAULT_FILE if name == "default" else f"{NAMED_FOLDER}/{name}.jinja"
             files[path] = text.encode()
     else:
-        # These names come from the model's files, and one of them is not safe as a path.
+        # A name such as "../x" is not safe as a file's name, so the templates go in the config.
         config["chat_template"] = [{"name": k, "template": v} for k, v in templates.items()]
 
     generation: Json = {

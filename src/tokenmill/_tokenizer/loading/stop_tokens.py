@@ -1,12 +1,12 @@
-"""The tokens that a model's files say end generation."""
+"""Finds the tokens that end generation, according to a model's config files."""
 
 from pathlib import Path
 
 import msgspec
 
 from tokenmill._base.concerns import Concern
-from tokenmill._tokenizer.loading.draft import Draft, concern
 from tokenmill._tokenizer.loading.files import blaming, read_config
+from tokenmill._tokenizer.loading.parts import ModelParts, concern
 
 
 def read_stop_ids(folder: Path) -> list[int]:
@@ -21,17 +21,20 @@ def read_stop_ids(folder: Path) -> list[int]:
     return []
 
 
-def resolve_stop_tokens(draft: Draft) -> tuple[tuple[str, ...], list[Concern]]:
-    """An ordinary token is left out: making it an added one would change how text encodes."""
-    added = {token.id: token.content for token in draft.document.added.values()}
-    tokens = [draft.named_tokens.get("eos_token"), *map(added.get, draft.stop_ids)]
+def resolve_stop_tokens(parts: ModelParts) -> tuple[tuple[str, ...], list[Concern]]:
+    """The text of each stop token, and a warning for each stop id that is not an added token.
+
+    Such an id is left out, since making it an added token would change how text is encoded.
+    """
+    added = {token.id: token.content for token in parts.document.added.values()}
+    tokens = [parts.named_tokens.get("eos_token"), *map(added.get, parts.stop_ids)]
     concerns = [
         concern(
             "stop_token_ignored",
             f"its eos_token_id {id_} is not a special token of this tokenizer, so it is not used "
             "as a stop token. To make it one, give its text to --add-token.",
         )
-        for id_ in dict.fromkeys(draft.stop_ids)
+        for id_ in dict.fromkeys(parts.stop_ids)
         if id_ >= 0 and id_ not in added
     ]
     return tuple(dict.fromkeys(filter(None, tokens))), concerns

@@ -14,7 +14,7 @@ from tokenmill._tokenizer.loading.definition import steps
 from tokenmill._tokenizer.loading.definition.class_choice import has_custom_code
 from tokenmill._tokenizer.loading.definition.document import UNASSIGNED, Document
 from tokenmill._tokenizer.loading.files import is_present, read_bytes, read_config
-from tokenmill._tokenizer.loading.vocabularies.sentencepiece_file import (
+from tokenmill._tokenizer.loading.vocabularies.from_sentencepiece import (
     PieceType,
     SentencePieceFile,
     parse_sentencepiece,

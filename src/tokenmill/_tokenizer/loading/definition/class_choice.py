@@ -1,4 +1,4 @@
-"""Which tokenizer class AutoTokenizer takes for a folder."""
+"""Works out which tokenizer class AutoTokenizer would choose for a folder."""
 
 from tokenmill._tokenizer.loading.files import Json
 
@@ -28,9 +28,9 @@ _MODEL_TYPES = {
     "Siglip2Tokenizer": "siglip2",
     "T5Tokenizer": "mt5 t5",
 }
-# By config.json's model_type. A generic entry overrules the class that the folder declares.
+# The class for each `model_type` of config.json. GENERIC overrules the class that a folder names.
 REGISTERED = {kind: name for name, kinds in _MODEL_TYPES.items() for kind in kinds.split()}
-# So do these, whose published folders declare the wrong class.
+# These model types overrule it too, because their published folders name the wrong class.
 OVERRULING = {
     "hyperclovax_vision_v2",
     "qwen2",
@@ -48,7 +48,7 @@ def has_custom_code(tokenizer_config: Json) -> bool:
 
 
 def choose_class(tokenizer_config: Json, model_config: Json, tokenizer_json: bytes) -> str | None:
-    """The class's name, with custom code not trusted. None where only transformers can tell."""
+    """The class's name under `trust_remote_code=False`. None if only transformers can tell."""
     model_type = str(model_config.get("model_type") or "")
     registered = REGISTERED.get(model_type)
     declared = tokenizer_config.get("tokenizer_class") or model_config.get("tokenizer_class")

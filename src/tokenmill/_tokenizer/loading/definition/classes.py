@@ -1,7 +1,7 @@
 """What each tokenizer class of transformers 5 does to the files that it loads.
 
-These classes keep only the vocabulary, merges and post-processor of a tokenizer.json, and put a
-pipeline of their own around them.
+Most classes keep only the vocabulary, merges and post-processor of a tokenizer.json. They replace
+its normaliser, pre-tokenizer, decoder and model options with their own.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from tokenmill._tokenizer.loading.files import Json
 
 @dataclass(frozen=True)
 class TokenizerClass:
-    # From the settings and the file's own normaliser. None: the file's pipeline is kept.
+    # Builds the class's pipeline from the config and the file's normaliser. None keeps the file's.
     rebuild: Callable[[Json, Json | None], Pipeline] | None = None
     default_tokens: dict[str, str] = field(default_factory=dict)
     # What it reads when there is neither a tokenizer.json nor a tokenizer.model.
@@ -24,7 +24,8 @@ class TokenizerClass:
     frame: tuple[tuple[str, ...], tuple[str, ...]] | None = None
     # Whether add_bos_token and add_eos_token replace even a post-processor that the file has.
     always_reframes: bool = False
-    # Named and extra tokens are added again: as special, or as special with no other flag.
+    # Whether it marks the named and extra tokens as special once they are added. "plain special"
+    # also clears their other flags, such as lstrip.
     marks_again: Literal["special", "plain special"] | None = None
     # The default number of <extra_id_N> tokens.
     extra_ids: int = 0
@@ -118,7 +119,7 @@ _CLS_AND_SEP = (("cls_token",), ("sep_token",))
 
 AS_WRITTEN = TokenizerClass()
 
-# By name, less any "Fast" at the end.
+# By class name, without a final "Fast".
 CLASSES = {
     "TokenizersBackend": AS_WRITTEN,
     "PreTrainedTokenizer": AS_WRITTEN,

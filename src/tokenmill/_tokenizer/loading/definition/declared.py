@@ -1,4 +1,4 @@
-"""The tokens that a folder's small files declare, and how transformers adds them."""
+"""Reads the tokens that a folder's config files declare, and adds them as transformers does."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,17 +10,21 @@ from tokenmill._tokenizer.loading.definition.classes import TokenizerClass
 from tokenmill._tokenizer.loading.definition.document import UNASSIGNED, Document, special
 from tokenmill._tokenizer.loading.files import Json, blaming, read_config
 
-# Also the order in which those that the vocabulary lacks get their ids.
+# Tokens that the vocabulary lacks get their ids in this order.
 STANDARD_NAMES = tuple(f"{n}_token" for n in ("bos", "eos", "unk", "sep", "pad", "cls", "mask"))
 
 
 @dataclass
 class Declared:
-    # None where a file says that there is no such token, which overrules a class's default.
+    """The tokens in tokenizer_config.json, special_tokens_map.json and added_tokens.json."""
+
+    # By name, such as "eos_token". None means that a file says null, which overrules the default.
     named: dict[str, AddedToken | None] = field(default_factory=dict)
-    # Special tokens without a name. If there is a list of these, `fallback_extra` is ignored.
+    # Special tokens without a name, from "extra_special_tokens".
     extra: list[AddedToken] | None = None
+    # Used only if `extra` is None: from "additional_special_tokens", or the tokenizer class.
     fallback_extra: list[AddedToken] | None = None
+    # The tokens that a file gives an id to.
     by_id: dict[int, AddedToken] = field(default_factory=dict)
 
     def default_to(self, tokens: dict[str, str]) -> None:
@@ -32,7 +36,7 @@ class Declared:
         return {name: token for name in names if (token := self.named.get(name)) and token.content}
 
 
-class _Entry(msgspec.Struct):
+class _TokenInConfig(msgspec.Struct):
     content: str
     special: bool = False
     lstrip: bool = False
@@ -110,7 +114,7 @@ def _tokens(values: object) -> list[AddedToken]:
 def _token(value: object, id_: int = UNASSIGNED) -> AddedToken:
     if isinstance(value, str):
         return special(value)
-    entry = msgspec.convert(value, _Entry)
-    if entry.normalized is None:
-        entry.normalized = not entry.special
-    return AddedToken(id_, *msgspec.structs.astuple(entry))
+    token = msgspec.convert(value, _TokenInConfig)
+    if token.normalized is None:
+        token.normalized = not token.special
+    return AddedToken(id_, *msgspec.structs.astuple(token))

@@ -10,11 +10,13 @@ from tokenmill._base.model import AddedToken
 from tokenmill._tokenizer.loading.definition.vocabulary import Vocabulary
 from tokenmill._tokenizer.loading.files import Json
 
+# The two large parts of the "model" object, which stay as JSON text.
 _BULK = ("vocab", "merges")
+# The id of a token that `Document.add` has yet to number.
 UNASSIGNED = -1
 
 
-class _AddedEntry(msgspec.Struct):
+class _TokenInFile(msgspec.Struct):
     id: int
     content: str
     special: bool
@@ -26,7 +28,7 @@ class _AddedEntry(msgspec.Struct):
 
 class _File(msgspec.Struct):
     model: dict[str, msgspec.Raw]
-    added_tokens: list[_AddedEntry] = []
+    added_tokens: list[_TokenInFile] = []
     normalizer: Json | None = None
     pre_tokenizer: Json | None = None
     post_processor: Json | None = None
@@ -36,13 +38,18 @@ class _File(msgspec.Struct):
 
 
 class _Original(NamedTuple):
+    """The parsed file, which `to_json` returns as it was if nothing has been changed."""
+
+    # From `_head`, with no added tokens.
     head: bytes
     text: bytes
 
 
 @dataclass
 class Pipeline:
-    # The "model" object, less its vocabulary and merges.
+    """The steps of a tokenizer that a tokenizer class may replace."""
+
+    # The "model" object without its vocabulary and merges.
     options: Json
     normalizer: Json | None = None
     pre_tokenizer: Json | None = None
@@ -51,13 +58,15 @@ class Pipeline:
 
 @dataclass
 class Document:
+    """The contents of a tokenizer.json."""
+
     pipeline: Pipeline
     bulk: dict[str, msgspec.Raw]
     vocabulary: Vocabulary
     post_processor: Json | None = None
-    # By content, with the ids that tokenizers gives them.
+    # The added tokens by their text, with the ids that the tokenizers library would give them.
     added: dict[str, AddedToken] = field(default_factory=dict)
-    # As the file lists them.
+    # The added tokens as the file lists them, with the ids that it gives them.
     listed: list[AddedToken] = field(default_factory=list)
     pad_token: str | None = None
     original: _Original | None = None
@@ -69,7 +78,7 @@ class Document:
 
     @classmethod
     def parse(cls, text: bytes) -> Self:
-        """Raises ValueError if this is no tokenizer.json."""
+        """Raises ValueError if the text is not a tokenizer.json."""
         file = msgspec.json.decode(text, type=_File)
         bulk = {name: raw for name, raw in file.model.items() if name in _BULK}
         if "vocab" not in bulk:
@@ -83,12 +92,12 @@ class Document:
             bulk,
             Vocabulary(bytes(bulk["vocab"])),
             file.post_processor,
-            listed=[AddedToken(*msgspec.structs.astuple(entry)) for entry in file.added_tokens],
+            listed=[AddedToken(*msgspec.structs.astuple(token)) for token in file.added_tokens],
             pad_token=(file.padding or {}).get("pad_token"),
         )
         document.add(document.listed)
         if "type" in file.model and not file.padding and not file.truncation:
-            document.original = _Original(document._head(document.listed), text)
+            document.original = _Original(document._head([]), text)
         return document
 
     def id_of(self, content: str) -> int | None:
@@ -100,7 +109,7 @@ class Document:
         return added or self.vocabulary.token_of(id_)
 
     def add(self, tokens: Iterable[AddedToken]) -> None:
-        """Adds as tokenizers does: a known token keeps its id, and the ids given are ignored."""
+        """Ignores the tokens' own ids, as tokenizers does: a new token gets the next free id."""
         next_id = max([self.vocabulary.count, *(token.id + 1 for token in self.added.values())])
         for token in tokens:
             if not token.content:
@@ -115,23 +124,23 @@ class Document:
         return max([self.vocabulary.largest_id, *(token.id for token in self.added.values())]) + 1
 
     def to_json(self) -> bytes:
-        head = self._head(sorted(self.added.values()))
-        if self.original and head == self.original.head:
+        added = sorted(self.added.values())
+        if self.original and added == self.listed and self._head([]) == self.original.head:
             return self.original.text
-        # One join copies the bulk once. An encoder would grow its buffer many times.
-        parts: list[bytes | msgspec.Raw] = [head.removesuffix(b"}}")]
+        # A join copies the vocabulary once, where a JSON encoder would regrow its buffer often.
+        parts: list[bytes | msgspec.Raw] = [self._head(added).removesuffix(b"}}")]
         for name, raw in self.bulk.items():
             parts += [f',"{name}":'.encode(), raw]
         return b"".join([*parts, b"}}"])
 
     def _head(self, added: list[AddedToken]) -> bytes:
-        """Everything but the bulk."""
+        """The whole file except the vocabulary and merges, with these added tokens."""
         return msgspec.json.encode(
             {
                 "version": "1.0",
                 "truncation": None,
                 "padding": None,
-                "added_tokens": [token._asdict() for token in added],
+                "added_tokens": [_TokenInFile(*token) for token in added],
                 "normalizer": self.pipeline.normalizer,
                 "pre_tokenizer": self.pipeline.pre_tokenizer,
                 "post_processor": self.post_processor,

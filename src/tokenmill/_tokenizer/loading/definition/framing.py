@@ -1,4 +1,7 @@
-"""The tokens that the usual encoding puts around a text: a tokenizer's post-processor."""
+"""Reads and sets a tokenizer's frame: the tokens, such as BOS, that go before and after a text.
+
+A tokenizer.json holds the frame in its post-processor, which `add_special_tokens=True` applies.
+"""
 
 from collections.abc import Sequence
 
@@ -7,7 +10,7 @@ from tokenmill._tokenizer.loading.files import Json
 
 
 def set_frame(document: Document, before: Sequence[str], after: Sequence[str]) -> None:
-    """A pair is framed as two texts. With nothing to add, a processor that adds nothing stays."""
+    """Replaces the post-processor. Each text of a pair gets a frame of its own."""
     if not before and not after and frame_ids(document.post_processor) == ((), ()):
         return
 

@@ -1,4 +1,4 @@
-"""The vocabularies that come as plain lists: vocab.json with merges.txt, and vocab.txt."""
+"""Reads the vocabularies that are plain lists: vocab.json with merges.txt, and vocab.txt."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Merges for a vocabulary that has only an order of preference."""
+"""Derives BPE merges for SentencePiece and tiktoken files, which only rank their tokens."""
 
 from collections.abc import Container
 
