@@ -18,6 +18,13 @@ def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail every test that would skip.")
 
 
+def pytest_runtest_setup(item):
+    from tokenmill._base import core
+
+    if item.get_closest_marker("core") and not core.native:
+        pytest.skip("needs the Rust core")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield

@@ -1,19 +1,15 @@
-from dataclasses import replace
-
-import numpy as np
 import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from tokenmill._tokenizer.encoding import Encoders
-from tokenmill._tokenizer.encoding.bare import BareEncoder
+from tokenmill._tokenizer.encoding import Encoder
 from tokenmill._tokenizer.loading import load_model
 from tokenmill.compat._support.loaded_tokenizer import bare_encoder
 
 
 @pytest.mark.parametrize("name", ["gpt2", "llama2"])
 def test_native_ids_are_the_tokenizers(name, load, folder_of):
-    tokenizer, encoder = load(name), BareEncoder.of_model(load_model(folder_of(name)), 0)
+    tokenizer, encoder = load(name), Encoder(load_model(folder_of(name)))
     fragments = st.text(max_size=8) | st.sampled_from([" ", "\n", "</s>", "<|endoftext|>", "▁"])
 
     @seed(1)
@@ -27,16 +23,14 @@ def test_native_ids_are_the_tokenizers(name, load, folder_of):
     check()
 
 
-def test_a_native_encoder_that_goes_wrong_is_given_up_with_a_warning(folder_of, llama2):
-    encoders = Encoders(load_model(folder_of("llama2")))
-    if not (fast := encoders.fast()):
-        pytest.skip("no native encoder is installed")
-    wrong = replace(fast, native=lambda texts: (np.zeros(1, np.uint32), np.arange(2)))
-    encoders.fast = lambda: wrong
-    encoder = BareEncoder(lambda texts: [[15043]] * len(texts), lambda: encoders, 0)
-    with pytest.warns(UserWarning, match="no longer used"):
-        assert encoder.lists(["Hello"]) == [[15043]]
-    assert encoder.lists(["Hello"]) == [[15043]]
+@pytest.mark.core
+def test_a_tokenizer_that_differs_from_its_files_takes_over_with_a_warning(load):
+    tokenizer = load("llama2")
+    encoder = bare_encoder(tokenizer)
+    tokenizer.encode = lambda text, add_special_tokens: [7]
+    with pytest.warns(UserWarning, match="the tokenizer is used from now on"):
+        assert encoder.lists(["Hello"]) == [[7]]
+    assert encoder.lists(["Hello"]) == [[7]]
 
 
 def test_a_token_added_after_much_text_is_seen(load):

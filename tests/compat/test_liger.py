@@ -95,13 +95,13 @@ def test_sides_in_the_tokenizers_files_are_used(folder_of, tmp_path):
     assert rows["input_ids"] == [[1, 15043, 2], [1, 1023, 2211]]
 
 
-def test_blocks_processes_shards_and_gzip_change_no_row(file, folder_of, tmp_path, monkeypatch):
+def test_blocks_threads_shards_and_gzip_change_no_row(file, folder_of, tmp_path, monkeypatch):
     folder, out = folder_of("llama2"), tmp_path / "out"
     generate_tokenized_dataset(folder, file, tmp_path / "whole")
     whole = datasets.load_from_disk(tmp_path / "whole")
     with monkeypatch.context() as patch:
         patch.setattr(blocks, "BLOCK_BYTES", 8)
-        patch.setattr(_blocks, "_BYTES_PER_PROCESS", 8)
+        patch.setattr(_blocks, "_SMALL_FILE", 8)
         patch.setattr(liger, "_BATCH_TOKENS", 128)
         patch.setattr(liger, "_BATCHES_PER_SHARD", 2)
         generate_tokenized_dataset(folder, file, out)

@@ -1,7 +1,6 @@
 import json
 import shutil
 from collections import Counter
-from importlib.util import find_spec
 from itertools import pairwise
 
 import numpy as np
@@ -13,8 +12,8 @@ from hypothesis import strategies as st
 from sentencepiece import sentencepiece_model_pb2
 
 from support.real_models import maxtext_file
-from tokenmill._tokenizer.encoding import Encoders
-from tokenmill._tokenizer.encoding.bare import BareEncoder
+from tokenmill._base import core
+from tokenmill._tokenizer.encoding import Encoder
 from tokenmill.compat import telechat
 from tokenmill.compat._telechat.cycle import fill_rows
 from tokenmill.compat._telechat.tokenizer import load_tokenizer
@@ -110,8 +109,8 @@ def test_a_turn_is_role_ids_around_texts_as_sentencepiece_encodes_them(process, 
 
 def test_any_text_is_encoded_as_sentencepiece_does_and_by_a_native_encoder(model, pieces):
     loaded, spaces = load_tokenizer(str(model), trust_remote_code=False)
-    encoder = BareEncoder.of_model(loaded, 0)
-    assert Encoders(loaded).fast() or not find_spec("gigatoken")
+    encoder = Encoder(loaded)
+    assert encoder.native() or not core.native
     fragments = st.text(max_size=5) | st.sampled_from([" ", "▁", "one", "<_user>", "\n"])
 
     @seed(1)

@@ -14,11 +14,10 @@ from tokenmill._config.reading import Reading
 from tokenmill._input import File, find
 from tokenmill._output.batch import Column
 from tokenmill._pipeline.executors import Executor, in_threads
-from tokenmill._tokenizer.encoding.bare import BareEncoder
 from tokenmill._tokenizer.loading import load_model
 from tokenmill.compat._liger.every_line import cut_every_line
 from tokenmill.compat._liger.padded_lines import LineLayout
-from tokenmill.compat._support.blocks import encode_blocks, start_encoders
+from tokenmill.compat._support.blocks import BareEncoder, encode_blocks, start_encoders
 from tokenmill.compat._support.command import TRUST_FLAGS, exit_with
 from tokenmill.compat._support.extras import import_extra
 from tokenmill.compat._support.loaded_tokenizer import bare_encoder

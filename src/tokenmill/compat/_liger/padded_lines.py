@@ -8,7 +8,7 @@ from tokenmill._base.errors import UsageError
 from tokenmill._base.tokens import Ids, Numbers, ranges
 from tokenmill._input import Rows
 from tokenmill._output.batch import Column
-from tokenmill._tokenizer.encoding.bare import BareEncoder
+from tokenmill.compat._support.blocks import BareEncoder
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,8 +29,8 @@ class LineLayout:
             )
 
     def encode(self, encoder: BareEncoder, rows: Rows) -> tuple[Ids, Numbers]:
-        """The lines' ids end to end, and their lengths. Padding would be costly to send back."""
-        ids, offsets = encoder.encode(rows.values)  # type: ignore[arg-type]
+        """The lines' ids end to end, cut to fit but not yet padded, and their lengths."""
+        ids, offsets = encoder.ids(rows.values)  # type: ignore[arg-type]
         lengths = np.diff(offsets)
         kept = np.minimum(lengths, self.max_length - len(self.prefix) - len(self.suffix))
         starts = offsets[1:] - kept if self.truncation_side == "left" else offsets[:-1]

@@ -1,52 +1,41 @@
 """Encodes the blocks of some files on several cores, and stops at the first bad row."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from tokenmill._base.errors import TokenmillError
 from tokenmill._base.model import Model
+from tokenmill._base.tokens import Ids, Numbers
 from tokenmill._input import Block, File, LineCounter, Rows, read
-from tokenmill._pipeline.executors import (
-    Executor,
-    in_processes,
-    in_threads,
-    usable_cores,
-    workers_that_fit,
-)
-from tokenmill._tokenizer.encoding import Encoders
-from tokenmill._tokenizer.encoding.bare import CHARACTERS_PER_VOCABULARY_ENTRY, BareEncoder
+from tokenmill._pipeline.executors import Executor, in_threads, usable_cores
+from tokenmill._tokenizer.encoding import Encoder
+
+
+class BareEncoder(Protocol):
+    """Texts to ids, with no template, BOS or labels."""
+
+    def ids(self, texts: list[str]) -> tuple[Ids, Numbers]: ...
+
 
 Result = TypeVar("Result")
 # It may add to the rows' `invalid`.
 EncodeRows = Callable[[BareEncoder, Rows], Result]
 
-# A process must start and load its tokenizers, so it needs this much text to earn its keep.
-_BYTES_PER_PROCESS = 16 << 20
+# More threads than this only wait for the GIL.
+_MOST_THREADS = 8
+# Each thread fills a cache of its own, which a file of fewer bytes than this does not repay.
+_SMALL_FILE = 1 << 20
 
 
-@contextmanager
 def start_encoders(
     model: Model, files: Sequence[File], most_workers: int | None = None
-) -> Iterator[Executor[BareEncoder]]:
-    size = sum(file.text_size or 0 for file in files)
-    patience = model.vocabulary_size * CHARACTERS_PER_VOCABULARY_ENTRY
-    make_encoder = partial(BareEncoder.of_model, model, 0 if size > patience else patience)
-    cores = min(usable_cores(), most_workers or usable_cores())
-    processes = min(cores, size // _BYTES_PER_PROCESS, workers_that_fit())
-    shares = Encoders(model).shares_well_among_threads
-    if shares or processes < 2:
-        with in_threads(make_encoder(), min(cores, 8) if shares else 1) as executor:
-            yield executor
-    else:
-        with (
-            TemporaryDirectory(prefix="tokenmill-") as folder,
-            in_processes(make_encoder, processes, Path(folder)) as executor,
-        ):
-            yield executor
+) -> AbstractContextManager[Executor[BareEncoder]]:
+    """Both the core and `tokenizers` release the GIL on a block, so threads are enough."""
+    is_small = all(file.text_size is not None and file.text_size < _SMALL_FILE for file in files)
+    threads = min(usable_cores(), most_workers or _MOST_THREADS, 1 if is_small else _MOST_THREADS)
+    return in_threads(Encoder(model), threads)
 
 
 def encode_blocks(
@@ -67,6 +56,6 @@ def refuse_invalid(name: str, rows: Rows) -> None:
 def _encode_block(
     encode: EncodeRows[Result], encoder: BareEncoder, block: Block
 ) -> tuple[Result, Rows]:
-    """The result, and the block without its valid rows, which would be costly to send back."""
+    """The result, and the block's invalid rows. The valid ones are dropped to save memory."""
     rows = read(block)
     return encode(encoder, rows), Rows([], [], rows.invalid, rows.line_count)

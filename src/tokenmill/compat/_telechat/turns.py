@@ -15,7 +15,7 @@ from tokenmill._input.shapes.columns import listed
 from tokenmill._input.shapes.known.telechat import TELECHAT
 from tokenmill._input.shapes.shape import Row, Schema
 from tokenmill._input.shapes.values import as_text, kind_of
-from tokenmill._tokenizer.encoding.bare import BareEncoder
+from tokenmill.compat._support.blocks import BareEncoder
 from tokenmill.compat._telechat.tokenizer import LeadingSpaces
 
 USER, BOT, END = "<_user>", "<_bot>", "<_end>"
@@ -43,7 +43,7 @@ class TurnLayout:
                 rows.invalid.append((line, error.detail))
         if rows.invalid or not texts:
             return Tokens.join([]), 0
-        ids, offsets = encoder.encode(list(map(self.spaces, texts)) if self.spaces else texts)
+        ids, offsets = encoder.ids(list(map(self.spaces, texts)) if self.spaces else texts)
         places = np.column_stack([offsets[:-1:2], offsets[1::2], offsets[2::2]]).ravel()
         ids = np.insert(ids, places, np.tile(np.array(self.ids, np.uint32), len(texts) // 2))
         bounds = np.array([*firsts, len(texts)])

@@ -6,15 +6,13 @@ from functools import cached_property, lru_cache
 from itertools import chain, islice, pairwise
 
 from tokenmill._base.model import Model
-from tokenmill._tokenizer.encoding.bare import BareEncoder
+from tokenmill._tokenizer.encoding import Encoder
 from tokenmill._tokenizer.loading.vocabularies.from_tiktoken import convert_ranks, parse_ranks
 
-# torchtune cuts a text after this many characters, and so a run of whitespace or of anything else.
-# Tokens do not merge over a cut, so we must cut there too.
+# torchtune cuts long texts, and long runs of whitespace or of other characters, at these lengths.
+# Tokens do not merge across a cut, so we must cut at the same places.
 _LONGEST_TEXT, _LONGEST_RUN = 400_000, 25_000
 _RUN = re.compile(r"\s+|\S+")
-# torchtune's encoder is faster than our reference, so only a few chats are left to that.
-_PATIENCE = 50_000
 
 
 class Ranks:
@@ -30,17 +28,17 @@ class Ranks:
         return [list(chain.from_iterable(islice(encoded, len(own)))) for own in pieces]
 
     @cached_property
-    def _encoder(self) -> BareEncoder:
+    def _encoder(self) -> Encoder:
         document = convert_ranks(self._ranks)
         model = Model(
             "the tiktoken file", document.to_json(), (), {}, {}, (), (), (), document.size
         )
-        return BareEncoder.of_model(model, _PATIENCE)
+        return Encoder(model)
 
 
 @lru_cache(maxsize=2)
 def read_ranks(content: bytes) -> Ranks:
-    """Loading takes seconds, so tokenizers of one file share it. Raises ValueError."""
+    """Loading is slow, so tokenizers of the same file share one `Ranks`. Raises ValueError."""
     return Ranks(content)
 
 
