@@ -57,10 +57,14 @@ def test_what_json_cannot_hold_is_refused(value):
 def test_tools_in_a_string_equal_tools_in_a_list(parameters):
     tools = [{"name": "f", "parameters": own} for own in parameters]
     expected = [{"type": "function", "function": tool} for tool in tools] or None
-    assert repr(read_tools(json.dumps(tools))) == repr(read_tools(tools)) == repr(expected)
+    assert (
+        repr(read_tools(json.dumps(tools), set()))
+        == repr(read_tools(tools, set()))
+        == repr(expected)
+    )
 
 
 @pytest.mark.parametrize("inner", ["NaN", "1e999", '"\\ud800"', "[" * 70 + "]" * 70])
 def test_tools_in_a_string_get_the_same_checks(inner):
     with pytest.raises(RowError, match="a tool definition"):
-        read_tools(f'[{{"name": "f", "parameters": {inner}}}]')
+        read_tools(f'[{{"name": "f", "parameters": {inner}}}]', set())

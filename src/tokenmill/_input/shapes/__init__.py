@@ -1,9 +1,20 @@
-"""Rows of any shape to chats, completions and texts. A new shape is a module and a line in
-`catalogue`."""
+"""Turns rows of any shape into records: chats, completions, texts and preference pairs.
+
+`detect` chooses a file's shape, and `to_records` converts its rows. `known` has a module for each
+shape, `messages` reads the parts of a chat, and `apis` rewrites each vendor's form as OpenAI's.
+"""
 
 from tokenmill._input.shapes.columns import column_value
 from tokenmill._input.shapes.conversion import Records, to_chat, to_records
 from tokenmill._input.shapes.detection import detect
-from tokenmill._input.shapes.shape import Schema
+from tokenmill._input.shapes.shape import FileShape, Schema
 
-__all__ = ["Records", "Schema", "column_value", "detect", "to_chat", "to_records"]
+__all__ = [
+    "FileShape",
+    "Records",
+    "Schema",
+    "column_value",
+    "detect",
+    "to_chat",
+    "to_records",
+]

@@ -1,24 +1,17 @@
-"""Which column of a row holds which field, and which hold content that goes unused."""
+"""Looks up a row's columns, by name or by dotted path."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from tokenmill._base.concerns import Concern
 from tokenmill._base.errors import RowError
 from tokenmill._config.reading import fold
-from tokenmill._input.shapes.known.catalogue import SHAPES
-from tokenmill._input.shapes.unsupported import CHOSEN_COLUMNS, REJECTED_COLUMNS
-from tokenmill._input.shapes.values import has_items, kind_of, quoted, unpacked
+from tokenmill._input.shapes.values import kind_of, quoted, shell_word, unpacked
 
-# A column under one of these names holds content, however short. Any other does if it is long.
-_CONTENT_NAMES = {
-    *("context", "system", "tools", "history", "reasoning", "reasoning_content", "thinking"),
-    *("rationale", "explanation", "choices", "options", "passage", "documents"),
-    *(name for shape in SHAPES.values() for names in shape.required.values() for name in names),
-} - {*CHOSEN_COLUMNS, *REJECTED_COLUMNS}
-_CONTENT_LENGTH = 100
 _INDEX = re.compile(r"-?[0-9]{1,9}")
+_ABSENT = object()
 
 
 def as_row(value: object) -> Mapping[Any, Any]:
@@ -33,9 +26,16 @@ def as_row(value: object) -> Mapping[Any, Any]:
 
 
 def find_column(name: str, columns: Collection[Any]) -> str | None:
+    """The column of that name, or else one that differs from it only in case or spacing."""
     if name in columns:
         return name
     return next(iter(columns_named([fold(name)], columns)), None)
+
+
+def columns_named(names: Iterable[str], columns: Collection[Any]) -> list[str]:
+    """The columns with any of these folded names, in the names' order."""
+    folded = [(fold(column), column) for column in columns if isinstance(column, str)]
+    return [column for name in dict.fromkeys(names) for key, column in folded if key == name]
 
 
 def column_value(row: object, name: str, default: Any = None) -> Any:
@@ -61,10 +61,12 @@ def column_value(row: object, name: str, default: Any = None) -> Any:
     return default
 
 
-def columns_named(names: Iterable[str], columns: Collection[Any]) -> list[str]:
-    """The columns with any of these folded names, in the names' order."""
-    folded = [(fold(column), column) for column in columns if isinstance(column, str)]
-    return [column for name in dict.fromkeys(names) for key, column in folded if key == name]
+def with_paths(row: Mapping[Any, Any], paths: Iterable[str]) -> Mapping[Any, Any]:
+    """The row, with a column added for each of these dotted paths that it has."""
+    values = {
+        path: column_value(row, path, _ABSENT) for path in paths if not find_column(path, row)
+    }
+    return {**row, **{path: value for path, value in values.items() if value is not _ABSENT}}
 
 
 def listed(columns: Iterable[object]) -> str:
@@ -72,21 +74,11 @@ def listed(columns: Iterable[object]) -> str:
     return ", ".join(names[:30]) + (", ..." if len(names) > 30 else "") or "none"
 
 
-def is_content_name(column: str) -> bool:
-    # The readers call a header's second "answer" "answer (2)".
-    return fold(column.partition(" (")[0]) in _CONTENT_NAMES
-
-
-def holds_content(value: object, named_as_content: bool) -> bool:
-    if named_as_content:
-        return has_items(value)
-    return isinstance(value, str) and len(value) >= _CONTENT_LENGTH and "://" not in value[:10]
-
-
+@lru_cache(maxsize=1024)
 def unused_column(column: str) -> Concern:
-    name = quoted(column)[1:-1]
     return Concern(
         "unused_column",
-        f'the column "{name}" holds content that was not used. Name its field with '
-        f"--column FIELD={name}, or ignore it with --column {name}=",
+        f"the column {quoted(column)} holds content that was not used. Name its field with "
+        f"--column {shell_word(f'FIELD={column}')}, or ignore it with "
+        f"--column {shell_word(f'{column}=')}",
     )

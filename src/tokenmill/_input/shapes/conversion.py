@@ -1,4 +1,4 @@
-"""A block's rows to records, with each row either converted or given its reason."""
+"""Converts a block's rows. Each row becomes a record, or is listed with the reason why not."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -12,68 +12,91 @@ from tokenmill._input.shapes.columns import (
     as_row,
     columns_named,
     find_column,
-    holds_content,
-    is_content_name,
     listed,
     unused_column,
+    with_paths,
 )
 from tokenmill._input.shapes.detection import detect
 from tokenmill._input.shapes.feedback import with_feedback
 from tokenmill._input.shapes.known.catalogue import SHAPES
-from tokenmill._input.shapes.shape import Row, Schema, Shape
-from tokenmill._input.shapes.unsupported import check_not_a_pair
-from tokenmill._input.shapes.values import as_variable, is_empty, is_missing
+from tokenmill._input.shapes.known.message_list import AGENT_LOG
+from tokenmill._input.shapes.shape import FileShape, Row, Shape
+from tokenmill._input.shapes.unsupported import CHOSEN_COLUMNS, REJECTED_COLUMNS, check_not_a_pair
+from tokenmill._input.shapes.unused import holds_text, unused_inside
+from tokenmill._input.shapes.values import as_variable, has_items, is_empty, is_missing, quoted
+from tokenmill._input.shapes.where import compiled_where
+
+# Under these names even a number is content, as a second column of answers would be.
+_CONTENT_NAMES = {
+    *("context", "system", "history", "rationale", "explanation", "choices", "options", "passage"),
+    *(name for shape in SHAPES.values() for names in shape.required.values() for name in names),
+}
+# LLaMA-Factory reads these fields even if an entry of dataset_info.json does not name them.
+_DEFAULT_FIELDS = ("input", "prompt")
 
 
 @dataclass(slots=True)
 class Records:
-    """Every index here is into the values that were converted."""
+    """What became of a list of rows. Every position is an index into that list."""
 
     records: list[Record] = field(default_factory=list)
     positions: list[int] = field(default_factory=list)
     invalid: list[tuple[int, str]] = field(default_factory=list)
-    # Rows that are valid, and not wanted.
+    # Rows that are valid but left out, such as those that fail --where.
     unwanted: dict[int, RowError] = field(default_factory=dict)
     concerns: list[tuple[Concern, int]] = field(default_factory=list)
+    # Each name that --where reads, and whether any of these rows has it.
+    where_names: dict[str, bool] = field(default_factory=dict)
 
 
-class _Layout(NamedTuple):
-    """Where the fields are in rows that have one set of columns."""
+class _ColumnUses(NamedTuple):
+    """What each column is for. It is worked out once for all rows that have the same columns."""
 
-    # Field and column.
+    # Pairs of field and column.
     required: list[tuple[str, str]]
     optional: list[tuple[str, str]]
-    # Columns that are named as variables of the chat template.
+    # Columns that go to the chat template as variables.
     variables: list[str]
-    # Column, whether its name says that it holds content, and the warning if it does.
-    unused: list[tuple[str, bool, Concern]]
+    # Each unused column, and whether its name alone says that it holds content.
+    unused: list[tuple[str, bool]]
+    # Columns of which only some dotted paths are read.
+    partly_used: list[str]
 
 
 def to_records(
-    values: list[object],
-    schema: Schema,
+    rows: list[object],
+    file_shape: FileShape,
     template_variables: frozenset[str] = frozenset(),
     kept_columns: Collection[str] = (),
+    template_words: frozenset[str] | None = None,
 ) -> Records:
-    """A column named in `template_variables` goes to the template, as in `chat_template_kwargs`.
+    """Convert rows of one file.
 
-    `kept_columns` go to the output, so they are not reported as unused.
+    A column named in `template_variables` goes to the template, as in `chat_template_kwargs`.
+    `kept_columns` go to the output, so they are not reported as unused. Neither is a key of a
+    message that is among `template_words`, the words of the template's source.
     """
-    shape = SHAPES[schema.name]
+    shape = SHAPES[file_shape.name]
     result = Records()
-    is_plain = schema.holds == "plain"
-    # An optional column may first appear long after the rows that detection saw.
-    layouts: dict[tuple[Any, ...], _Layout] = {}
-    for position, value in enumerate(values):
+    wanted = _matching(rows, file_shape.where, result) if file_shape.where else enumerate(rows)
+    paths = [column for column in file_shape.columns.values() if "." in column]
+    used = {*map(fold, [*paths, *kept_columns, *result.where_names]), *file_shape.ignored}
+    convert, prepare, is_plain = shape.convert, shape.prepare, file_shape.holds == "plain"
+    # Rows differ in their columns: an optional one may first appear long after detection.
+    known_uses: dict[tuple[Any, ...], _ColumnUses] = {}
+    for position, value in wanted:
         try:
             cells = value if type(value) is dict else as_row(value)
+            if paths:
+                cells = with_paths(cells, paths)
+            if prepare:
+                cells = prepare(cells)
             columns = tuple(cells)
-            if (layout := layouts.get(columns)) is None:
-                layout = layouts[columns] = _layout(
-                    columns, shape, schema, template_variables, kept_columns
-                )
-            row = Row(_fields(cells, layout), schema)
-            record = shape.convert(row)
+            if (uses := known_uses.get(columns)) is None:
+                uses = _column_uses(columns, shape, file_shape, template_variables, used)
+                known_uses[columns] = uses
+            row = Row(_fields(cells, uses), file_shape, template_words)
+            record = convert(row)
             result.records.append(record if is_plain else with_feedback(record, row))
         except RowError as error:
             if error.reason == "invalid":
@@ -81,66 +104,114 @@ def to_records(
             else:
                 result.unwanted[position] = error
             continue
+        except RecursionError:
+            result.invalid.append((position, "the row is nested too deeply. Flatten it."))
+            continue
         result.positions.append(position)
+        if uses.unused or uses.partly_used:
+            _warn_of_unused(cells, uses, used, row)
         for concern in row.concerns:
             result.concerns.append((concern, position))
-        for column, named_as_content, concern in layout.unused:
-            if holds_content(cells[column], named_as_content):
-                result.concerns.append((concern, position))
     return result
 
 
-def _layout(
+def _matching(rows: list[object], expression: str, result: Records) -> list[tuple[int, object]]:
+    """The rows that pass --where, with their positions. The others are listed in `result`."""
+    where = compiled_where(expression)
+    filtered = RowError("--where is false for it", reason="filtered")
+    matching, unseen = [], where.names
+    for position, value in enumerate(rows):
+        try:
+            cells = as_row(value)
+            if unseen and (seen := where.names_in(cells, unseen)):
+                unseen = [name for name in unseen if name not in seen]
+            if where.keeps(cells):
+                matching.append((position, value))
+            else:
+                result.unwanted[position] = filtered
+        except RowError as error:
+            result.invalid.append((position, error.detail))
+    result.where_names = {name: name not in unseen for name in where.names}
+    return matching
+
+
+def _column_uses(
     columns: tuple[Any, ...],
     shape: Shape,
-    schema: Schema,
+    file_shape: FileShape,
     template_variables: frozenset[str],
-    kept_columns: Collection[str],
-) -> _Layout:
-    free = [name for name in columns if isinstance(name, str) and fold(name) not in schema.ignored]
+    used: set[str],
+) -> _ColumnUses:
+    free = [c for c in columns if isinstance(c, str) and fold(c) not in file_shape.ignored]
     found = {}
-    for name, wanted in schema.columns.items():
+    for name, wanted in file_shape.columns.items():
         if (column := find_column(wanted, free)) is not None:
             found[name] = column
         elif name in shape.required:
             raise RowError(
-                f'the row has no "{wanted}"; its columns are {listed(columns)}',
+                f"the row has no {quoted(wanted)}; its columns are {listed(columns)}",
                 f"The file's shape is {shape.name}: keep rows of another shape in another file.",
             )
-    free = [name for name in free if name not in found.values()]
-    check_not_a_pair(free)
-    optional = [pair for pair in found.items() if pair[0] not in shape.required]
+    free = [column for column in free if column not in found.values()]
     for name, usual in shape.optional.items():
-        if name not in schema.columns and (matches := columns_named(usual, free)):
-            optional.append((name, matches[0]))
+        is_left_out = file_shape.named_fields_only and name not in _DEFAULT_FIELDS
+        if name in file_shape.columns or is_left_out:
+            continue
+        if matches := columns_named(usual, free):
+            found[name] = matches[0]
             free.remove(matches[0])
-    free = [name for name in free if fold(name) not in shape.spare]
-    has_template = "chat_template_kwargs" in shape.optional
-    variables = [name for name in free if has_template and name in template_variables]
-    used = {*variables, *(find_column(name, free) for name in kept_columns)}
-    return _Layout(
+    # The other columns of a log are facts about the run, which are there for --where.
+    free = [] if shape is AGENT_LOG else [c for c in free if fold(c) not in shape.spare]
+    check_not_a_pair(free)
+    if columns_named(CHOSEN_COLUMNS, file_shape.columns.values()):
+        # A user who names the chosen side as a field means to leave the other out.
+        free = [column for column in free if fold(column) not in REJECTED_COLUMNS]
+    takes_variables = "chat_template_kwargs" in shape.optional and not file_shape.named_fields_only
+    variables = [column for column in free if takes_variables and column in template_variables]
+    free = [column for column in free if column not in variables and fold(column) not in used]
+    partly_used = [c for c in free if any(path.startswith(f"{fold(c)}.") for path in used)]
+    return _ColumnUses(
         [(name, found[name]) for name in shape.required],
-        optional,
+        [(name, column) for name, column in found.items() if name not in shape.required],
         variables,
-        [(c, is_content_name(c), unused_column(c)) for c in free if c not in used],
+        # A table's second column called "answer" is read as "answer (2)".
+        [(c, fold(c.partition(" (")[0]) in _CONTENT_NAMES) for c in free if c not in partly_used],
+        partly_used,
     )
 
 
-def _fields(cells: Mapping[Any, Any], layout: _Layout) -> dict[str, Any]:
+def _fields(cells: Mapping[Any, Any], uses: _ColumnUses) -> dict[str, Any]:
     fields = {}
-    for name, column in layout.required:
+    for name, column in uses.required:
         fields[name] = cells[column]
-    for name, column in layout.optional:
+    for name, column in uses.optional:
         if not is_missing(cells[column]):
             fields[name] = cells[column]
-    if layout.variables:
-        given = (name for name in layout.variables if not is_empty(cells[name]))
+    if uses.variables:
+        given = (name for name in uses.variables if not is_empty(cells[name]))
         fields["variables"] = {name: as_variable(cells[name], f'"{name}"') for name in given}
     return fields
 
 
-def to_chat(row: Mapping[str, Any], roles: dict[str, str], name: str) -> Chat:
-    converted = to_records([row], detect([row], Reading(schema="messages", role=roles), name))
+def _warn_of_unused(cells: Mapping[Any, Any], uses: _ColumnUses, used: set[str], row: Row) -> None:
+    for column, is_content in uses.unused:
+        value = cells[column]
+        if has_items(value) if is_content else holds_text(column, value):
+            row.warn(unused_column(column))
+    for column in uses.partly_used:
+        for path in unused_inside(column, cells[column], used):
+            row.warn(unused_column(path))
+
+
+def to_chat(
+    row: Mapping[str, Any],
+    roles: dict[str, str],
+    name: str,
+    template_words: frozenset[str] | None = None,
+) -> Chat:
+    """Convert one row of messages, or raise why it is invalid. `name` is for that error."""
+    file_shape = detect([row], Reading(schema="messages", role=roles), name)
+    converted = to_records([row], file_shape, template_words=template_words)
     for _, detail in converted.invalid:
         raise RowError(detail)
     [chat] = converted.records

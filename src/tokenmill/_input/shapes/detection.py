@@ -1,5 +1,9 @@
-"""Which shape a file's rows have. Where two readings are possible, or none, the user is asked."""
+"""Chooses a file's shape from its first rows.
 
+If no shape fits, or more than one does, the error lists the options that would settle it.
+"""
+
+import re
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
@@ -8,66 +12,129 @@ from typing import Any, NamedTuple
 
 from tokenmill._base.errors import RowError, TokenmillError, UsageError, suggest
 from tokenmill._config.reading import Reading, fold
-from tokenmill._input.shapes.columns import as_row, columns_named, find_column, listed
+from tokenmill._input.shapes.columns import as_row, columns_named, find_column, listed, with_paths
 from tokenmill._input.shapes.feedback import kind_of_rows
+from tokenmill._input.shapes.known.api import API, flattened, has_response, is_request, is_response
 from tokenmill._input.shapes.known.catalogue import SHAPES
-from tokenmill._input.shapes.known.preference import PREFERENCE
+from tokenmill._input.shapes.known.message_list import AGENT_LOG, MESSAGES
+from tokenmill._input.shapes.known.preference import PREFERENCE, SWIFT_PREFERENCE
+from tokenmill._input.shapes.known.text import TEXT
+from tokenmill._input.shapes.known.transcript import TRANSCRIPT
+from tokenmill._input.shapes.messages.chats import ANSWER_COLUMNS
+from tokenmill._input.shapes.messages.tools import read_tools_file
 from tokenmill._input.shapes.messages.turns import known_roles
-from tokenmill._input.shapes.shape import Schema, Shape
+from tokenmill._input.shapes.shape import FileShape, Shape
 from tokenmill._input.shapes.unsupported import check_not_a_pair, has_pair
-from tokenmill._input.shapes.values import is_missing, quoted
+from tokenmill._input.shapes.values import is_empty, is_missing, quoted, shell_word
+from tokenmill._input.shapes.where import compiled_where
 
 _Rows = list[Mapping[Any, Any]]
 
+# These do not compete on their columns. Each is chosen by a rule of its own, or by the user.
+_SPECIAL_SHAPES = (AGENT_LOG, PREFERENCE, SWIFT_PREFERENCE, API, TRANSCRIPT)
+_SPEAKER_COLUMNS = ("role", "speaker", "from", "author", "sender")
+_CHAT_ID = re.compile("chat|conv|dialog|session|thread|tree")
+
 
 class _Candidate(NamedTuple):
+    """One way to read the rows: a shape, and a column for each of its required fields."""
+
     shape: Shape
-    # The column of each required field.
     columns: dict[str, str]
     # The positions of the rows that can be read this way.
     rows: frozenset[int]
 
 
-def detect(values: list[object], reading: Reading, file_name: str) -> Schema:
+def detect(values: list[object], reading: Reading, file_name: str) -> FileShape:
     roles = known_roles(reading.role)
     named = {fold(field): column for field, column in reading.column.items() if column}
     ignored = frozenset(fold(column) for column, name in reading.column.items() if not name)
     shapes = _allowed_shapes(reading.schema, named)
     role_key, content_key = named.pop("role", None), named.pop("content", None)
     try:
-        rows = _rows(values)
+        rows = _rows(values, reading.where)
+        rows = [with_paths(row, [name for name in named.values() if "." in name]) for row in rows]
+        if shapes == [API]:
+            rows = list(map(flattened, rows))
         found = Counter(column for row in rows for column in row if isinstance(column, str))
-        named = {field: _named_column(field, name, found) for field, name in named.items()}
+        # An entry of dataset_info.json may name an optional column that a file does not have.
+        may_lack = shapes[0].optional if reading.dataset_info else ()
+        named = {
+            field: _named_column(field, name, found)
+            for field, name in named.items()
+            if field not in may_lack or find_column(name, found)
+        }
         free = [c for c in found if fold(c) not in ignored and c not in named.values()]
-        shapes = _pairs_or_not(shapes, [c for c in free if 2 * found[c] > len(rows)])
-        candidates = [c for shape in shapes for c in _candidates(shape, rows, free, named)]
-        if not candidates:
-            _check_not_wrapped(rows, named)
-            raise _no_shape(shapes, list(found), named)
-        shape, columns, _ = _choose(candidates, list(found), free)
+        if not (reading.schema or reading.group_by or "text" in named):
+            _check_not_one_message_a_row(rows, free, roles)
+        shape, columns, _ = _best_candidate(shapes, rows, found, free, named)
     except RowError as error:
         raise TokenmillError(f"{file_name}: {error.cause}", error.remedy) from None
-    return Schema(
+    return FileShape(
         shape.name,
         {**columns, **named},
         ignored,
         roles,
         role_key or shape.message_keys[0],
         content_key or shape.message_keys[1],
-        kind_of_rows(shape, rows, free, named),
+        kind_of_rows(shape, rows, [] if reading.dataset_info else free, named),
         reading.chosen_only,
+        reading.where,
+        read_tools_file(reading.tools) if reading.tools else None,
+        named_fields_only=reading.dataset_info is not None,
     )
 
 
-def _pairs_or_not(shapes: list[Shape], usual_columns: list[str]) -> list[Shape]:
-    """Rows with both sides are pairs, whatever else their columns would fit."""
-    if PREFERENCE in shapes and (len(shapes) == 1 or has_pair(usual_columns)):
+def _best_candidate(
+    shapes: list[Shape], rows: _Rows, found: Counter[str], free: list[str], named: dict[str, str]
+) -> _Candidate:
+    may_be_api = API in shapes
+    shapes = _competing_shapes(shapes, rows, [c for c in free if 2 * found[c] > len(rows)], named)
+    candidates = [c for shape in shapes for c in _candidates(shape, rows, free, named)]
+    best = _choose(candidates, list(found), free) if candidates else None
+    if may_be_api and (best is None or best.shape not in _SPECIAL_SHAPES):
+        wanted = [{c: row[c] for c in [*free, *named.values()] if c in row} for row in rows]
+        if _are_requests(best, wanted):
+            return _Candidate(API, {}, frozenset())
+    if best is None or not best.rows:
+        _check_not_responses(rows)
+    if best is None:
+        _check_not_wrapped(rows, named)
+        raise _no_shape(shapes, list(found), named)
+    return best
+
+
+def _competing_shapes(
+    shapes: list[Shape], rows: _Rows, usual_columns: list[str], named: dict[str, str]
+) -> list[Shape]:
+    """Narrow the allowed shapes by the columns that most rows have."""
+    if AGENT_LOG in shapes and {"log_format", "messages"} <= {*usual_columns}:
+        return [AGENT_LOG]
+    if len(shapes) == 1 and shapes[0] in _SPECIAL_SHAPES:
+        return shapes
+    # Rows with both sides are pairs, whatever else their columns would fit.
+    if PREFERENCE in shapes and has_pair(usual_columns):
         return [PREFERENCE]
     check_not_a_pair(usual_columns)
-    return [shape for shape in shapes if shape is not PREFERENCE]
+    if SWIFT_PREFERENCE in shapes and "chosen" not in named:
+        sides = [columns_named(n, usual_columns) for n in SWIFT_PREFERENCE.required.values()]
+        filled = sum(any(not is_empty(row.get(column)) for column in sides[1]) for row in rows)
+        if sides[0] and 2 * filled > len(rows):
+            return [SWIFT_PREFERENCE]
+    if PREFERENCE in shapes and named.keys() & PREFERENCE.required:
+        return [PREFERENCE]
+    return [shape for shape in shapes if shape not in _SPECIAL_SHAPES] or shapes[:1]
+
+
+def _are_requests(best: _Candidate | None, rows: list[dict[str, Any]]) -> bool:
+    """Whether to read the rows as API requests, rather than in the best of the other shapes."""
+    if best is not None and best.shape is MESSAGES and best.rows:
+        return best.columns["messages"] == "messages" and any(map(has_response, rows))
+    return sum(map(is_request, rows)) > (len(best.rows) if best else 0)
 
 
 def _allowed_shapes(name: str | None, named: dict[str, str]) -> list[Shape]:
+    """The shapes that --schema allows, and that have every field which --column names."""
     if name is not None and fold(name) not in SHAPES:
         raise UsageError(f'--schema: no shape is called "{name}"', suggest(name, SHAPES))
     shapes = list(SHAPES.values()) if name is None else [SHAPES[fold(name)]]
@@ -76,24 +143,33 @@ def _allowed_shapes(name: str | None, named: dict[str, str]) -> list[Shape]:
         if not having:
             owner = f"the {shapes[0].name} shape" if len(shapes) == 1 else "this data"
             known = {field for shape in shapes for field in (*shape.required, *shape.optional)}
-            raise UsageError(f'--column: "{field}" is no field of {owner}', suggest(field, known))
+            raise UsageError(
+                f'--column: "{field}" is not a field of {owner}', suggest(field, known)
+            )
         shapes = having
     return shapes
 
 
-def _rows(values: list[object]) -> _Rows:
+def _rows(values: list[object], where: str | None) -> _Rows:
     rows = []
     for value in values:
         with suppress(RowError):
             rows.append(as_row(value))
-    # With no object among them, the first value's own error says what is wrong.
+    if where:
+        # The rows that --where drops may have another shape.
+        keeps, matching = compiled_where(where).keeps, []
+        for row in rows:
+            with suppress(RowError):
+                matching += [row] if keeps(row) else []
+        rows = matching or rows
+    # If no value is a row, raise the first one's error.
     return rows or [as_row(value) for value in values]
 
 
 def _named_column(field: str, name: str, found: Counter[str]) -> str:
     if (column := find_column(name, found)) is None:
         raise RowError(
-            f'there is no column "{name}" (--column {field}={name})',
+            f"there is no column {quoted(name)} (--column {shell_word(f'{field}={name}')})",
             f"Columns found: {listed(found)}.",
         )
     return column
@@ -122,15 +198,16 @@ def _candidates(
 def _choose(candidates: list[_Candidate], found: list[str], free: list[str]) -> _Candidate:
     most = max(len(candidate.rows) for candidate in candidates)
     if most == 0:
-        # The names fit and the values do not: each row will say what is wrong with it.
+        # The names fit and the values do not. Converting will report what is wrong with each row.
         return candidates[0]
-    # A few broken rows must not hand the file to another reading.
+    # Keep any candidate that reads half as many rows as the best, so a few bad rows decide nothing.
     likely = [candidate for candidate in candidates if 2 * len(candidate.rows) >= most]
     # Beside a chat's columns, `text` is that chat already formatted for some model.
-    likely = [c for c in likely if c.shape.name != "text"] or likely
+    likely = [c for c in likely if c.shape is not TEXT] or likely
     likely = [c for c in likely if not any(_beats(other, c, free) for other in likely)]
     best = max(likely, key=lambda candidate: len(candidate.rows))
-    # Readings of different rows are no choice: the file is mixed, and the odd rows are invalid.
+    # Only a candidate that reads the same rows is a rival. If they read different rows, the file
+    # mixes shapes, and the rows of the rarer one will be invalid.
     rivals = [c for c in likely if c is best or c.rows & best.rows]
     if len(rivals) == 1:
         return best
@@ -141,6 +218,7 @@ def _choose(candidates: list[_Candidate], found: list[str], free: list[str]) -> 
 
 
 def _beats(one: _Candidate, other: _Candidate, free: list[str]) -> bool:
+    """A candidate wins with its shape's usual names, or by using more of the same columns."""
     if one.shape is other.shape:
         return _has_usual_names(one) and not _has_usual_names(other)
     return _explained(other, free) < _explained(one, free)
@@ -152,7 +230,7 @@ def _has_usual_names(candidate: _Candidate) -> bool:
 
 
 def _explained(candidate: _Candidate, free: list[str]) -> set[str]:
-    """The columns that this reading accounts for, of those that the user did not name."""
+    """Of the columns that the user did not name, those that this candidate has a use for."""
     shape = candidate.shape
     optional = [name for usual in shape.optional.values() for name in usual]
     required = set(candidate.columns.values()).intersection(free)
@@ -161,10 +239,43 @@ def _explained(candidate: _Candidate, free: list[str]) -> set[str]:
 
 def _options(candidate: _Candidate) -> str:
     columns = [
-        f"--column {field}={column if column.isidentifier() else quoted(column)}"
-        for field, column in candidate.columns.items()
+        f"--column {shell_word(f'{field}={column}')}" for field, column in candidate.columns.items()
     ]
     return " ".join([f"--schema {candidate.shape.name}", *columns])
+
+
+def _check_not_one_message_a_row(rows: _Rows, free: list[str], roles: dict[str, str]) -> None:
+    """Read as texts, such rows would train the user's words as well as the answers."""
+    chat_columns = [
+        name for shape in SHAPES.values() for name in shape.required.get("messages", ())
+    ]
+    answer_columns = [name for name in ANSWER_COLUMNS if name != "a"]
+    if columns_named([*chat_columns, *answer_columns], free):
+        return
+    for speaker in columns_named(_SPEAKER_COLUMNS, free):
+        spoken = Counter(roles.get(fold(str(row.get(speaker)))) for row in rows)
+        if spoken["user"] and spoken["assistant"] and 2 * spoken[None] < len(rows):
+            ids = [c for c in free if _CHAT_ID.search(fold(c)) or fold(c).endswith("id")]
+            # A chat's id repeats, and a message's does not.
+            ids = [c for c in ids if len({str(row.get(c)) for row in rows}) < len(rows)]
+            best = max(ids, key=lambda column: bool(_CHAT_ID.search(fold(column))), default=None)
+            remedy = f"Name the column of the chat's id: --group-by {shell_word(best or 'COLUMN')}"
+            if columns_named(["text"], free):
+                remedy += "\nTo train each row as plain text: --schema text"
+            raise RowError(f"each row is one message, with its role in {quoted(speaker)}", remedy)
+
+
+def _check_not_responses(rows: _Rows) -> None:
+    if any(map(is_request, rows)):
+        return
+    if rows and all(
+        row.get("role") != "user" and (is_response(row) or has_response(row)) for row in rows
+    ):
+        raise RowError(
+            "the rows are an API's responses, without the requests that they answer",
+            'Save each with its request, as {"request": ..., "response": ...}. '
+            "A batch's results match its requests by custom_id.",
+        )
 
 
 def _check_not_wrapped(rows: _Rows, named: dict[str, str]) -> None:
@@ -172,10 +283,11 @@ def _check_not_wrapped(rows: _Rows, named: dict[str, str]) -> None:
         return
     for column, value in rows[0].items():
         if isinstance(value, list) and len(value) > 1 and isinstance(value[0], dict):
+            path = shell_word(f".{quoted(column)}")
             raise RowError(
                 f"the file is one object, with a list under {quoted(column)}",
-                f"If that list holds the rows, pass it alone: jq '.{quoted(column)}' FILE\n"
-                f"If it is one chat: --column messages={quoted(column)}",
+                f"If that list holds the rows, pass it alone: jq {path} FILE\n"
+                f"If it is one chat: --column {shell_word(f'messages={column}')}",
             )
 
 

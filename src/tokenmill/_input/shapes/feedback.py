@@ -1,4 +1,4 @@
-"""Which rows judge their answers, and what becomes of such a row."""
+"""Preference data: tells pairs and rated answers from plain rows, and applies --chosen-only."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,6 +8,7 @@ from msgspec import structs
 from tokenmill._base.chat import Chat, Completion, Kind, Message, Pair, Rated, Record
 from tokenmill._base.errors import RowError
 from tokenmill._config.reading import fold
+from tokenmill._input.shapes.columns import columns_named
 from tokenmill._input.shapes.shape import Row, Shape
 from tokenmill._input.shapes.values import as_flag, is_empty, quoted
 
@@ -15,7 +16,12 @@ from tokenmill._input.shapes.values import as_flag, is_empty, quoted
 def kind_of_rows(
     shape: Shape, rows: Sequence[Mapping[Any, Any]], free: list[str], named: dict[str, str]
 ) -> Kind:
+    """Whether a file's first rows are plain, pairs, or answers rated good or bad."""
     if "rejected" in shape.required:
+        return "pairs"
+    if "rejected" in shape.optional and (
+        "rejected" in named or columns_named(shape.optional["rejected"], free)
+    ):
         return "pairs"
     if "kto_tag" not in shape.optional:
         return "plain"
@@ -25,7 +31,7 @@ def kind_of_rows(
         is_tag = fold(column) == "kto_tag"
         if is_tag or fold(column) == "label" or column == named.get("label"):
             values = (row.get(column) for row in rows)
-            # Under the name `label`, 0 and 1 may as well be classes.
+            # A `label` of 0 or 1 could be a class, so only true and false count as ratings.
             count = sum(not is_empty(v) if is_tag else _is_true_or_false(v) for v in values)
             if 2 * count > len(rows):
                 return "rated"
@@ -37,19 +43,40 @@ def _is_true_or_false(value: object) -> bool:
 
 
 def as_context(messages: list[Message]) -> list[Message]:
-    """Nobody judged the answers inside a prompt, so they are not trained."""
+    """Mark the answers as untrained. A preference is about the last answer, not earlier ones."""
     return [structs.replace(m, train=False) if m.role == "assistant" else m for m in messages]
 
 
+def shared_turns(chosen: list[Message], rejected: list[Message], row: Row) -> int:
+    """How many messages both sides start with. The rest of each side is its answer."""
+    if chosen[:-1] == rejected[:-1]:
+        return len(chosen) - 1
+    if not row.file_shape.chosen_only:
+        raise RowError(
+            "the chosen and rejected sides differ before their last message",
+            "Only final answers can be compared: end both sides at the first answer that differs, "
+            "or train on the chosen side alone with --chosen-only.",
+        )
+    shared = next(
+        (n for n, (a, b) in enumerate(zip(chosen, rejected, strict=False)) if a != b),
+        min(len(chosen), len(rejected)),
+    )
+    # Training starts at an answer, and has at least the last one.
+    answers = [n for n, message in enumerate(chosen) if message.role == "assistant"]
+    return next((n for n in answers if n >= shared), answers[-1])
+
+
 def with_feedback(record: Record, row: Row) -> Record:
-    """The record of a row in a file of pairs or of rated answers."""
+    """Finish a record of preference data: attach its rating, or keep only what was preferred."""
     side = record.chosen if isinstance(record, Pair) else record
-    if isinstance(side, Chat) and side.has_images() and not row.schema.chosen_only:
+    if isinstance(side, Chat) and side.has_images() and not row.file_shape.chosen_only:
         raise RowError(
             "images in preference data are not supported", "Remove the row, or use --chosen-only."
         )
     if isinstance(record, Pair):
-        return record.chosen if row.schema.chosen_only else record
+        return record.chosen if row.file_shape.chosen_only else record
+    if row.file_shape.holds == "pairs":
+        raise RowError("the row has no rejected answer", "Add one, or remove the row.")
     assert isinstance(record, Chat | Completion)
     label = row.fields.get("kto_tag", row.fields.get("label"))
     if (is_good := as_flag(label)) is None:
@@ -62,7 +89,7 @@ def with_feedback(record: Record, row: Row) -> Record:
         if answer.role != "assistant":
             raise RowError("the labelled chat does not end in an answer", "End it with one.")
         record = structs.replace(record, messages=[*as_context(prompt), answer])
-    if not row.schema.chosen_only:
+    if not row.file_shape.chosen_only:
         return Rated(record, is_good)
     if not is_good:
         raise RowError("the answer is labelled bad", reason="labelled_bad")

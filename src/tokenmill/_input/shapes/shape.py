@@ -1,6 +1,6 @@
-"""What describes a shape, and what its converter is given."""
+"""The three things that converters work with: a shape, how a file uses it, and one row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,43 +11,71 @@ from tokenmill._base.concerns import Concern
 
 
 @dataclass(frozen=True, slots=True)
-class Schema:
-    """How one file's rows are read."""
+class FileShape:
+    """The shape that was detected for one file, with the options that affect its rows.
 
+    A block's cache key hashes this, so it holds everything that a conversion depends on.
+    """
+
+    # A key of `SHAPES`.
     name: str
-    # Field to column: the shape's required fields, and any that the user named.
+    # The column of each required field, and of each field that the user named.
     columns: dict[str, str]
+    # The folded names of the columns, and of the keys of messages, that the user told us to ignore.
     ignored: frozenset[str]
-    # Folded role name to a Role, or to "function_call".
+    # Each folded role name, with the Role that it means or "function_call".
     roles: dict[str, str]
     # The keys of a message that hold its role and its content.
     role_key: str
     content_key: str
     holds: Kind = "plain"
     chosen_only: bool = False
+    where: str | None = None
+    # The definitions in the --tools file, as JSON.
+    tools: str | None = None
+    # With --dataset-info, an optional field is read only if the entry names its column.
+    named_fields_only: bool = False
 
     @property
     def gives(self) -> Kind:
+        """The kind of the records, which --chosen-only makes plain whatever the rows hold."""
         return "plain" if self.chosen_only else self.holds
 
 
+Schema = FileShape
+
+
 class Row(Struct):
-    # By field, not by column. An optional field with no value is absent.
+    """What a converter is given. It reports anything short of an error in `concerns`."""
+
+    # The row's values, by field and not by column. An optional field with no value is absent.
     fields: dict[str, Any]
-    schema: Schema
+    file_shape: FileShape
+    # Every word in the chat template's source, or None if the template is not known.
+    template_words: frozenset[str] | None = None
     concerns: tuple[Concern, ...] = ()
+
+    def warn(self, concern: Concern) -> None:
+        if concern not in self.concerns:
+            self.concerns += (concern,)
 
 
 @dataclass(frozen=True, slots=True)
 class Shape:
+    """One way of saving chats or texts as rows, such as Alpaca's."""
+
     name: str
     convert: Callable[[Row], Record]
-    # Each field with the folded column names that it is found under, the usual one first.
-    # An optional field with none is read only where the user names its column.
+    # Each field, with the folded names of the columns that may hold it, the usual name first.
+    # An optional field with no names is read only if the user names its column.
     required: dict[str, tuple[str, ...]]
     optional: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    # Tells apart shapes that use the same column names, given one row's required fields.
+    # Given one row's required fields, whether they look right. It tells apart two shapes that use
+    # the same column names.
     fits: Callable[[dict[str, Any]], bool] = lambda fields: True
-    # Columns that belong to the shape although nothing is read from them.
+    # Columns that this shape usually has and does not need. They are not reported as unused.
     spare: tuple[str, ...] = ()
+    # The keys of a message that hold its role and its content.
     message_keys: tuple[str, str] = ("role", "content")
+    # Rearranges a row before its columns are looked up.
+    prepare: Callable[[Mapping[Any, Any]], Mapping[Any, Any]] | None = None

@@ -1,4 +1,4 @@
-"""Media, and judged answers among plain rows, which must not be trained as plain chats."""
+"""Refuses what must not be trained as a plain chat: video, audio, and rejected or bad answers."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ from tokenmill._config.reading import fold
 from tokenmill._input.shapes.shape import Row
 from tokenmill._input.shapes.values import as_flag, has_items
 
-# The names of columns, message keys and part types.
+# What media are called, as a column, as a key of a message or as the type of a part.
 MEDIA = frozenset(
     form.format(medium)
     for medium in ("image", "video", "audio")
@@ -23,7 +23,7 @@ MEDIA_FIELDS: dict[str, tuple[str, ...]] = {
     "audios": ("audios", "audio", "audio_path"),
 }
 LABEL_FIELDS = {"kto_tag": ("kto_tag",), "label": ("label",)}
-_JUDGED_FIELDS = frozenset([*MEDIA_FIELDS, *LABEL_FIELDS])
+_CHECKED_FIELDS = frozenset([*MEDIA_FIELDS, *LABEL_FIELDS])
 
 _ZERO_LABEL = Concern(
     "zero_label",
@@ -34,7 +34,7 @@ _ZERO_LABEL = Concern(
 
 def media_error(what: str) -> RowError:
     return RowError(
-        f"{what} has a video, audio or an image outside a chat's content, which is not supported",
+        f"{what} has video, audio, or an image outside a message's content, which is not supported",
         "Remove such rows, or let the build leave them out with a higher --max-invalid.",
     )
 
@@ -45,7 +45,7 @@ def has_pair(columns: Iterable[str]) -> bool:
 
 
 def check_not_a_pair(unused_columns: Iterable[str]) -> None:
-    """A user who names the chosen side as a field wants it as ordinary fine-tuning data."""
+    """Refuse a pair that would be ignored. Naming one side with --column makes it plain data."""
     if has_pair(unused_columns):
         raise RowError(
             "chosen and rejected answers (preference pairs) cannot be read as another shape",
@@ -54,12 +54,13 @@ def check_not_a_pair(unused_columns: Iterable[str]) -> None:
 
 
 def check_supported(row: Row) -> None:
+    """Refuse media that is left over, and an answer labelled bad in a file that is not rated."""
     fields = row.fields
-    if _JUDGED_FIELDS.isdisjoint(fields):
+    if _CHECKED_FIELDS.isdisjoint(fields):
         return
     if any(has_items(fields[name]) for name in fields.keys() & MEDIA_FIELDS):
         raise media_error("the row")
-    if row.schema.holds == "rated":
+    if row.file_shape.holds == "rated":
         return
     label = fields.get("label")
     is_false = label is False or (isinstance(label, str) and fold(label) == "false")
@@ -69,6 +70,6 @@ def check_supported(row: Row) -> None:
             "If every answer is labelled good or bad, say where: --column kto_tag=NAME. "
             "If the label means something else, ignore it: --column label=",
         )
-    # Beside questions and answers, a number is the class of the topic.
-    if as_flag(label) is False and row.schema.name != "qa":
-        row.concerns += (_ZERO_LABEL,)
+    # In a table of questions and answers, a numeric label is usually the topic.
+    if as_flag(label) is False and row.file_shape.name != "qa":
+        row.warn(_ZERO_LABEL)

@@ -4,6 +4,8 @@ import ast
 import json
 import marshal
 import math
+import re
+import shlex
 from collections.abc import Mapping
 from contextlib import suppress
 from decimal import Decimal
@@ -19,6 +21,8 @@ _MAX_LITERAL_LENGTH = 1 << 20
 
 _decode_exactly = msgspec.json.Decoder(float_hook=Decimal).decode
 _NOT_JSON = (TypeError, ValueError, ArithmeticError, RecursionError, msgspec.MsgspecError)
+
+_NUMPY_PRINTING = re.compile(r"\}\s*\n\s*\{|\barray\(\[|dtype=object")
 
 _FLAGS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 
@@ -60,6 +64,14 @@ def quoted(value: object) -> str:
     text = str(value) if isinstance(value, str | int | float) else kind_of(value)
     text = text if len(text) <= 60 else text[:57] + "..."
     return json.dumps(text, ensure_ascii=False).encode(errors="backslashreplace").decode()
+
+
+def shell_word(text: str) -> str:
+    """An argument in a remedy, quoted so that it can be pasted into a shell."""
+    if len(text) <= 200 and text.isprintable():
+        return shlex.quote(text)
+    escaped = text[:200].encode("unicode_escape").decode().replace("'", "\\'")
+    return f"$'{escaped}'"
 
 
 def as_text(value: object, what: str) -> str:
@@ -105,14 +117,14 @@ def as_json(value: object, what: str) -> Any:
         # This refuses subclasses, such as OrderedDict, whose order msgspec would not keep.
         marshal.dumps(value)  # type: ignore[arg-type]
         text = msgspec.json.encode(value)
-        if (copy := plain_value_of(text)) is not None and copy == value:
+        if (copy := parse_strict_json(text)) is not None and copy == value:
             return copy
     except _NOT_JSON:
         pass
     return _made_plain(value, what, 0)
 
 
-def plain_value_of(text: str | bytes) -> Any:
+def parse_strict_json(text: str | bytes) -> Any:
     """What strict JSON holds, if `as_json` would surely leave it as it is. Otherwise None."""
     try:
         data = text.encode() if isinstance(text, str) else text
@@ -160,6 +172,12 @@ def unpacked(value: object, what: str) -> Any:
             # Only exactly so: Python would also join the strings of ["a" "b"].
             if repr(literal) == value.strip():
                 return literal
+    if value.startswith("[{'") and _NUMPY_PRINTING.search(value):
+        raise RowError(
+            f"{what} is a NumPy array as Python prints it, without commas and perhaps cut short",
+            'Save the table with to_parquet or to_json(orient="records", lines=True), '
+            "or apply json.dumps to the column before to_csv.",
+        )
     raise RowError(f"{what} is text that is not valid JSON ({problem})", "Correct the JSON.")
 
 
@@ -176,6 +194,8 @@ def as_variable(value: object, what: str) -> Any:
 
 
 def as_list(value: object, what: str) -> list[Any] | tuple[Any, ...]:
+    if type(value) is list:
+        return value
     items = unpacked(value, what)
     if not isinstance(items, list | tuple):
         raise RowError(f"{what} is {kind_of(items)}, not a list", "Save it as a JSON list.")

@@ -19,7 +19,7 @@ def history(row: Row) -> list[Message]:
         return []
     pairs = as_list(row.fields["history"], '"history"')
     if all(isinstance(item, dict) for item in pairs):
-        return read_messages(pairs, '"history"', row.schema)
+        return read_messages(pairs, '"history"', row)
     check_length(2 * len(pairs))
     messages = []
     for number, item in enumerate(pairs, 1):

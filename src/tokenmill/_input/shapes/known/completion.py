@@ -3,6 +3,7 @@
 import re
 
 from tokenmill._base.chat import Chat, Completion, Message
+from tokenmill._input.shapes.known.transcript import warn_if_transcript
 from tokenmill._input.shapes.messages.chats import (
     ANSWER_COLUMNS,
     EXCHANGE_FIELDS,
@@ -19,21 +20,23 @@ _STORED_MESSAGES = re.compile(r"""\[\s*\{\s*["'](role|content)["']\s*:""")
 def _convert(row: Row) -> Chat | Completion:
     prompt, completion = row.fields["prompt"], row.fields["completion"]
     if prompt_has_turns := has_turns(prompt):
-        messages = read_messages(prompt, '"prompt"', row.schema)
+        messages = read_messages(prompt, '"prompt"', row)
         # The answers inside a prompt are context, as they are in TRL.
         for message in messages:
             message.train = message.train and message.role != "assistant"
     else:
-        messages = [Message("user", as_text(prompt, '"prompt"'))]
+        messages = [Message("user", text := as_text(prompt, '"prompt"'))]
+        warn_if_transcript(text, row)
 
     if isinstance(completion, dict) and ("role" in completion or "from" in completion):
         completion = [completion]
-    # After a prompt of text, a string that spells messages is the answer itself.
+    # If the prompt is text, so is the completion, even one that looks like a list of messages.
     if isinstance(completion, list | tuple) or (prompt_has_turns and has_turns(completion)):
-        turns = read_messages(completion, '"completion"', row.schema)
+        turns = read_messages(completion, '"completion"', row)
         return make_chat(messages + turns, row)
 
     chat = make_chat([*messages, answer(row, "completion")], row)
+    # Two strings and nothing else can be trained without a chat template.
     match chat:
         case Chat([Message("user", str(asked)), Message(_, str(answered), None)], None, None):
             return chat if prompt_has_turns else Completion(asked, answered)
@@ -41,6 +44,7 @@ def _convert(row: Row) -> Chat | Completion:
 
 
 def has_turns(value: object) -> bool:
+    """Whether the value is a list of messages, perhaps saved as a string."""
     if isinstance(value, str):
         return _STORED_MESSAGES.match(value) is not None
     return isinstance(value, list | tuple)

@@ -7,10 +7,17 @@ from msgspec import structs
 from tokenmill._base.chat import Chat, Completion, Continuation, Message, Pair
 from tokenmill._base.errors import RowError
 from tokenmill._base.texts import shared_length
-from tokenmill._input.shapes.feedback import as_context
+from tokenmill._input.shapes.feedback import as_context, shared_turns
 from tokenmill._input.shapes.known.alpaca import history
 from tokenmill._input.shapes.known.completion import has_turns
-from tokenmill._input.shapes.messages.chats import CHAT_FIELDS, answer_text, make_chat, question
+from tokenmill._input.shapes.known.transcript import warn_if_transcript
+from tokenmill._input.shapes.messages.chats import (
+    CHAT_FIELDS,
+    answer_text,
+    make_chat,
+    optional_text,
+    question,
+)
 from tokenmill._input.shapes.messages.turns import read_messages
 from tokenmill._input.shapes.shape import Row, Shape
 from tokenmill._input.shapes.unsupported import CHOSEN_COLUMNS, LABEL_FIELDS, REJECTED_COLUMNS
@@ -24,20 +31,28 @@ _NO_PROMPT = ("the two answers have no prompt", "Name its column: --column promp
 
 
 def _convert(row: Row) -> Pair:
-    prompt = _prompt(row)
+    return _pair(row, _prompt(row), _side(row, "chosen"), _side(row, "rejected"))
+
+
+def _convert_swift(row: Row) -> Pair:
+    """ms-swift keeps the chosen answer where a plain row would, and the rejected one beside it."""
     chosen, rejected = _side(row, "chosen"), _side(row, "rejected")
+    if all(message.role != "user" for message in rejected):
+        # It replaces all that follows the last user turn.
+        asked = max((n for n, message in enumerate(chosen, 1) if message.role == "user"), default=0)
+        rejected = chosen[:asked] + rejected
+    return _pair(row, _prompt(row), chosen, rejected)
+
+
+def _pair(row: Row, prompt: list[Message], chosen: list[Message], rejected: list[Message]) -> Pair:
     is_text = not any(_are_messages(row.fields.get(f)) for f in ("prompt", "chosen", "rejected"))
     if is_text and not prompt:
         return _whole_texts(row)
-    if chosen[:-1] != rejected[:-1]:
-        raise RowError(
-            "the chosen and rejected sides differ before their last message",
-            "Only final answers can be compared: end both sides at the first answer that differs.",
-        )
-    if any(message.role == "user" for message in chosen[:-1]):
+    shared = shared_turns(chosen, rejected, row)
+    if any(message.role == "user" for message in chosen[:shared]):
         _check_repeated(prompt, chosen)
         prompt = []
-    context = as_context(prompt + chosen[:-1])
+    context = as_context(prompt + chosen[:shared])
     if not context:
         raise RowError(*_NO_PROMPT)
     if context[-1].role == "assistant":
@@ -45,7 +60,8 @@ def _convert(row: Row) -> Pair:
             "the prompt already ends in an answer",
             "End it with the message that both sides answer.",
         )
-    chat = make_chat([*context, chosen[-1]], row)
+    chat = make_chat([*context, *chosen[shared:]], row)
+    # Strings and nothing else can be trained without a chat template.
     match chat, rejected[-1]:
         case Chat([Message("user", str(asked)), Message(_, str(a))], None, None), Message(
             _, str(b)
@@ -67,24 +83,25 @@ def _prompt(row: Row) -> list[Message]:
         fields["prompt"] = request.get("messages") or []
         fields.setdefault("tools", request.get("tools"))
     if has_turns(fields.get("prompt")):
-        return read_messages(fields["prompt"], "the prompt", row.schema)
+        return read_messages(fields["prompt"], "the prompt", row)
     if is_empty(fields.get("prompt")) and is_empty(fields.get("input")):
         return []
+    warn_if_transcript(optional_text(fields, "prompt"), row)
     return [*history(row), question(row, "prompt")]
 
 
 def _side(row: Row, field: str) -> list[Message]:
-    value, what = row.fields[field], f'"{row.schema.columns[field]}"'
+    value, what = row.fields[field], f'"{row.file_shape.columns[field]}"'
     if is_empty(value) or not _are_messages(value):
         return [Message("assistant", answer_text(row, field))]
-    messages = read_messages([value] if isinstance(value, Mapping) else value, what, row.schema)
+    messages = read_messages([value] if isinstance(value, Mapping) else value, what, row)
     if not messages or messages[-1].role != "assistant":
         raise RowError(f"{what} does not end in an answer", "End it with the assistant's message.")
     return messages
 
 
 def _check_repeated(prompt: list[Message], side: list[Message]) -> None:
-    """A side that holds the whole chat may have a prompt beside it, which must say no more."""
+    """If the sides are whole chats, a prompt column may only repeat what is in them."""
 
     def said(messages: list[Message]) -> set[tuple[str, str]]:
         return {(m.role, "".join(m.content or "").strip()) for m in messages}
@@ -97,14 +114,18 @@ def _check_repeated(prompt: list[Message], side: list[Message]) -> None:
 
 
 def _whole_texts(row: Row) -> Pair:
+    """Two texts with no prompt column. The prompt is the words that both start with."""
     chosen, rejected = answer_text(row, "chosen"), answer_text(row, "rejected")
+    warn_if_transcript(chosen, row)
     shared = chosen[: shared_length(chosen, rejected)]
-    # Each answer starts with a whole word, and with the space that its first token holds.
+    # End the prompt before a space, which tokenizers join to the word after it.
     end = len(shared.rpartition(" ")[0].rstrip()) or len(shared)
     if not shared[:end].strip():
         raise RowError(*_NO_PROMPT)
     if make_chat([Message("user", shared)], row) != Chat([Message("user", shared)]):
-        raise RowError("a system message, tools or images need a prompt apart", _NO_PROMPT[1])
+        raise RowError(
+            "two whole texts cannot have a system message, tools or images", _NO_PROMPT[1]
+        )
     return Pair(*(Continuation(text[:end], text[end:]) for text in (chosen, rejected)))
 
 
@@ -122,4 +143,13 @@ PREFERENCE = Shape(
     },
     # Many such files repeat the chosen side as `messages`.
     spare=("messages",),
+)
+SWIFT_PREFERENCE = Shape(
+    "swift_preference",
+    _convert_swift,
+    {
+        "chosen": ("messages", "conversations", "response", "output", "completion", "answer"),
+        "rejected": ("rejected_response", "rejected_messages"),
+    },
+    PREFERENCE.optional,
 )

@@ -1,9 +1,11 @@
 """TeleChat: `input` and `output`, with any earlier turns marked inside the input."""
 
 import re
+from typing import Any
 
 from tokenmill._base.chat import Chat, Message, Role
 from tokenmill._base.errors import RowError
+from tokenmill._input.shapes.known.completion import has_turns
 from tokenmill._input.shapes.messages.chats import (
     ANSWER_COLUMNS,
     CHAT_FIELDS,
@@ -37,4 +39,13 @@ def _convert(row: Row) -> Chat:
     return make_chat(messages, row)
 
 
-TELECHAT = Shape("telechat", _convert, {"input": ("input",), "output": ANSWER_COLUMNS}, CHAT_FIELDS)
+def _fits(fields: dict[str, Any]) -> bool:
+    """An API's request also has `input` and `output`, but they hold messages."""
+    return not has_turns(fields["input"]) and not any(
+        isinstance(value, dict | list) for value in fields.values()
+    )
+
+
+TELECHAT = Shape(
+    "telechat", _convert, {"input": ("input",), "output": ANSWER_COLUMNS}, CHAT_FIELDS, _fits
+)

@@ -1,4 +1,4 @@
-"""What every chat shape shares: the columns beside the turns, and a lone exchange."""
+"""Makes a chat from its messages and the row's other fields, such as `system` and `tools`."""
 
 from typing import Any
 
@@ -7,19 +7,22 @@ from tokenmill._base.concerns import Concern
 from tokenmill._base.errors import RowError
 from tokenmill._input.shapes import unsupported
 from tokenmill._input.shapes.messages.images import with_images
-from tokenmill._input.shapes.messages.tools import read_tools
-from tokenmill._input.shapes.messages.turns import check_length
+from tokenmill._input.shapes.messages.tools import default_tools, read_tools
+from tokenmill._input.shapes.messages.turns import check_length, read_messages
 from tokenmill._input.shapes.shape import Row
+from tokenmill._input.shapes.unused import warn_left_out
 from tokenmill._input.shapes.values import as_json, as_object, as_text, is_empty
 
+# The optional fields of every shape that gives a chat.
 CHAT_FIELDS = {
     "system": ("system", "system_prompt", "system_message"),
-    "tools": ("tools", "functions"),
+    "tools": ("tools", "functions", "toolconfig"),
     "chat_template_kwargs": ("chat_template_kwargs",),
     **unsupported.MEDIA_FIELDS,
     **unsupported.LABEL_FIELDS,
 }
-_BESIDE_TURNS = frozenset([*CHAT_FIELDS, "variables"])
+_OTHER_FIELDS = frozenset([*CHAT_FIELDS, "variables"])
+# Those of a shape whose row is one question and its answer.
 EXCHANGE_FIELDS = {**CHAT_FIELDS, "reasoning": ()}
 ANSWER_COLUMNS = ("output", "completion", "response", "answer", "solution", "target", "a")
 
@@ -34,24 +37,46 @@ def make_chat(messages: list[Message], row: Row) -> Chat:
     fields = row.fields
     if not messages:
         raise RowError("the chat has no messages", "Remove the row.")
-    # The usual row has its turns and nothing else.
-    if _BESIDE_TURNS.isdisjoint(fields):
+    # Most rows have nothing but their messages.
+    if _OTHER_FIELDS.isdisjoint(fields) and not row.file_shape.tools:
         check_length(len(messages))
         return Chat(messages)
     if "images" in fields:
         messages = with_images(messages, fields.pop("images"))
     unsupported.check_supported(row)
-    if system := optional_text(fields, "system"):
+    if system := system_message(fields.get("system"), row):
         if messages[0].role not in ("system", "developer"):
-            messages.insert(0, Message("system", system))
-        elif messages[0].content != system:
-            row.concerns += (_SECOND_SYSTEM,)
+            messages.insert(0, system)
+        elif messages[0].content != system.content:
+            row.warn(_SECOND_SYSTEM)
     check_length(len(messages))
     template_args = fields.get("variables", {})
     if not is_empty(given := fields.get("chat_template_kwargs")):
         what = '"chat_template_kwargs"'
         template_args = template_args | as_json(as_object(given, what), what)
-    return Chat(messages, read_tools(fields.get("tools")), template_args or None)
+    return Chat(messages, _tools(row), template_args or None)
+
+
+def system_message(value: Any, row: Row) -> Message | None:
+    """From text, a list of Anthropic's or Bedrock's blocks, or Gemini's object with `parts`."""
+    if is_empty(value):
+        return None
+    if isinstance(value, dict) and "parts" in value:
+        item = {"role": "system", "parts": value["parts"]}
+    elif isinstance(value, list):
+        item = {"role": "system", "content": value}
+    else:
+        return Message("system", as_text(value, '"system"'))
+    return next(iter(read_messages([item], '"system"', row)), None)
+
+
+def _tools(row: Row) -> list[dict[str, Any]] | None:
+    left_out: set[str] = set()
+    tools = read_tools(row.fields["tools"], left_out) if "tools" in row.fields else None
+    warn_left_out(left_out, row)
+    if tools is None and row.file_shape.tools:
+        return default_tools(row.file_shape.tools)
+    return tools
 
 
 def optional_text(fields: dict[str, Any], field: str) -> str:
@@ -67,7 +92,7 @@ def answer_text(row: Row, field: str) -> str:
         raise _empty(row, field)
     if type(value) is str and value.isascii():
         return value
-    return as_text(value, f'"{row.schema.columns[field]}"')
+    return as_text(value, f'"{row.file_shape.columns[field]}"')
 
 
 def answer(row: Row, field: str) -> Message:
@@ -76,7 +101,7 @@ def answer(row: Row, field: str) -> Message:
 
 
 def question(row: Row, field: str) -> Message:
-    """The field and, on the next line, the row's `input`: the join that LLaMA-Factory makes."""
+    """The field's text, with the row's `input` on the next line, as LLaMA-Factory joins them."""
     asked, given = optional_text(row.fields, field), optional_text(row.fields, "input")
     if not (asked or given):
         raise _empty(row, field)
@@ -84,4 +109,4 @@ def question(row: Row, field: str) -> Message:
 
 
 def _empty(row: Row, field: str) -> RowError:
-    return RowError(f'"{row.schema.columns[field]}" is empty', "Fill it in, or remove the row.")
+    return RowError(f'"{row.file_shape.columns[field]}" is empty', "Fill it in, or remove the row.")

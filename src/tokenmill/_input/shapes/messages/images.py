@@ -1,4 +1,4 @@
-"""Puts a row's images where its markers and image parts are."""
+"""Places a row's images in its messages, at each <image> marker or image part."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +13,7 @@ _SOURCE_KEYS = ("bytes", *IMAGE_KEYS, "url", "path", "value")
 
 
 def image_in(value: Any) -> str | bytes | None:
-    """A path, a URL or a file's bytes. None for a part that only marks a place."""
+    """A path, a URL or a file's bytes. None if the part only marks where an image goes."""
     if isinstance(value, Mapping):
         return next((image_in(value[key]) for key in _SOURCE_KEYS if value.get(key)), None)
     if isinstance(value, str | bytes):
@@ -22,6 +22,7 @@ def image_in(value: Any) -> str | bytes | None:
 
 
 def with_images(messages: list[Message], column: Any) -> list[Message]:
+    """Give the column's images, in order, to the markers and to the parts that have none."""
     is_list = isinstance(column, list | tuple) or (isinstance(column, str) and column[:1] == "[")
     given = as_list(column, '"images"') if is_list else [column] * has_items(column)
     placed = list(map(_markers_as_parts, messages))
@@ -40,7 +41,9 @@ def with_images(messages: list[Message], column: Any) -> list[Message]:
 
 def _markers_as_parts(message: Message) -> Message:
     texts = [message.content] if isinstance(message.content, str) else message.content or ()
-    if isinstance(message, ImageMessage) or not any(MARKER in text for text in texts):
+    # In an answer or a system prompt, <image> is text, such as the SVG tag.
+    can_have_images = message.role in ("user", "tool") and not isinstance(message, ImageMessage)
+    if not can_have_images or not any(MARKER in text for text in texts):
         return message
     parts: list[str] = []
     images: list[tuple[int, str | bytes | None]] = []

@@ -1,16 +1,26 @@
-"""A list of messages, in OpenAI's, ShareGPT's or a like spelling, to `Message`s."""
+"""Reads a list of messages: OpenAI's, ShareGPT's, or any API's once `apis` has rewritten it."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any, cast, get_args
 
 from tokenmill._base.chat import MAX_MESSAGES, Message, Role, ToolCall
 from tokenmill._base.errors import RowError, UsageError, suggest
 from tokenmill._config.reading import fold
-from tokenmill._input.shapes.messages.images import IMAGE_KEYS, image_in, image_message
-from tokenmill._input.shapes.messages.tools import read_calls
-from tokenmill._input.shapes.shape import Schema
+from tokenmill._input.shapes.apis.forms import rewriter_for
+from tokenmill._input.shapes.messages.images import image_message
+from tokenmill._input.shapes.messages.parts import Content, are_parts
+from tokenmill._input.shapes.messages.tools import (
+    RESULT_TAG,
+    order_results,
+    read_calls,
+    unwrapped_results,
+    usual_calls,
+)
+from tokenmill._input.shapes.shape import Row
 from tokenmill._input.shapes.unsupported import MEDIA, media_error
+from tokenmill._input.shapes.unused import unused_key, unused_keys, warn_left_out
 from tokenmill._input.shapes.values import (
     as_flag,
     as_json,
@@ -20,32 +30,37 @@ from tokenmill._input.shapes.values import (
     is_empty,
     is_missing,
     quoted,
+    shell_word,
 )
 
-# An assistant's turn whose content is the JSON of its calls.
+# The role of an assistant's turn whose content is the JSON of its calls.
 _CALL = "function_call"
 _SPELLINGS = {
     "system": ("system",),
     "developer": ("developer",),
     "user": ("user", "human", "prompter"),
-    "assistant": ("assistant", "gpt", "chatgpt", "model", "bot", "ai"),
+    "assistant": ("assistant", "gpt", "chatgpt", "model", "bot", "ai", "chatbot"),
     "tool": ("tool", "observation", "function", "ipython", "tool_response", "function_response"),
     _CALL: (_CALL, "tool_call"),
 }
 _REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
+# OpenRouter and LiteLLM give the reasoning as a list of blocks, often beside its plain text.
+_REASONING_LISTS = ("reasoning_details", "thinking_blocks")
 _TRAIN_KEYS = ("weight", "loss", "train")
-_TEXT_PARTS = ("text", "input_text", "output_text")
-_REASONING_PARTS = ("reasoning", "thinking")
-_CALL_PARTS = ("tool_call", "tool_use", "function_call")
-_PART_TYPES = (*_TEXT_PARTS, *_REASONING_PARTS, *_CALL_PARTS)
+_RESULT_KEYS = frozenset(["role", "content", "tool_call_id", "name", "is_error"])
+_ANSWER_KEYS = frozenset(["role", "content", "reasoning_content", "tool_calls"])
+# LLaMA-Factory puts the reasoning before a call's JSON, and allows tags around that JSON.
+_THOUGHT = re.compile(r"\s*<think>(.*?)</think>", re.DOTALL)
+_CALL_TAGS = re.compile(r"</tool_call>\s*<tool_call>")
 
 
 def known_roles(given: dict[str, str]) -> dict[str, str]:
+    """The role that each folded name means, with those given by --role."""
     roles = {name: role for role, names in _SPELLINGS.items() for name in names}
     for name, role in given.items():
         if fold(role) not in _SPELLINGS:
             raise UsageError(
-                f'--role {name}={role}: no role is "{role}"', suggest(role, _SPELLINGS)
+                f'--role {name}={role}: "{role}" is not a role', suggest(role, _SPELLINGS)
             )
         roles[fold(name)] = fold(role)
     return roles
@@ -58,18 +73,20 @@ def check_length(count: int) -> None:
         )
 
 
-def read_messages(value: object, what: str, schema: Schema) -> list[Message]:
+def read_messages(value: object, what: str, row: Row, may_rewrite: bool = True) -> list[Message]:
     items = value if type(value) is list else as_list(value, what)
     check_length(len(items))
-    roles, role_key, content_key = schema.roles, schema.role_key, schema.content_key
+    shape = row.file_shape
+    roles, role_key, content_key = shape.roles, shape.role_key, shape.content_key
     messages: list[Message] = []
-    for item in items:
-        # Nearly every message is a role and a string. Here it costs a tenth of `_message`.
+    are_all_plain = True
+    for number, item in enumerate(items, 1):
+        # Nearly every message is a role and a string, which takes a tenth of the time here.
         if type(item) is dict and len(item) == 2:
             try:
                 role: Any = roles[item[role_key]]
                 content = item[content_key]
-                if type(content) is str and role != _CALL:
+                if type(content) is str and role != _CALL and role != "tool":
                     if not content.isascii():
                         # The quickest way to find a lone surrogate.
                         content.encode("utf-16")
@@ -77,18 +94,72 @@ def read_messages(value: object, what: str, schema: Schema) -> list[Message]:
                     continue
             except (KeyError, TypeError, UnicodeEncodeError):
                 pass
-        messages.append(_message(item, f"message {len(messages) + 1}", schema))
+        are_all_plain = False
+        if role_key == "role" and content_key == "content" and (usual := _usual(item, roles)):
+            messages.append(usual)
+            continue
+        if may_rewrite and (rewrite := rewriter_for(items)):
+            left_out: set[str] = set()
+            rewritten = rewrite(items, left_out)
+            warn_left_out(left_out, row)
+            return read_messages(rewritten, what, row, may_rewrite=False)
+        may_rewrite = False
+        _add_message(messages, item, f"message {number}", row)
+    if not are_all_plain:
+        order_results(messages)
     return messages
 
 
-def is_trained(pairs: Mapping[str, Any], what: str) -> bool:
+def _usual(item: Any, roles: dict[str, str]) -> Message | None:
+    """A shortcut for the usual messages of agents. None leaves the message to `_add_message`."""
+    if type(item) is not dict:
+        return None
+    try:
+        role: Any = roles[item["role"]]
+        content = item.get("content")
+        if type(content) is list and role != "tool":
+            [part] = content
+            if len(part) != 1 + (part.get("type") in ("text", "input_text", "output_text")):
+                return None
+            content = part["text"] + ""
+        if content is not None and not (type(content) is str and _is_valid(content)):
+            return None
+        if role == "tool":
+            if content is None or not item.keys() <= _RESULT_KEYS or RESULT_TAG in content[:40]:
+                return None
+            extra = dict(item)
+            del extra["role"], extra["content"]
+            for value in extra.values():
+                if value is not True and not (type(value) is str and value.isascii()):
+                    return None
+            return Message(role, content, None, (), True, extra or None)
+        if role != "assistant" or not item.keys() <= _ANSWER_KEYS:
+            is_plain = len(item) == 2 and role != _CALL and content is not None
+            return Message(role, content) if is_plain else None
+        reasoning = item.get("reasoning_content")
+        if reasoning is not None and not (type(reasoning) is str and _is_valid(reasoning)):
+            return None
+        calls = () if item.get("tool_calls") is None else usual_calls(item["tool_calls"])
+        if calls is None or (content is None and not calls):
+            return None
+        return Message(role, content, reasoning, calls)
+    except (KeyError, TypeError, ValueError, AttributeError):
+        return None
+
+
+def _is_valid(text: str) -> bool:
+    """Raises UnicodeEncodeError for a lone surrogate."""
+    return text.isascii() or bool(text.encode("utf-16"))
+
+
+def is_trained(keys: Mapping[str, Any], what: str) -> bool:
     for key in _TRAIN_KEYS:
-        if is_empty(pairs.get(key)):
+        if is_empty(keys.get(key)):
             continue
-        flag = as_flag(pairs[key])
+        flag = as_flag(keys[key])
         if flag is None:
             raise RowError(
-                f'{what} has the "{key}" {quoted(pairs[key])}',
+                f'{what} has the "{key}" {quoted(keys[key])}',
                 "A message is trained or not: write 1 or 0, true or false.",
             )
         if not flag:
@@ -96,121 +167,156 @@ def is_trained(pairs: Mapping[str, Any], what: str) -> bool:
     return True
 
 
-def _message(item: object, what: str, schema: Schema) -> Message:
+def _add_message(messages: list[Message], item: object, what: str, row: Row) -> None:
+    """Read any message. It may join the message before it, or become several."""
     given = {
         key if type(key) is str and key.isascii() else as_text(key, what): value
         for key, value in as_object(item, what).items()
         if type(value) is str or not is_missing(value)
     }
-    # Whatever is not taken out of this reaches the template under the user's own key.
+    # Each key is popped as it is read. Those that are left go to the template.
     rest = dict(zip(map(fold, given), given.values(), strict=True))
     if not all(map(is_empty, map(rest.get, rest.keys() & MEDIA))):
         raise media_error(what)
-    role = _role(_take(rest, fold(schema.role_key), "role", "from", "speaker"), what, schema)
-    content = _take(rest, fold(schema.content_key), "content", "value", "text")
+    role = _role(_pop(rest, fold(row.file_shape.role_key), "role", "from", "speaker"), what, row)
     train = rest.keys().isdisjoint(_TRAIN_KEYS) or is_trained(
         {key: rest.pop(key, None) for key in _TRAIN_KEYS}, what
     )
-    reasoning: list[str] = []
-    for key in filter(rest.__contains__, _REASONING_KEYS):
-        # Some servers write the same reasoning under two keys.
-        if (thought := as_text(rest.pop(key), f"the reasoning of {what}")) not in reasoning:
-            reasoning.append(thought)
-    call = f"a tool call of {what}"
-    calls: list[ToolCall] = []
-    for key in filter(rest.__contains__, ("tool_calls", _CALL)):
-        calls += read_calls(rest.pop(key), call)
-
-    texts: list[str] = []
-    images: list[tuple[int, str | bytes | None]] = []
-    if role == _CALL:
-        role, calls = "assistant", calls + read_calls(content, call)
-    elif role == "tool" and isinstance(content, dict | list) and not _are_parts(content):
-        texts = [json.dumps(as_json(content, what), ensure_ascii=False)]
-    elif isinstance(content, (list, tuple)):
-        texts = _read_parts(content, what, reasoning, calls, images)
-    elif content is not None:
-        texts = [as_text(content, f"the content of {what}")]
-
-    if not (texts or images or calls or any(reasoning)):
-        raise RowError(
-            f"{what} has no content",
-            "Fill it in, or name the key that holds it: --column content=KEY",
-        )
-    if role != "assistant" and (calls or any(reasoning)):
-        raise RowError(
-            f"{what} has tool calls or reasoning, but its role is {role}",
-            "Only an assistant's message may: correct the role.",
-        )
+    content = _content(rest, role, what, row)
     extra = {k: as_json(v, f"{quoted(k)} of {what}") for k, v in given.items() if fold(k) in rest}
+    _check_content(content, role, unused_keys(extra, row), what, row)
+
     message = Message(
-        cast(Role, role),
-        tuple(texts) if len(texts) > 1 else next(iter(texts), None),
-        "\n".join(filter(None, reasoning)) if reasoning else None,
-        tuple(calls),
+        "assistant" if role == _CALL else cast(Role, role),
+        tuple(content.texts) if len(content.texts) > 1 else next(iter(content.texts), None),
+        "\n".join(filter(None, content.reasoning)) if content.reasoning else None,
+        tuple(content.calls),
         train,
         extra or None,
     )
-    return image_message(message, texts, images) if images else message
+    if content.images:
+        messages.append(image_message(message, content.texts, content.images))
+    elif role == "tool":
+        messages += unwrapped_results(message)
+    elif not (role == _CALL and messages and _join_calls(messages[-1], message)):
+        messages.append(message)
 
 
-def _take(pairs: dict[str, Any], *keys: str) -> Any:
-    for key in keys:
-        if key in pairs:
-            return pairs.pop(key)
+def _content(rest: dict[str, Any], role: str, what: str, row: Row) -> Content:
+    content = Content()
+    value = _pop(rest, fold(row.file_shape.content_key), "content", "value", "text", "message")
+    for key in filter(rest.__contains__, _REASONING_KEYS):
+        # Some servers write the same reasoning under two keys.
+        if (thought := as_text(rest.pop(key), f"the reasoning of {what}")) not in content.reasoning:
+            content.reasoning.append(thought)
+    call = f"a tool call of {what}"
+    for key in filter(rest.__contains__, ("tool_calls", _CALL)):
+        content.calls += read_calls(rest.pop(key), call)
+
+    if role == _CALL:
+        content.calls += _written_calls(value, content.reasoning, call)
+    elif role == "tool" and isinstance(value, dict | list) and not are_parts(value):
+        content.texts.append(json.dumps(as_json(value, what), ensure_ascii=False))
+    elif isinstance(value, (list, tuple)):
+        content.add_parts(value, what)
+    elif value is not None:
+        content.texts.append(as_text(value, f"the content of {what}"))
+
+    if role == "assistant":
+        if isinstance(rest.get("refusal"), str) and not any(content.texts):
+            content.texts = (
+                list(filter(None, [as_text(rest.pop("refusal"), what)])) or content.texts
+            )
+        for key in _REASONING_LISTS:
+            if thoughts := _listed_reasoning(rest.get(key), what):
+                del rest[key]
+                content.reasoning = content.reasoning if any(content.reasoning) else thoughts
+    return content
+
+
+def _listed_reasoning(blocks: object, what: str) -> list[str]:
+    """Empty text for a block that is encrypted."""
+    if not isinstance(blocks, list) or not all(isinstance(block, dict) for block in blocks):
+        return []
+    texts = [b.get("text") or b.get("thinking") or b.get("summary") or "" for b in blocks]
+    is_known = all(
+        text or b.get("data") or b.get("signature") for text, b in zip(texts, blocks, strict=True)
+    )
+    return [as_text(text, f"the reasoning of {what}") for text in texts] if is_known else []
+
+
+def _written_calls(value: object, reasoning: list[str], what: str) -> list[ToolCall]:
+    if not isinstance(value, str):
+        return read_calls(value, what)
+    if thought := _THOUGHT.match(value):
+        reasoning.append(as_text(thought[1], what).strip("\n"))
+        value = value[thought.end() :]
+    pieces: Sequence[str] = [value]
+    if (text := value.strip()).startswith("<tool_call>"):
+        pieces = _CALL_TAGS.split(text.removeprefix("<tool_call>").removesuffix("</tool_call>"))
+    return [call for piece in pieces for call in read_calls(piece, what)]
+
+
+def _check_content(content: Content, role: str, unused: list[str], what: str, row: Row) -> None:
+    has_more_than_text = content.images or content.calls or any(content.reasoning)
+    if not (content.texts or has_more_than_text):
+        key = shell_word(f"content={unused[0] if unused else 'KEY'}")
+        raise RowError(
+            f"{what} has no content", f"Fill it in, or name the key that holds it: --column {key}"
+        )
+    if role not in ("assistant", _CALL) and (content.calls or any(content.reasoning)):
+        raise RowError(
+            f"{what} has tool calls or reasoning, but its role is {role}",
+            "Only an assistant's message can have them: correct the role.",
+        )
+    is_empty_answer = (
+        role == "assistant" and not content.calls and all(map(is_empty, content.texts))
+    )
+    if unused and is_empty_answer and row.template_words is not None:
+        raise RowError(
+            f"{what} is an empty answer with text under {quoted(unused[0])}, "
+            "which the chat template does not read",
+            "Move that text into its content or tool calls. "
+            f"To train the empty answer: --column {shell_word(f'{unused[0]}=')}",
+        )
+    for key in unused:
+        row.warn(unused_key(key))
+
+
+def _join_calls(previous: Message, calls: Message) -> bool:
+    """ms-swift saves an answer's text and each of its calls as a message. They are one turn."""
+    if previous.role != "assistant" or (previous.train != calls.train and not previous.tool_calls):
+        return False
+    previous.tool_calls += calls.tool_calls
+    previous.train = previous.train and calls.train
+    if calls.reasoning:
+        previous.reasoning = "\n".join(filter(None, [previous.reasoning, calls.reasoning]))
+    if calls.extra:
+        previous.extra = calls.extra | (previous.extra or {})
+    return True
+
+
+def _pop(keys: dict[str, Any], *names: str) -> Any:
+    """Remove and return the value of the first name that is there."""
+    for name in names:
+        if name in keys:
+            return keys.pop(name)
     return None
 
 
-def _role(name: object, what: str, schema: Schema) -> str:
-    if type(name) is str and name in schema.roles:
-        return schema.roles[name]
+def _role(name: object, what: str, row: Row) -> str:
+    roles = row.file_shape.roles
+    if type(name) is str and name in roles:
+        return roles[name]
     if is_empty(name):
         raise RowError(
             f"{what} has no role", "Add one, or name the key that holds it: --column role=KEY"
         )
     spelled = fold(as_text(name, f"the role of {what}"))
-    if spelled not in schema.roles:
+    if spelled not in roles:
         raise RowError(
             f"{what} has the role {quoted(name)}",
             f"Known roles: {', '.join(get_args(Role))}. "
-            f"Say which it is: --role {quoted(spelled)[1:-1]}=assistant",
+            f"Say which it is: --role {shell_word(f'{spelled}=assistant')}",
         )
-    return schema.roles[spelled]
-
-
-def _are_parts(content: dict[Any, Any] | list[Any]) -> bool:
-    """Whether a tool's result is a list of content parts, rather than JSON of its own."""
-    return bool(content) and all(
-        isinstance(part, dict) and part.get("type") in (*_TEXT_PARTS, *MEDIA) for part in content
-    )
-
-
-def _read_parts(
-    parts: list[Any] | tuple[Any, ...],
-    what: str,
-    reasoning: list[str],
-    calls: list[ToolCall],
-    images: list[tuple[int, str | bytes | None]],
-) -> list[str]:
-    """The text parts. The others are added to `reasoning`, `calls` and `images`."""
-    texts: list[str] = []
-    where = f"a part of {what}"
-    for item in parts:
-        part = {"text": item} if isinstance(item, str) else as_object(item, where)
-        kind = fold(as_text(part.get("type") or "text", where))
-        if kind in IMAGE_KEYS:
-            images.append((len(texts), image_in(part)))
-            continue
-        if kind in MEDIA or any(not is_empty(part[key]) for key in part.keys() & MEDIA):
-            raise media_error(what)
-        values = (part.get(key) for key in (kind, "text", "value", "content"))
-        value = next((value for value in values if value is not None), None)
-        if kind in _TEXT_PARTS:
-            texts.append(as_text(value, f"the text in {where}"))
-        elif kind in _REASONING_PARTS:
-            reasoning.append(as_text(value, f"the reasoning in {where}"))
-        elif kind in _CALL_PARTS:
-            calls += read_calls(part if value is None else value, f"a tool call of {what}")
-        else:
-            raise RowError(f"{where} has the type {quoted(kind)}", suggest(kind, _PART_TYPES))
-    return texts
+    return roles[spelled]

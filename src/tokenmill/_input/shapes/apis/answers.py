@@ -1,0 +1,80 @@
+"""Finds the answer in an API's response, whichever API it is and however a log has wrapped it."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from tokenmill._base.errors import RowError
+from tokenmill._input.shapes.apis import responses
+from tokenmill._input.shapes.values import unpacked
+
+# Batch APIs and proxies keep the response under these keys.
+_WRAPPERS = ("body", "outputBodyJson", "message", "response")
+_CUT_OFF = (
+    *("length", "max_tokens", "MAX_TOKENS", "model_context_window_exceeded", "incomplete"),
+    *("content_filter", "content_filtered", "SAFETY", "RECITATION"),
+)
+
+
+class Answer(NamedTuple):
+    # In the API's form or in OpenAI's. Empty if the request failed.
+    messages: list[Any]
+    # Why the model stopped, in the API's word.
+    stop: object = None
+    has_alternatives: bool = False
+    # These APIs continue a request that ends in the start of an answer.
+    continues_request: bool = False
+
+    @property
+    def is_cut_off(self) -> bool:
+        return self.stop in _CUT_OFF
+
+
+def answer_in(response: Any, left_out: set[str], depth: int = 0) -> Answer | None:
+    """None if the value is no API's response."""
+    if isinstance(response, str) and response.startswith(("{", "[")):
+        with suppress(RowError):
+            response = unpacked(response, "the response")
+    match response:
+        case {"choices": [{"message": dict(message)} as first, *others]}:
+            message = {key: value for key, value in message.items() if value or key == "content"}
+            has_answer = any(value for key, value in message.items() if key != "role")
+            messages = [{"role": "assistant"} | message] if has_answer else []
+            return Answer(messages, first.get("finish_reason"), bool(others))
+        case {"candidates": [dict(first), *others]}:
+            content = first.get("content")
+            parts = content.get("parts") if isinstance(content, dict) else None
+            stop = first.get("finishReason") or first.get("finish_reason")
+            return Answer([{"role": "model", "parts": parts}] if parts else [], stop, bool(others))
+        case {"output": {"message": {"content": content}}}:
+            return _continuation(content, response.get("stopReason"))
+        case {"role": "assistant", "type": "message", "content": content}:
+            return _continuation(content, response.get("stop_reason"))
+        case {"role": str()}:
+            return Answer([response])
+        case {"output": list(items)}:
+            return Answer(responses.messages(items, left_out), response.get("status"))
+        case [{"role": str()} | {"type": str()} as first, *_] if _is_item(first):
+            return Answer(responses.messages(response, left_out))
+        case Mapping():
+            for key in _WRAPPERS if depth < 3 else ():
+                if answer := answer_in(response.get(key), left_out, depth + 1):
+                    return answer
+            if _has_failed(response):
+                return Answer([])
+    return None
+
+
+def _continuation(content: object, stop: object) -> Answer:
+    messages = [{"role": "assistant", "content": content}] if content else []
+    return Answer(messages, stop, continues_request=True)
+
+
+def _is_item(value: Any) -> bool:
+    return bool(value.get("role")) or responses.is_own_item(value)
+
+
+def _has_failed(response: Mapping[str, Any]) -> bool:
+    if response.get("type") in ("errored", "canceled", "expired"):
+        return True
+    return any(response.get(key) for key in ("error", "promptFeedback", "prompt_feedback"))

@@ -1,0 +1,123 @@
+"""OpenAI's Responses API: a flat list of items, in which each call and each result is an item."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from tokenmill._input.shapes.apis.builder import (
+    ChatBuilder,
+    Part,
+    function_tool,
+    image_part,
+    json_part,
+    other_keys,
+    text_part,
+    unsupported_block,
+)
+from tokenmill._input.shapes.values import as_list, as_object, quoted
+
+_ITEM_KEYS = frozenset(
+    [
+        *("type", "id", "status", "role", "content", "phase", "summary", "encrypted_content"),
+        *("call_id", "name", "namespace", "arguments", "input", "action", "operation", "caller"),
+    ]
+)
+# Built-in tools that the caller runs, each with the key that holds its arguments.
+_BUILT_IN_CALLS = {
+    "local_shell_call": "action",
+    "shell_call": "action",
+    "computer_call": "action",
+    "apply_patch_call": "operation",
+}
+_TEXT_TYPES = ("input_text", "output_text", "text", "summary_text", "reasoning_text")
+
+
+def is_own_item(item: Mapping[str, Any]) -> bool:
+    kind = item.get("type")
+    if not isinstance(kind, str) or item.get("role") is not None:
+        return False
+    return kind == "reasoning" or kind.endswith(("_call", "_call_output"))
+
+
+def messages(items: Iterable[Any], left_out: set[str]) -> list[Any]:
+    chat = ChatBuilder()
+    for value in items:
+        item = as_object(value, "an item")
+        kind = item.get("type") or "message"
+        if kind == "message":
+            _add_message(chat, item)
+        elif not isinstance(kind, str):
+            raise unsupported_block(kind)
+        elif kind.endswith("_call_output"):
+            call_id = item.get("call_id") or item.get("id")
+            chat.add_result(call_id, _result(item.get("output")), item.get("status") == "failed")
+        else:
+            _add_to_answer(chat, kind, item, left_out)
+    return chat.finish()
+
+
+def _add_message(chat: ChatBuilder, item: Mapping[str, Any]) -> None:
+    content = item.get("content")
+    if item.get("tool_calls") or not content or not isinstance(content, (str, list)):
+        chat.add_message(item)
+        return
+    chat.begin(item.get("role"), other_keys(item, _ITEM_KEYS))
+    for part in [content] if isinstance(content, str) else content:
+        chat.add(_part(part))
+
+
+def _add_to_answer(
+    chat: ChatBuilder, kind: str, item: Mapping[str, Any], left_out: set[str]
+) -> None:
+    call_id, name = item.get("call_id") or item.get("id"), item.get("name")
+    if item.get("namespace"):
+        name = f"{item['namespace']}.{name}"
+    is_usual = kind in ("function_call", "custom_tool_call", "reasoning")
+    chat.begin("assistant", other_keys(item, _ITEM_KEYS) if is_usual else None)
+    if kind == "function_call":
+        chat.add_call(call_id, name, item.get("arguments"))
+    elif kind == "reasoning":
+        for part in as_list(item.get("content") or item.get("summary") or [], "the reasoning"):
+            chat.add_reasoning(_part(part))
+    elif kind == "custom_tool_call":
+        chat.add_call(call_id, name, {"input": item.get("input")})
+    elif kind in _BUILT_IN_CALLS:
+        chat.add_call(call_id, kind.removesuffix("_call"), item.get(_BUILT_IN_CALLS[kind]))
+    elif kind == "mcp_call":
+        chat.add_call(call_id, name, item.get("arguments"))
+        chat.add_result(
+            call_id, _result(item.get("error") or item.get("output")), item.get("error")
+        )
+    else:
+        left_out.add(f"an item of type {quoted(kind)}")
+
+
+def _part(value: object) -> Part:
+    if isinstance(value, str):
+        return value
+    part = as_object(value, "a content part")
+    kind = part.get("type")
+    if kind in _TEXT_TYPES and part.get("text") is not None:
+        return text_part(part["text"])
+    if kind in ("input_image", "computer_screenshot"):
+        return image_part(part.get("image_url"))
+    if kind == "input_file":
+        raise unsupported_block(kind)
+    return part
+
+
+def _result(output: object) -> list[Part]:
+    if output is None or isinstance(output, str):
+        return [output or ""]
+    parts = output if isinstance(output, list) else [output]
+    types = (*_TEXT_TYPES, "input_image", "computer_screenshot", "input_file", "input_audio")
+    if all(isinstance(part, dict) and part.get("type") in types for part in parts):
+        return list(map(_part, parts))
+    return [json_part(output)]
+
+
+def custom_tool(tool: Mapping[str, Any], left_out: set[str]) -> dict[str, Any]:
+    """A custom tool takes free text. Templates know only functions, so that text is `input`."""
+    if isinstance(form := tool.get("format"), dict) and form.get("type") == "grammar":
+        left_out.add("a custom tool's grammar")
+    properties = {"input": {"type": "string"}}
+    return function_tool(tool, {"type": "object", "properties": properties, "required": ["input"]})

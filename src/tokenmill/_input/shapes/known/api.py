@@ -1,0 +1,203 @@
+"""A request to a chat API, perhaps with its response, as proxies and batch APIs log them."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from tokenmill._base.chat import Chat, Message
+from tokenmill._base.concerns import Concern
+from tokenmill._base.errors import RowError
+from tokenmill._input.shapes.apis import gemini, responses
+from tokenmill._input.shapes.apis.answers import answer_in
+from tokenmill._input.shapes.apis.builder import function_tool
+from tokenmill._input.shapes.columns import columns_named
+from tokenmill._input.shapes.messages.chats import CHAT_FIELDS, make_chat, system_message
+from tokenmill._input.shapes.messages.turns import read_messages
+from tokenmill._input.shapes.shape import Row, Shape
+from tokenmill._input.shapes.unused import warn_left_out
+from tokenmill._input.shapes.values import as_list, as_text, is_empty, is_missing, kind_of, unpacked
+
+_CHAT_KEYS = ("messages", "contents", "input")
+# Logs keep the request under one of these keys, or under two of them: `request.body`.
+_REQUEST_KEYS = (
+    *("request", "request_body", "body", "params", "responses_create_params"),
+    *("modelInput", "input", "inputBodyJson"),
+)
+_RESPONSE_COLUMNS = ("response", "response_body", "modeloutput", "output", "result")
+_STORED_CONTEXT = ("previous_response_id", "conversation", "cachedContent", "cached_content")
+
+_CUT_OFF = Concern(
+    "cut_off_answer",
+    "the API cut the answer short, so the model learns to stop in the middle of one. "
+    "Leave such rows out with --where, by the response's stop reason.",
+)
+
+
+def flattened(row: Mapping[Any, Any]) -> Mapping[Any, Any]:
+    """The row with its request's keys as columns, and without nulls."""
+    columns = dict(row)
+    for key in _REQUEST_KEYS:
+        if key in columns and (request := _request_in(columns[key])):
+            del columns[key]
+            columns |= request
+            break
+    # Google's SDK takes the system prompt and the tools inside `config`.
+    if "contents" in columns:
+        columns.pop("toolConfig", None)
+        if isinstance(columns.get("config"), dict):
+            columns |= columns.pop("config")
+        columns.pop("tool_config", None)
+    # In the Responses API, this says how hard to think.
+    if isinstance(columns.get("reasoning"), dict):
+        del columns["reasoning"]
+    return {name: value for name, value in columns.items() if not is_missing(value)}
+
+
+def _request_in(value: Any, may_descend: bool = True) -> Mapping[Any, Any] | None:
+    if isinstance(value, str) and value.startswith("{"):
+        with suppress(RowError):
+            value = unpacked(value, "the request")
+    if not isinstance(value, Mapping):
+        return None
+    if any(value.get(key) is not None for key in _CHAT_KEYS):
+        return value
+    inner = (_request_in(value.get(key), False) for key in _REQUEST_KEYS if may_descend)
+    return next(filter(None, inner), None)
+
+
+def is_request(row: Mapping[Any, Any]) -> bool:
+    """A row with `messages` of its own counts only if it also has a response."""
+    columns = flattened(row)
+    if "messages" in columns:
+        return "messages" not in row or has_response(columns)
+    given = columns.get("input", columns.get("contents"))
+    return _is_list(given) or (given is not None and has_response(columns))
+
+
+def has_response(row: Mapping[Any, Any]) -> bool:
+    return any(is_response(row[column]) for column in columns_named(_RESPONSE_COLUMNS, row))
+
+
+def is_response(value: object) -> bool:
+    try:
+        return answer_in(value, set()) is not None
+    except RowError:
+        return True
+
+
+def _is_list(value: object) -> bool:
+    """Whether it is a list of objects, perhaps saved as a string."""
+    if isinstance(value, str) and value.startswith("["):
+        with suppress(RowError):
+            value = unpacked(value, "the input")
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
+def _convert(row: Row) -> Chat:
+    left_out: set[str] = set()
+    messages = _request_messages(row, left_out)
+    if "response" in row.fields:
+        _add_answer(messages, row, left_out)
+    elif "error" in row.fields and not is_empty(row.fields["error"]):
+        raise _failed()
+    # An API shows the model its system prompt even if the messages start with another.
+    system = system_message(row.fields.pop("system", None), row)
+    if system and not (messages and messages[0].content == system.content):
+        messages.insert(0, system)
+    if not is_empty(row.fields.get("stored_context")):
+        left_out.add("the start of the chat, which only the vendor's server has,")
+    warn_left_out(left_out, row)
+    without_server_keys(row)
+    return make_chat(messages, row)
+
+
+def _request_messages(row: Row, left_out: set[str]) -> list[Message]:
+    if "messages" in row.fields:
+        return read_messages(row.fields["messages"], '"messages"', row)
+    if (given := row.fields.get("input")) is None:
+        raise RowError(
+            'the row has no request with "messages", "contents" or "input"',
+            "Save each response in the same row as its request.",
+        )
+    if isinstance(given, str) and not _is_list(given):
+        return [Message("user", as_text(given, '"input"'))]
+    items = as_list(given, "the request's input")
+    is_gemini = bool(items) and isinstance(items[0], dict) and items[0].get("parts")
+    rewrite = gemini.messages if is_gemini else responses.messages
+    return read_messages(rewrite(items, left_out), "the request's input", row)
+
+
+def _add_answer(messages: list[Message], row: Row, left_out: set[str]) -> None:
+    response = row.fields["response"]
+    answer = answer_in(response, left_out)
+    if answer is None:
+        if not isinstance(response, str) or response.startswith(("data:", "event:")):
+            raise RowError(
+                f"the response is {kind_of(response)}, and not in the form of a known API",
+                "If it was streamed, join its chunks. Otherwise say where the answer is: "
+                "--column response=PATH",
+            )
+        if is_empty(response):
+            raise _failed()
+        turns = [Message("assistant", as_text(response, "the response"))]
+    else:
+        turns = read_messages(answer.messages, "the response", row)
+        if not any(any(turn.content or ()) or turn.tool_calls for turn in turns):
+            raise _failed()
+        if answer.is_cut_off:
+            row.warn(_CUT_OFF)
+        if answer.has_alternatives:
+            left_out.add("every choice of the response but the first")
+    if messages[-len(turns) :] == turns:
+        # The log had already added the answer to the messages.
+        return
+    if answer and answer.continues_request and messages and messages[-1].role == "assistant":
+        start, rest = messages[-1], turns[0]
+        if not start.tool_calls:
+            rest.content = "".join([*(start.content or ()), *(rest.content or ())])
+            rest.reasoning = rest.reasoning or start.reasoning
+            messages.pop()
+    messages += turns
+
+
+def _failed() -> RowError:
+    return RowError("the request failed, or its response has no answer", reason="nothing_to_train")
+
+
+def without_server_keys(row: Row) -> None:
+    """Rewrite the Responses API's flat functions, whose `"strict": false` is for its server."""
+    if not is_empty(tools := row.fields.get("tools")):
+        tools = unpacked(tools, '"tools"')
+        if isinstance(tools, list):
+            row.fields["tools"] = [
+                function_tool(tool, tool.get("parameters")) if _is_flat(tool) else tool
+                for tool in tools
+            ]
+
+
+def _is_flat(tool: object) -> bool:
+    return isinstance(tool, dict) and tool.get("type") == "function" and not tool.get("function")
+
+
+API = Shape(
+    "api",
+    _convert,
+    {},
+    {
+        "messages": ("messages",),
+        "input": ("input", "contents"),
+        "response": _RESPONSE_COLUMNS,
+        "error": ("error",),
+        "stored_context": tuple(name.lower() for name in _STORED_CONTEXT),
+        **CHAT_FIELDS,
+        "system": (
+            *CHAT_FIELDS["system"],
+            "instructions",
+            "systeminstruction",
+            "system_instruction",
+        ),
+    },
+    # `user` is the caller's id, and `output_text` repeats the answer.
+    spare=("user", "output_text"),
+    prepare=flattened,
+)

@@ -1,0 +1,87 @@
+"""A list of messages: OpenAI's `role` and `content`, or ShareGPT's `from` and `value`."""
+
+from typing import Any
+
+from tokenmill._base.chat import Chat
+from tokenmill._base.concerns import Concern
+from tokenmill._base.errors import RowError
+from tokenmill._config.reading import fold
+from tokenmill._input.shapes.known.api import without_server_keys
+from tokenmill._input.shapes.messages.chats import CHAT_FIELDS, make_chat
+from tokenmill._input.shapes.messages.turns import read_messages
+from tokenmill._input.shapes.shape import Row, Shape
+from tokenmill._input.shapes.values import as_list, as_object
+
+_COLUMNS = ("messages", "conversations", "conversation", "chat", "dialog", "dialogue")
+QUESTION_KEYS = ("human", "user")
+ANSWER_KEYS = ("assistant", "bot", "gpt")
+
+_NO_SYSTEM_PROMPT = Concern(
+    "no_system_prompt",
+    "the log has no system prompt, so the model is trained without the one that the agent ran "
+    "with. Give it with --system TEXT.",
+)
+_NO_TOOL_DEFINITIONS = Concern(
+    "no_tool_definitions",
+    "the log has tool calls but no tool definitions, so the model learns to call tools that it "
+    "was not shown. Give them with --tools FILE.",
+)
+
+
+def first_turn_keys(turns: object) -> set[str]:
+    """The folded keys of a list's first object, or none if it is not such a list."""
+    try:
+        return {fold(str(key)) for key in as_object(as_list(turns, "")[0], "")}
+    except (RowError, IndexError):
+        return set()
+
+
+def is_exchange(keys: set[str]) -> bool:
+    """Whether an object with these keys holds both a question and its answer."""
+    if "output" in keys:
+        return True
+    return "role" not in keys and bool(keys & {*QUESTION_KEYS}) and bool(keys & {*ANSWER_KEYS})
+
+
+def _convert(row: Row) -> Chat:
+    return make_chat(read_messages(row.fields["messages"], '"messages"', row), row)
+
+
+def _convert_log(row: Row) -> Chat:
+    without_server_keys(row)
+    chat = _convert(row)
+    if chat.messages[0].role not in ("system", "developer"):
+        row.warn(_NO_SYSTEM_PROMPT)
+    if not chat.tools and any(message.tool_calls for message in chat.messages):
+        row.warn(_NO_TOOL_DEFINITIONS)
+    return chat
+
+
+def _is_sharegpt(fields: dict[str, Any]) -> bool:
+    return "from" in first_turn_keys(fields["messages"])
+
+
+def _is_messages(fields: dict[str, Any]) -> bool:
+    keys = first_turn_keys(fields["messages"])
+    return bool(keys) and "from" not in keys and not is_exchange(keys)
+
+
+# `role` and `content` name keys of each message, not columns.
+_OPTIONAL = {**CHAT_FIELDS, "role": (), "content": ()}
+
+MESSAGES = Shape("messages", _convert, {"messages": _COLUMNS}, _OPTIONAL, _is_messages)
+SHAREGPT = Shape(
+    "sharegpt",
+    _convert,
+    {"messages": ("conversations", *_COLUMNS)},
+    _OPTIONAL,
+    _is_sharegpt,
+    message_keys=("from", "value"),
+)
+# The row that the reader of an agent's own log makes for each chat in it.
+AGENT_LOG = Shape(
+    "agent_log",
+    _convert_log,
+    {"messages": ("messages",), "log_format": ("log_format",)},
+    {"tools": ("tools",)},
+)

@@ -1,0 +1,102 @@
+"""Finds text that a row holds and the build does not use, so that a warning can name it."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
+
+from tokenmill._base.concerns import Concern
+from tokenmill._config.reading import fold
+from tokenmill._input.shapes.shape import Row
+from tokenmill._input.shapes.values import MAX_NESTING, quoted, shell_word
+
+# A name is one of metadata if its last word is among these: `id`, `task_id` and `createdAt` are.
+_METADATA_WORDS = frozenset(
+    """
+    id ids uid uuid guid idx index key hash sha checksum signature fingerprint
+    time timestamp date datetime created updated at ts
+    source src origin dataset subset split url uri link path file filename repo license licence
+    model generator provider agent author name version revision format method
+    type kind category categories class domain topic subject tag tags label labels
+    lang language locale country level difficulty quality score rating status reason phase
+    meta metadata usage metrics logprobs annotations headers
+    """.split()  # noqa: SIM905
+)
+# The settings of an API request, which say how to answer and are no part of the chat.
+_SETTINGS = frozenset(
+    """
+    tool_choice function_call stop stop_sequences stream_options include modalities truncation
+    service_tier effort verbosity cache_control prompt_cache_retention safety_identifier object
+    generation_config inference_config safety_settings output_config billing inference_geo
+    provider_specific_fields anthropic_beta betas operation region
+    """.split()  # noqa: SIM905
+)
+_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
+# Text that says nothing by itself: a number, date or time, a hash or UUID, a URL, or a switch.
+_PLAIN_VALUE = re.compile(
+    r"\s*(?:[-+]?\d[-+\d.,:/ TZe]*|(?=.*\d)[-0-9a-f]{16,}|[a-z][a-z0-9]*://\S*"
+    r"|true|false|on|off|none|null|nan|\[\]|\{\})?\s*",
+    re.IGNORECASE,
+)
+# Even under a name of metadata, this many characters with a space among them are prose.
+_PROSE_LENGTH = 100
+
+
+@lru_cache(maxsize=1024)
+def is_metadata(name: str) -> bool:
+    words = [word.lower() for word in _WORD_BREAK.split(name.rpartition(".")[2]) if word]
+    return bool(words) and (words[-1] in _METADATA_WORDS or "_".join(words) in _SETTINGS)
+
+
+def holds_text(name: str, value: object, depth: int = 0) -> bool:
+    """Whether a column or key has text anywhere inside it, other than plain metadata."""
+    if is_metadata(name):
+        return isinstance(value, str) and len(value) >= _PROSE_LENGTH and " " in value
+    if isinstance(value, str):
+        return len(value) > 2000 or not _PLAIN_VALUE.fullmatch(value)
+    if depth > MAX_NESTING:
+        return True
+    if isinstance(value, Mapping):
+        return any(holds_text(str(key), inner, depth + 1) for key, inner in value.items())
+    return isinstance(value, list | tuple) and any(holds_text(name, v, depth + 1) for v in value)
+
+
+def unused_inside(path: str, value: object, used: Collection[str]) -> Iterator[str]:
+    """The dotted paths with unused text, in a column of which the folded paths `used` are read."""
+    if fold(path) in used or is_metadata(path):
+        return
+    if not any(other.startswith(f"{fold(path)}.") for other in used):
+        if holds_text(path, value):
+            yield path
+    elif isinstance(value, Mapping | list):
+        for key, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
+            if not (isinstance(value, list) and _is_read_from_end(path, key - len(value), used)):
+                yield from unused_inside(f"{path}.{key}", inner, used)
+
+
+def _is_read_from_end(path: str, index: int, used: Collection[str]) -> bool:
+    return any(f"{other}.".startswith(f"{fold(path)}.{index}.") for other in used)
+
+
+def unused_keys(keys: Mapping[str, object], row: Row) -> list[str]:
+    """Of a message's other keys, those that hold text which the chat template never asks for."""
+    return [
+        key
+        for key, value in keys.items()
+        if holds_text(key, value)
+        and key not in (row.template_words or ())
+        and fold(key) not in row.file_shape.ignored
+    ]
+
+
+def unused_key(key: str) -> Concern:
+    return Concern(
+        "unused_key",
+        f"a message has text under {quoted(key)}, which was not used. Move it into the message's "
+        f"content, reasoning or tool calls, or ignore it with --column {shell_word(f'{key}=')}",
+    )
+
+
+def warn_left_out(left_out: set[str], row: Row) -> None:
+    for what in sorted(left_out):
+        message = f"{what} was left out. Check that the answers make sense without it."
+        row.warn(Concern("left_out", message))
