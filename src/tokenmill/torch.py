@@ -44,7 +44,7 @@ class Dataset(torch.utils.data.Dataset):  # type: ignore[misc]
         return len(self._rows)
 
     def __getitem__(self, number: int) -> dict[str, Any]:
-        # Under these names, since `Trainer` drops any key that the model does not take.
+        # Use the model's argument names, since `Trainer` drops every other key.
         row = self._rows[number]
         columns = _row_of(row)._asdict() | {name: row.get(name) for name in TOKEN_TYPES}
         tensors = {name: torch.tensor(v).long() for name, v in columns.items() if v is not None}
@@ -56,9 +56,9 @@ class Collator:
     """Makes a batch for `model(**batch)` from rows of any output, as lists, arrays or tensors.
 
     Every batch has `input_ids`, unshifted `labels`, and `position_ids` that start from 0 in each
-    sample, all padded on the right. Unpacked rows also get an `attention_mask`. Packed rows get
-    none, since it would let samples see each other. They get what variable-length attention takes:
-    `cu_seq_lens_q` and `_k`, `max_length_q` and `_k`, and `seq_idx`, with `use_cache=False`.
+    sample, all padded on the right. Unpacked rows also get an `attention_mask`. On packed rows a
+    mask would let samples see each other, so they get the arguments of variable-length attention
+    instead: `cu_seq_lens_q` and `_k`, `max_length_q` and `_k`, `seq_idx` and `use_cache=False`.
     """
 
     # Padding is neither trained nor seen by any sample, so any id will do.
@@ -66,7 +66,7 @@ class Collator:
     pad_to_multiple_of: int = 1
     # Join the batch into one packed row, which needs no padding.
     flatten: bool = False
-    # The output folder, for rows with images: their pixels join the batch.
+    # The output folder. It is needed only for rows with images, to add their pixels to the batch.
     folder: str | os.PathLike[str] | None = None
 
     def __post_init__(self) -> None:
@@ -88,7 +88,7 @@ class Collator:
 
         lengths = np.array([len(part.input_ids) for part in parts])
         width = int(lengths.max() + -lengths.max() % self.pad_to_multiple_of)
-        # A row's padding counts from 0 too, so that it is one more sequence and not many.
+        # Number a row's padding 0, 1, 2, ... too. All zeros would make each pad its own sequence.
         positions = np.arange(width) - lengths[:, None]
         is_token = positions < 0
         ids, labels = np.full_like(positions, self.pad_id), np.full_like(positions, IGNORE)
@@ -108,7 +108,10 @@ class Collator:
     def _of_images(self, rows: Sequence[Mapping[str, Any]], is_token: Any) -> dict[str, Any]:
         folder = None if self.folder is None else Path(self.folder).expanduser().absolute()
         if folder and "images" not in rows[0] and (folder / "images").exists():
-            raise UsageError("the rows have lost their images", "Set remove_unused_columns=False.")
+            raise UsageError(
+                "the rows have no images column, though the output has images",
+                "Set remove_unused_columns=False in the trainer's arguments.",
+            )
         arrays = {}
         for name in (name for name in TOKEN_TYPES if name in rows[0] and "images" in rows[0]):
             if self.flatten:
@@ -142,7 +145,7 @@ def _refuse_preferences(columns: Mapping[str, Any]) -> None:
 
 
 def _row_of(columns: Mapping[str, Any]) -> _Row:
-    """From any trainer's columns, without the padding that a mask marks."""
+    """Reads any trainer's columns, and removes the padding if there is an attention mask."""
 
     def column(*names: str) -> Numbers | None:
         return next((np.asarray(columns[n], np.int64) for n in names if n in columns), None)
@@ -167,7 +170,7 @@ def _row_of(columns: Mapping[str, Any]) -> _Row:
 
 
 def _boundaries(positions: Numbers) -> dict[str, Any]:
-    """Where each sequence lies in the batch's rows, taken end to end."""
+    """The arguments of variable-length attention, which sees the batch's rows joined end to end."""
     is_start = positions.ravel() == 0
     offsets = np.append(np.flatnonzero(is_start), positions.size).astype(np.int32)
     longest = int(np.diff(offsets).max())

@@ -1,3 +1,5 @@
+"""Fixtures for the tests of the replacements."""
+
 import subprocess
 import sys
 from functools import cache

@@ -1,3 +1,5 @@
+"""The replacements import no heavy package, and name the extra that a missing one is in."""
+
 import subprocess
 import sys
 from types import SimpleNamespace

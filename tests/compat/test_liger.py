@@ -1,3 +1,5 @@
+"""The replacement for Liger Kernel's script gives the rows of datasets and AutoTokenizer."""
+
 import gzip
 import json
 import shutil

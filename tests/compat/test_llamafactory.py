@@ -1,3 +1,5 @@
+"""The replacement for LLaMA-Factory's preprocessing. test_originals.py compares the two."""
+
 import copy
 from types import SimpleNamespace
 
@@ -36,7 +38,7 @@ def arguments(cutoff_len=1024, train_on_prompt=False):
 
 
 def digits(efficient_eos):
-    """A template of someone else's: each digit is its own id."""
+    """A third-party template, in which each digit is its own id."""
 
     def encode_multiturn(tokenizer, messages, *settings):
         ids = [list(map(int, message["content"])) for message in messages]
@@ -80,16 +82,14 @@ def test_llama_3_stops_with_its_own_token_and_the_tokenizer_is_unchanged(load):
 def test_invalid_rows_are_dropped_with_a_warning(llama2):
     examples = batch(["3", "4", "5"], ["3", "4"], ["5", "6"])
     examples["response"][2] *= 2
-    with pytest.warns(UserWarning, match="Dropped 2 invalid examples, first row 1"):
+    with pytest.warns(UserWarning, match="Dropped 2 invalid rows, first row 1"):
         made = preprocess_supervised_dataset(examples, digits(False), llama2, None, arguments())
     assert made["input_ids"] == [[3, 4]]
 
 
-def test_packing_warns_of_untrained_blocks_and_the_remainder(llama2):
+def test_packing_warns_of_untrained_rows_and_the_remainder(llama2):
     examples = batch(["3333", "4"], ["56", "789"])
-    with pytest.warns(
-        UserWarning, match="1 block with nothing to train and a remainder of 2 tokens"
-    ):
+    with pytest.warns(UserWarning, match="1 row with nothing to train and a remainder of 2 tokens"):
         made = preprocess_packed_supervised_dataset(examples, digits(True), llama2, arguments(3))
     assert made["input_ids"] == [[3, 4, 5], [6, 7, 8]]
     assert made["labels"] == [[X, 4, 2], [X, 7, 8]]

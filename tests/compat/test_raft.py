@@ -1,3 +1,5 @@
+"""The replacement for llama-recipes' RAFT dataset."""
+
 import importlib.machinery
 import importlib.util
 import json

@@ -1,3 +1,5 @@
+"""The replacement for TeleChat's script, checked with sentencepiece and torch."""
+
 import json
 import shutil
 from collections import Counter
@@ -80,7 +82,7 @@ def numbered(word, count):
 
 
 def samples_in(rows):
-    """Of one turn each."""
+    """Assumes that each sample has one turn."""
     for row in rows:
         ids = row["input_ids"].tolist()
         starts = [place for place, id_ in enumerate(ids) if id_ == USER]
@@ -241,7 +243,7 @@ def test_the_command_takes_the_originals_flags(command, model, tmp_path):
 @seed(1)
 @settings(max_examples=100, deadline=None, database=None)
 @given(st.lists(st.integers(1, 20), min_size=1, max_size=12), st.integers(1, 30))
-def test_rows_keep_to_their_size_and_each_pass_uses_every_example_once(lengths, rows):
+def test_rows_keep_to_their_size_and_each_pass_uses_every_sample_once(lengths, rows):
     count = len(lengths)
     layout = fill_rows(
         np.arange(count), np.array(lengths, np.int32), 20, rows, np.random.default_rng(0)

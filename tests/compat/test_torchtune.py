@@ -1,3 +1,5 @@
+"""The replacement for torchtune's Llama3Tokenizer. test_originals.py compares the two."""
+
 import pickle
 
 import pytest
@@ -100,7 +102,7 @@ def test_bad_input_is_refused(refusal, tmp_path):
     assert "gone.model: no such file" in refusal(Llama3Tokenizer, "gone.model")
     (tmp_path / "a.model").write_text("{}")
     assert "not a tiktoken file" in refusal(Llama3Tokenizer, tmp_path / "a.model")
-    assert "-100 is no token" in refusal(make().decode, [-100])
+    assert "-100 is not a token" in refusal(make().decode, [-100])
     assert '"video"' in refusal(make().tokenize_message, Message("user", [{"type": "video"}]))
     assert "Message.from_dict" in refusal(make().tokenize_messages, [{"role": "user"}])
     with pytest.raises(ValueError, match="missing from special_tokens"):

@@ -1,1 +1,1 @@
-"""Shard formats, trainers and the output folder. May import `_base` and `_config`."""
+"""Shard formats, each trainer's columns, and the output folder. May import `_base`, `_config`."""

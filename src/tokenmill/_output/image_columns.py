@@ -16,12 +16,15 @@ def image_columns(names: tuple[str, ...], trained_is_type: bool) -> Columns:
 
 def _paths(batch: Batch) -> Cells:
     rows = (batch.extras[a:b] for a, b in pairwise(batch.row_segments))
-    return Cells([[f"images/{n}" for own in row for n in own.images] for row in rows], "texts")
+    return Cells(
+        [[f"images/{n}" for own in row for n in own.images] for row in rows], "list<string>"
+    )
 
 
 def _token_types(name: str, trained_is_type: bool, batch: Batch) -> Column:
     tokens = batch.segments
-    # In a row with no image, the answer is a prefix model's suffix. To others, all is text.
+    # Samples with no image need token types too. For a model like PaliGemma, type 1 marks the
+    # answer. For the others it marks image tokens, so all are 0.
     values = (tokens.trained & trained_is_type).astype(np.int8)
     for own, (start, stop) in zip(batch.extras, pairwise(tokens.offsets), strict=True):
         if name in own.token_types:
@@ -30,7 +33,7 @@ def _token_types(name: str, trained_is_type: bool, batch: Batch) -> Column:
 
 
 def image_settings(output: Output) -> list[str]:
-    # TRL's trainer would take the images column as a sign to render and tokenize again.
+    # Not TRL's trainer: on seeing an images column, it would render and tokenize the rows again.
     return [
         "import datasets, tokenmill.torch, transformers",
         f"data = {output.load_call()}",

@@ -1,4 +1,7 @@
-"""The columns of preference data. A side of a pair, or a rated row, is a prompt and its answer."""
+"""The columns of preference data.
+
+A side is a prompt and one answer. A pair has two sides, chosen and rejected. A rated row has one.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -40,12 +43,12 @@ def prompt_ids(side: str) -> Callable[[Batch], Column]:
 def of_side(
     side: str, make: Callable[[Batch], Column | Cells]
 ) -> Callable[[Batch], Column | Cells]:
-    """An ordinary column, of one side alone."""
+    """Makes an ordinary column, such as `labels`, from one side of each pair."""
     return lambda batch: make(Batch(_side(batch, side), batch.is_padding, batch.row_segments))
 
 
 def is_good(batch: Batch) -> Cells:
-    return Cells([extras.is_good for extras in batch.extras], "flag")
+    return Cells([extras.is_good for extras in batch.extras], "bool")
 
 
 def nothing(batch: Batch) -> Cells:
@@ -57,7 +60,7 @@ def holds_preferences(names: Mapping[str, Any] | list[str]) -> bool:
 
 
 def sides_of(row: Mapping[str, Any]) -> dict[str, tuple[NDArray[np.integer], NDArray[np.integer]]]:
-    """A written row's ids and labels, by what each answer is called."""
+    """The ids and labels of each side of an output row, as chosen, rejected, good or bad."""
     if "chosen_input_ids" in row:
         return {side: (row[f"{side}_input_ids"], row[f"{side}_labels"]) for side in SIDES}
     if "label" in row:

@@ -1,6 +1,6 @@
-"""Stand-ins for five other tools, under their own names and arguments. See docs/switching.md.
+"""Replacements for five other tools, with those tools' names and arguments. See docs/switching.md.
 
-Nothing is imported here, so that each module costs only what it needs.
+Nothing is imported here, so that importing one replacement does not load the others.
 """
 
 __all__ = ["liger", "llamafactory", "raft", "telechat", "torchtune"]

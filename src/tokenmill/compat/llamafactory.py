@@ -37,7 +37,7 @@ _COLUMNS = ("input_ids", "attention_mask", "labels")
 def preprocess_supervised_dataset(
     examples: _Examples, template: Any, tokenizer: Any, processor: Any, data_args: Any
 ) -> dict[str, list[Any]]:
-    """One row for each valid example. With a `processor`, also its first image's pixels."""
+    """Tokenizes each valid row of the batch. A `processor` adds the pixels of its first image."""
     _check(examples, data_args, ["images"] if processor is not None else [])
     made: dict[str, list[Any]] = {name: [] for name in _COLUMNS}
     image_token = getattr(template, "image_token", "<image>")
@@ -68,25 +68,25 @@ def preprocess_supervised_dataset(
 def preprocess_packed_supervised_dataset(
     examples: _Examples, template: Any, tokenizer: Any, data_args: Any
 ) -> dict[str, list[Any]]:
-    """The batch's examples end to end, in blocks of exactly `cutoff_len` tokens."""
+    """Joins the batch's samples end to end, and cuts them into rows of `cutoff_len` tokens."""
     _check(examples, data_args, [])
     encoded = _encode(examples, _valid_chats(examples, ""), template, tokenizer, ())
     pairs = [pair for own in encoded.values() for pair in own]
     ids, labels = _labelled(pairs, template, tokenizer, data_args.train_on_prompt)
     size = data_args.cutoff_len
     count, remainder = divmod(len(ids), size)
-    blocks = [slice(number * size, (number + 1) * size) for number in range(count)]
-    kept = [block for block in blocks if labels[block].count(IGNORE) < size]
+    rows = [slice(number * size, (number + 1) * size) for number in range(count)]
+    kept = [row for row in rows if labels[row].count(IGNORE) < size]
     if pairs and (remainder or len(kept) < count):
         warnings.warn(
-            f"Packing left out {counted(count - len(kept), 'block')} with nothing to train and a "
+            f"Packing left out {counted(count - len(kept), 'row')} with nothing to train and a "
             f"remainder of {counted(remainder, 'token')}. tokenmill build --pack loses neither.",
             stacklevel=2,
         )
     return {
-        "input_ids": [ids[block] for block in kept],
+        "input_ids": [ids[row] for row in kept],
         "attention_mask": [[1] * size for _ in kept],
-        "labels": [labels[block] for block in kept],
+        "labels": [labels[row] for row in kept],
     }
 
 
@@ -118,7 +118,7 @@ def _check(examples: _Examples, data_args: Any, more_columns: list[str]) -> None
 
 
 def _valid_chats(examples: _Examples, lead: str) -> dict[int, Messages]:
-    """By row, with `lead` before the first message's text."""
+    """The valid chats by row number, each with `lead` put before its first message's text."""
     chats: dict[int, Messages] = {}
     dropped = []
     rows = zip(examples["prompt"], examples["response"], strict=True)
@@ -134,7 +134,7 @@ def _valid_chats(examples: _Examples, lead: str) -> dict[int, Messages]:
         chats[row] = [first, *prompt[1:], *response]
     if dropped:
         warnings.warn(
-            f"Dropped {counted(len(dropped), 'invalid example')}, first row {dropped[0]} of the "
+            f"Dropped {counted(len(dropped), 'invalid row')}, first row {dropped[0]} of the "
             "batch. A row needs an odd number of prompt messages and exactly one response.",
             stacklevel=3,
         )
@@ -150,7 +150,7 @@ def _encode(
 ) -> dict[int, Pairs]:
     systems, tools = examples["system"], examples["tools"]
     if type(template) is not Template:
-        # LLaMA-Factory's own templates ask a tokenizer for nothing that the stand-in changes.
+        # The faster wrapper is safe for LLaMA-Factory's templates. Others may need the real one.
         if type(template).__module__.startswith(("llamafactory.", "llmtuner.")):
             tokenizer = WithFastEncode(tokenizer)
         return {
@@ -175,7 +175,7 @@ def _labelled(
     for prompt, answer in pairs:
         prompt_labels = list(prompt) if train_on_prompt else [IGNORE] * len(prompt)
         if template.efficient_eos and ids and prompt and not train_on_prompt:
-            # The answer before has no EOS of its own, so the model learns to stop here.
+            # The previous answer has no EOS, so this label teaches the model to stop after it.
             prompt_labels[0] = eos
         ids += [*prompt, *answer]
         labels += [*prompt_labels, *answer]
@@ -194,6 +194,6 @@ def _pixels(images: Sequence[Any] | None, processor: Any) -> Any:
     if images:
         image = images[0]
     else:
-        pillow = import_extra("PIL.Image", "vision", "an example with no image")
+        pillow = import_extra("PIL.Image", "vision", "a row with no image")
         image = pillow.new("RGB", (100, 100), "white")
     return processor.image_processor(image, return_tensors="pt")["pixel_values"][0]

@@ -49,7 +49,7 @@ def raft_tokenize(
 ) -> dict[str, list[int]]:
     """The last line of `instruction` is the question, and `output` is the answer.
 
-    `user_prompt` has `{question}` and `{context}` where those go.
+    `user_prompt` must contain the placeholders `{question}` and `{context}`.
     """
     return _tokenize(_chat(q_a_pair, "output", _prompts(system_prompt, user_prompt)), tokenizer)
 
@@ -76,7 +76,7 @@ def get_custom_dataset(
     if not path:
         raise UsageError("dataset_config has no data_path", "Set it to the RAFT file.")
     rows, places = _read(path)
-    # Every row is checked, so that a bad one is not first met when evaluation starts.
+    # Check the rows of both splits, so that a bad test row fails now and not at evaluation.
     chats = [_placed_chat(row, place, prompts) for row, place in zip(rows, places, strict=True)]
     chosen = _choose(len(rows), split, split_ratio, str(path))
 
@@ -102,7 +102,7 @@ def _tokenize(chat: Chat, tokenizer: Any) -> dict[str, list[int]]:
 
 
 def _columns(tokens: Tokens) -> dict[str, Column]:
-    """In the types that `datasets` gives columns of these names."""
+    """The columns, with the integer types that `datasets` chooses for these names."""
     return {
         "input_ids": Column(tokens.ids.view(np.int32), tokens.offsets),
         "labels": Column(tokens.labels().astype(np.int64), tokens.offsets),
@@ -141,7 +141,7 @@ def _placed_chat(row: Mapping[str, Any], place: str, prompts: tuple[str, str]) -
 
 
 def _read(path: object) -> tuple[list[dict[str, Any]], list[str]]:
-    """The rows, and for each the start of an error about it."""
+    """The rows, and for each a prefix for error messages, such as "raft.jsonl:7: "."""
     rows, places = [], []
     for file in find(path, Reading()):
         for block in read_file(file):
@@ -155,7 +155,7 @@ def _read(path: object) -> tuple[list[dict[str, Any]], list[str]]:
 
 
 def _choose(count: int, split: str, split_ratio: float, path: str) -> list[int]:
-    """The rows that `train_test_split` picks, in its order. Its rounding is kept, too."""
+    """The rows that datasets' `train_test_split` picks, with the same order and rounding."""
     if split not in ("train", "test"):
         raise UsageError(
             f'there is no split "{split}"',
@@ -179,7 +179,7 @@ def _kept_column(values: list[Any]) -> Any:
     try:
         return pa.array(values)
     except (pa.ArrowException, OverflowError, UnicodeError):
-        # Arrow has no type for a column of, say, numbers and text.
+        # Arrow has no type for a column that mixes, say, numbers and text.
         return pa.array([None if value is None else json.dumps(value) for value in values])
 
 

@@ -32,7 +32,7 @@ from tokenmill.compat._telechat.turns import BOT, END, USER, TurnLayout
 
 __all__ = ["main", "parse_args"]
 
-# The original leaves out a sample that comes this close to filling a row.
+# The original drops a sample whose length is within this many tokens of --max_seq_len.
 _MARGIN = 10
 _SHORTEST_SAMPLE = 3
 _MOST_SAMPLES = 1 << 30
@@ -106,7 +106,7 @@ def _turn_layout(
 
 
 def _pad_id(model: Model, turns: TurnLayout) -> int:
-    # Padding is neither attended to nor trained, so where there is no pad token any id serves.
+    # Padding is neither attended to nor trained, so without a pad token any id will do.
     found = id_of(model, model.named_tokens.get("pad_token", "<_pad>"))
     return turns.ids[2] if found is None else found
 

@@ -1,4 +1,4 @@
-"""torchtune's `Llama3Tokenizer`, with equal tokens, masks and decoded text, and no torch."""
+"""torchtune's `Llama3Tokenizer`: the same tokens, masks and decoded text, without torch."""
 
 import os
 import re
@@ -91,16 +91,16 @@ class Llama3Tokenizer:
         truncate_at_eos: bool = True,
         skip_special_tokens: bool = True,
     ) -> str:
-        """Skipping removes role headers too, and any text that looks like a special token."""
+        """`skip_special_tokens` also removes role headers, and text that looks like `<|...|>`."""
         ids = token_ids.tolist() if hasattr(token_ids, "tolist") else token_ids
-        # As in torchtune, nothing is cut where the EOS comes first.
+        # As in torchtune, nothing is cut if the first id is the EOS.
         if truncate_at_eos and self.eos_id in ids and ids[0] != self.eos_id:
             ids = ids[: ids.index(self.eos_id)]
         try:
             text = b"".join(map(self._spellings.__getitem__, ids)).decode(errors="replace")
         except KeyError as error:
             raise InvalidValue(
-                f"{error.args[0]} is no token of this vocabulary",
+                f"{error.args[0]} is not a token of this vocabulary",
                 "If these are labels, take out -100 first.",
             ) from None
         return _MARKER.sub("", _HEADER.sub("", text)) if skip_special_tokens else text
@@ -140,7 +140,7 @@ class Llama3Tokenizer:
         return sample
 
     def __getstate__(self) -> dict[str, Any]:
-        # A data loader sends this to its workers, which load their own encoders.
+        # Leave out the loaded encoder. A data loader's workers each load their own.
         return {key: vars(self)[key] for key in vars(self) if key not in ("_ranks", "_spellings")}
 
     @cached_property
@@ -159,34 +159,36 @@ class Llama3Tokenizer:
             )
         return self.special_tokens[f"<|{name}|>"]
 
-    def _tokenize(self, messages: Sequence[Message], headed: bool, closed: bool) -> list[list[int]]:
-        """Each message's ids, from one call of the encoder. `closed` is about the last alone."""
-        layouts = [self._layout(message, headed) for message in messages]
-        texts = [piece for layout in layouts for piece in layout if isinstance(piece, str)]
+    def _tokenize(
+        self, messages: Sequence[Message], with_headers: bool, closes_last: bool
+    ) -> list[list[int]]:
+        """Each message's ids. Without `closes_last`, the last message gets no end token."""
+        chat = [self._pieces(message, with_headers) for message in messages]
+        texts = [piece for pieces in chat for piece in pieces if isinstance(piece, str)]
         encoded = iter(self._ranks.encode(texts))
-        if layouts and not closed:
-            layouts[-1].pop()
+        if chat and not closes_last:
+            chat[-1].pop()
         made = []
-        for layout in layouts:
+        for pieces in chat:
             ids: list[int] = []
-            for piece in layout:
+            for piece in pieces:
                 ids += next(encoded) if isinstance(piece, str) else (piece,)
             made.append(ids)
         return made
 
-    def _layout(self, message: Message, headed: bool) -> list[int | str]:
-        """Ids, and texts that are each encoded alone."""
+    def _pieces(self, message: Message, with_headers: bool) -> list[int | str]:
+        """A message as special-token ids and texts. torchtune encodes each text on its own."""
         if not hasattr(message, "role"):
             raise InvalidValue(
                 f"a message cannot be a {type(message).__name__}", "Use Message.from_dict."
             )
         header: list[int | str] = [self.start_header_id, message.role.strip(), self.end_header_id]
-        layout = [*header, "\n\n"] if headed else []
-        layout += [self.python_tag] * bool(message.ipython)
+        pieces = [*header, "\n\n"] if with_headers else []
+        pieces += [self.python_tag] * bool(message.ipython)
         for part in message.content:
             if part["type"] not in ("text", "image"):
                 raise InvalidValue(
                     f'a message has a part of type "{part["type"]}"', "Known: text, image."
                 )
-            layout.append(part["content"].strip() if part["type"] == "text" else self.image_id)
-        return [*layout, self.eot_id if message.eot else self.eom_id]
+            pieces.append(part["content"].strip() if part["type"] == "text" else self.image_id)
+        return [*pieces, self.eot_id if message.eot else self.eom_id]

@@ -1,3 +1,5 @@
+"""Fixtures that build the chats, and that work out their ids and losses without tokenmill."""
+
 import json
 import os
 import subprocess

@@ -15,7 +15,7 @@ class Built:
 
     @property
     def settings(self):
-        """What the build tells its user."""
+        """The trainer settings that the build prints."""
         return "\n".join(self.report.trainer_settings)
 
     def chats_by_row(self, split="train"):

@@ -1,3 +1,5 @@
+"""Every file format holds the same rows, and each trainer gets its columns."""
+
 import datasets
 import pytest
 import yaml
@@ -7,7 +9,7 @@ USUAL = ["input_ids", "attention_mask", "labels"]
 
 
 def load(built):
-    """By the line that the build prints."""
+    """Loads the output by running the line that the build prints."""
     [line] = [line for line in built.report.trainer_settings if line.startswith("data = ")]
     return eval(line.removeprefix("data = "), {"datasets": datasets})
 

@@ -1,3 +1,5 @@
+"""llama-cookbook reads an output with the settings that the build prints."""
+
 import shlex
 
 import pytest

@@ -1,3 +1,5 @@
+"""LLaMA-Factory trains on an output with the settings that the build prints."""
+
 import shutil
 
 import pytest

@@ -1,3 +1,5 @@
+"""Megatron reads an output with the options that the build prints."""
+
 import shlex
 
 import pytest

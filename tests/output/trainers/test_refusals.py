@@ -1,3 +1,5 @@
+"""Settings with which a trainer would train wrongly are refused."""
+
 import pytest
 from output.trainers.chats import PACKED
 

@@ -1,3 +1,5 @@
+"""The dataset and the collator of tokenmill.torch."""
+
 import pickle
 import subprocess
 import sys

@@ -1,3 +1,5 @@
+"""torchtune reads an output with the settings that the build prints."""
+
 import pytest
 from output.trainers.chats import PACKED
 

@@ -1,4 +1,4 @@
-"""Holds a loaded model to what transformers does."""
+"""Asserts that a loaded model encodes as a transformers tokenizer does."""
 
 from hypothesis import given, settings
 from hypothesis import strategies as st

@@ -1,3 +1,5 @@
+"""Fixtures for the tests of loading a model."""
+
 import sys
 from pathlib import Path
 

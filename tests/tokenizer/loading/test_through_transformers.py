@@ -1,3 +1,5 @@
+"""Tokenizers that transformers must load: custom code, unknown classes and loaded objects."""
+
 import pytest
 from tokenizer.loading.comparison import (
     assert_same_ids,
@@ -99,7 +101,7 @@ def test_custom_code_needs_the_flag(with_code, refusal):
 @pytest.mark.parametrize(
     ("declared", "model_type"), [("GPT2Tokenizer", "unknown"), ("Own", "internlm2")]
 )
-def test_custom_code_is_not_run_where_transformers_has_a_stand_in(with_code, declared, model_type):
+def test_custom_code_is_not_run_where_a_standard_class_will_do(with_code, declared, model_type):
     config = {"model_type": model_type}
     load_and_compare(with_code("raise SystemExit", declared, tokenizer=byte_level(), config=config))
 

@@ -36,7 +36,7 @@ def write_index(file: BinaryIO, lengths: Counts, vocabulary_size: int) -> None:
 
 
 def read_indexed(path: Path) -> Column:
-    """Every sample of a .bin file that we wrote. The tokens are mapped, not read."""
+    """Every sample of a .bin file that we wrote. The tokens are memory-mapped."""
     with path.with_suffix(".idx").open("rb") as file:
         _, _, code, count, _ = _HEADER.unpack(file.read(_HEADER.size))
         lengths = np.frombuffer(file.read(4 * count), "<i4", count)

@@ -1,14 +1,19 @@
-"""Where each sample of a shard came from."""
+"""Writes and reads an output's `origins/`: the source, file and line of every sample."""
 
+import re
+from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import BinaryIO
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from tokenmill._base.format_version import check_format_version
 from tokenmill._base.layout import Positions
 from tokenmill._base.tokens import Numbers, offsets_of
+from tokenmill._output.formats.read_back import mapped, numbers_of
 from tokenmill._output.formats.tables import arrow_array
 
 FORMAT_VERSION = 1
@@ -16,10 +21,11 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True, slots=True)
 class Origins:
-    """One entry for each sample, in the order in which they stand in the rows."""
+    """One shard's origins. `source`, `file` and `line` have an item for each sample, in order."""
 
-    # Counted through the whole split. Row i of the shard has the entries offsets[i]:offsets[i + 1].
+    # The number of the shard's first row within its split.
     first_row: int
+    # Row i of the shard holds the samples row_offsets[i]:row_offsets[i + 1].
     row_offsets: Numbers
     source: Positions
     file: Positions
@@ -50,3 +56,65 @@ def _named(numbers: Positions, names: Mapping[int, str]) -> pa.DictionaryArray:
         len(encoded), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))
     )
     return pa.DictionaryArray.from_arrays(arrow_array(indices.astype(np.int32)), texts)
+
+
+class Origin(NamedTuple):
+    source: str
+    # As file:line.
+    place: str
+
+
+class RowPlace(NamedTuple):
+    # The shard's name without its suffix, and the row's number in it.
+    shard: str
+    row: int
+    # One for each sample, in their order in the row.
+    origins: list[Origin]
+
+
+class SplitOrigins:
+    """One split's origins. The files are memory-mapped, so only the parts in use are read."""
+
+    def __init__(self, folder: Path, split: str) -> None:
+        found = {
+            int(match[1]): path
+            for path in (folder / "origins").iterdir()
+            if (match := re.fullmatch(rf"{split}-(?:data-)?(\d+)-.*\.arrow", path.name))
+        }
+        self._split, self._files = split, [found[number] for number in sorted(found)]
+
+    def place_of(self, row: int) -> RowPlace:
+        file = self._files[bisect_right(self._files, row, key=_first_row) - 1]
+        table = _read(file)
+        rows = numbers_of(table["row"])
+        first, last = np.searchsorted(rows, [row, row + 1]).tolist()
+        samples = table[first:last].to_pylist()
+        origins = [Origin(s["source"], f"{s['file']}:{s['line']}") for s in samples]
+        return RowPlace(file.stem.removeprefix(f"{self._split}-"), row - int(rows[0]), origins)
+
+    def file_names(self) -> set[str]:
+        return {name for table in map(_read, self._files) for name in _file_names(table)}
+
+    def rows_from(self, name: str, line: int) -> list[int]:
+        """The output rows that hold a sample from this line of the input file `name`."""
+        rows: list[int] = []
+        for table in map(_read, self._files):
+            if name in (names := _file_names(table)):
+                at = np.flatnonzero(numbers_of(table["line"]) == line)
+                at = at[numbers_of(table["file"].indices)[at] == names.index(name)]
+                rows += numbers_of(table["row"])[at].tolist()
+        return list(dict.fromkeys(rows))
+
+
+def _read(file: Path) -> pa.RecordBatch:
+    reader = pa.ipc.open_file(mapped(file))
+    check_format_version(file, int(reader.schema.metadata[b"format_version"]), FORMAT_VERSION)
+    return reader.get_batch(0)
+
+
+def _first_row(file: Path) -> int:
+    return int(numbers_of(_read(file)["row"])[0])
+
+
+def _file_names(table: pa.RecordBatch) -> list[str]:
+    return list(table["file"].dictionary.to_pylist())

@@ -1,4 +1,4 @@
-"""Any row of a finished output, by its number, whatever the trainer and format."""
+"""Reads any row of a finished output by its number, whatever the trainer and format."""
 
 import json
 import os
@@ -20,7 +20,7 @@ from tokenmill._base.report import FORMAT_VERSION
 from tokenmill._base.tokens import Numbers, offsets_of
 from tokenmill._output.formats.indexed import read_indexed
 
-# A list of whole numbers is an array. Any other cell is a plain value.
+# By column. A list of integers is read as a NumPy array, and anything else as a Python value.
 Row = dict[str, Any]
 
 
@@ -30,10 +30,10 @@ class _Shard(NamedTuple):
 
 
 class SplitRows:
-    """One split's rows, in the columns that were written. It holds places in memory, not tokens."""
+    """One split's rows, with the columns that were written. Tokens stay on disk until read."""
 
     def __init__(self, folder: str | os.PathLike[str], split: str) -> None:
-        self._place = (Path(folder).expanduser().absolute(), split)
+        self._arguments = (Path(folder).expanduser().absolute(), split)
         self._shards = [open_shard(path) for path in _shard_paths(folder, split)]
         self._offsets = offsets_of([shard.rows for shard in self._shards])
 
@@ -47,12 +47,12 @@ class SplitRows:
         return self._shards[shard].read(row)
 
     def __reduce__(self) -> tuple[type["SplitRows"], tuple[Path, str]]:
-        # Another process opens the files again, and is not sent a copy of their contents.
-        return SplitRows, self._place
+        # Pickle only the path, so that a data loader's worker opens the files for itself.
+        return SplitRows, self._arguments
 
 
 def read_report(folder: str | os.PathLike[str]) -> dict[str, Any]:
-    """The first step in opening an output, since the report's version stands for all of it."""
+    """Call this before reading other files: it checks the format version of the whole output."""
     path = Path(folder, "report.json").expanduser()
     if not path.is_file():
         raise TokenmillError(
@@ -98,19 +98,19 @@ def open_shard(path: Path) -> _Shard:
 
 
 def _locate(offsets: Numbers, number: int) -> tuple[int, int]:
-    """The part that holds this row, and the row's number there."""
+    """The shard or batch that holds this row, and the row's number within it."""
     part = int(np.searchsorted(offsets, number, side="right")) - 1
     return part, number - int(offsets[part])
 
 
 def mapped(path: Path) -> pa.Buffer:
-    # The mapping outlives the file, so a thousand shards need no descriptors.
+    # The mapping stays valid once the file is closed, so many shards use no file descriptors.
     with pa.memory_map(os.fsencode(path)) as file:
         return file.read_buffer()
 
 
 def numbers_of(array: pa.Array) -> NDArray[Any]:
-    """A view of an array of whole numbers."""
+    """A NumPy view of an Arrow array of integers."""
     if array.null_count:
         raise TypeError("a list of numbers holds a null")
     # `to_numpy` would import pandas, where that is installed, which takes half a second.

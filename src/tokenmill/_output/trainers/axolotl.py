@@ -1,3 +1,5 @@
+"""The columns and settings for Axolotl."""
+
 from tokenmill._output.trainer import USUAL_COLUMNS, Output, Trainer, yaml_path
 
 
@@ -5,7 +7,7 @@ def _settings(output: Output) -> list[str]:
     keys = {"train": "datasets"} | (
         {"validation": "test_datasets"} if output.has_validation else {}
     )
-    # Each folder is a dataset of its own, whose only split Axolotl knows as train.
+    # Axolotl loads each split's folder as a separate dataset, and calls its only split "train".
     lines = [
         f"{key}: [{{path: {yaml_path(output.path(split))}, split: train, type: null}}]"
         for split, key in keys.items()

@@ -1,3 +1,5 @@
+"""The columns and settings for llama-cookbook."""
+
 from tokenmill._output.trainer import USUAL_COLUMNS, Output, Trainer
 
 

@@ -1,3 +1,5 @@
+"""The columns and settings for LLaMA-Factory."""
+
 from tokenmill._output.batch import Batch
 from tokenmill._output.preference_columns import SIDES, nothing, of_side
 from tokenmill._output.trainer import USUAL_COLUMNS, Output, Trainer, yaml_path

@@ -1,3 +1,5 @@
+"""The columns and settings for Megatron."""
+
 import shlex
 
 from tokenmill._output.batch import Batch
@@ -9,7 +11,7 @@ def _settings(output: Output) -> list[str]:
         split: " ".join(f"{weight:.6g} {shlex.quote(path)}" for path, weight in weights.items())
         for split, weights in output.weights.items()
     }
-    # --data-path needs --split, and the paths for each split forbid it.
+    # Megatron requires --split with --data-path, and refuses it with --train-data-path.
     if not output.has_validation:
         return [f"--data-path {blends['train']}", "--split 100,0,0"]
     return [f"--train-data-path {blends['train']}", f"--valid-data-path {blends['validation']}"]

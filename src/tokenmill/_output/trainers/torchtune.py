@@ -1,9 +1,11 @@
+"""The columns and settings for torchtune."""
+
 from tokenmill._output.batch import Batch
 from tokenmill._output.trainer import Columns, Output, Trainer
 
 
 def _settings(output: Output) -> list[str]:
-    # Its collator of packed rows stacks tensors. The other one takes lists.
+    # Its collator for packed rows needs tensors, and the one for unpacked rows needs lists.
     rows = f"{output.load_call()}['train']" + (".with_format('torch')" if output.packed else "")
     return [
         "# In rows.py:",

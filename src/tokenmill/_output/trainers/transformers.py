@@ -1,3 +1,5 @@
+"""The columns and settings for transformers' `Trainer`."""
+
 from tokenmill._output.batch import Batch
 from tokenmill._output.trainer import USUAL_COLUMNS, Output, Trainer
 

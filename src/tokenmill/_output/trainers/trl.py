@@ -1,15 +1,17 @@
+"""The columns and settings for TRL's SFT, DPO and KTO trainers."""
+
 from tokenmill._output.batch import Batch
 from tokenmill._output.preference_columns import answer_ids, is_good, prompt_ids
 from tokenmill._output.trainer import USUAL_COLUMNS, Columns, Output, Trainer
 
-# Neither trainer has a mode for tokenized data, so a subclass leaves out their tokenizing.
+# DPOTrainer and KTOTrainer do not accept tokenized data, so a subclass skips their tokenizing.
 _DPO = [
     "class Trainer(trl.DPOTrainer):",
     "    def _prepare_dataset(self, rows, *_): return rows",
     "",
     "args = trl.DPOConfig(max_length=None)",
 ]
-# KTO estimates its KL term from each prompt with a neighbour's answer.
+# KTO estimates its KL term by pairing each prompt with the previous row's answer.
 _KTO = [
     "def mismatched(ids): return {'KL_completion_ids': ids[-1:] + ids[:-1]}",
     "",

@@ -1,4 +1,4 @@
-"""The pixels of a batch, from the images in an output folder."""
+"""Makes a training batch's `pixel_values` and related arrays from an output's images."""
 
 from collections.abc import Sequence
 from functools import lru_cache

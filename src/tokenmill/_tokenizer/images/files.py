@@ -1,4 +1,4 @@
-"""From what a row says of an image to its bytes, and from those to a picture."""
+"""Reads the image that a row gives as a path, a URL or bytes, and decodes it with Pillow."""
 
 import base64
 import io
@@ -37,7 +37,7 @@ def read_image(given: str | bytes, access: Access) -> bytes:
     except (OSError, ValueError, RuntimeError) as error:
         why = getattr(error, "strerror", None) or error
         raise RowError(
-            f"the image {given[:80]!r} cannot be read: {why}", "Mend it, or check --image-root."
+            f"the image {given[:80]!r} cannot be read: {why}", "Correct it, or check --image-root."
         ) from None
     if len(content) > MOST_BYTES:
         raise RowError(f"an image is over {MOST_BYTES >> 20} MB", "Scale it down.")
@@ -55,14 +55,17 @@ def _read(given: str, access: Access) -> bytes:
             )
         return _fetch(given)
     if access.root is None:
-        raise RowError("the rows are in no local file", "Say where images are with --image-root.")
+        raise RowError(
+            "the rows are not in a local file, so an image's path has no folder to start from",
+            "Name that folder with --image-root.",
+        )
     path = (access.root / given).resolve()
     if not access.outside and not path.is_relative_to(access.root.resolve()):
         raise RowError(
             f"the image {given[:80]!r} is outside {access.root}",
             "Set --image-root, or if you trust the data, add --allow-outside-images.",
         )
-    # A pipe or a device would never end.
+    # Reading a pipe or a device might never end.
     if not path.is_file():
         raise ValueError("there is no such file")
     with path.open("rb") as file:
@@ -81,7 +84,7 @@ def _fetch(url: str) -> bytes:
 
 
 def decode_image(content: bytes) -> tuple[Any, str]:
-    """The picture, upright and in RGB as transformers loads it, and its file's suffix."""
+    """The Pillow image, upright and in RGB as transformers loads it, and its file suffix."""
     try:
         from PIL import Image, ImageOps
     except ImportError as error:

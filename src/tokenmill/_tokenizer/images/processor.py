@@ -1,4 +1,4 @@
-"""The model's own processor, which is the authority on an image's tokens and pixels."""
+"""Wraps the model's transformers processor, which decides an image's tokens and pixels."""
 
 import inspect
 from functools import cached_property
@@ -13,7 +13,7 @@ from tokenmill._base.fingerprint import fingerprint
 from tokenmill._tokenizer.images.files import decode_image, missing_extra
 
 TOKEN_TYPES = ("token_type_ids", "mm_token_type_ids")
-_OF_THE_TEXT = ("input_ids", "attention_mask", "labels", *TOKEN_TYPES)
+_TEXT_INPUTS = ("input_ids", "attention_mask", "labels", *TOKEN_TYPES)
 
 
 class Processor:
@@ -36,24 +36,24 @@ class Processor:
                 + " ".join(str(error).split())[:200],
                 "Give --model the Hub id or folder of a vision-language model.",
             ) from None
-        # Such a model reads a prefix in both directions, and writes a suffix.
+        # True for PaliGemma, whose processor takes the answer apart from the prompt, as `suffix`.
         self.takes_suffix = "suffix" in inspect.signature(self.loaded.__call__).parameters
         self._lock = Lock()
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of its settings and code. Its tokenizer is the model's, which a block's key has."""
+        """A hash of the settings and code. A block's cache key covers the tokenizer already."""
         from importlib.metadata import version
 
         parts = self.loaded, self.loaded.image_processor
-        # A model's own code has no version.
+        # Hash the source files too, since a model's custom code has no version number.
         code = [Path(inspect.getfile(type(part))).read_bytes() for part in parts]
         versions = list(map(version, ("transformers", "pillow")))
         with self._lock:
             return fingerprint([part.to_json_string() for part in parts], code, versions)
 
     def __call__(self, text: str, pictures: list[Any], **options: Any) -> dict[str, Any]:
-        # A tokenizer of transformers cannot be shared between threads.
+        # A transformers tokenizer is not thread-safe.
         with self._lock:
             try:
                 return dict(self.loaded(text=[text], images=[pictures], **options))
@@ -61,6 +61,6 @@ class Processor:
                 raise RowError(f"the model's processor refused it: {error}") from None
 
     def pixels(self, content: bytes) -> dict[str, np.ndarray]:
-        """All that the model is given of one image."""
+        """The model's inputs for one image: `pixel_values`, and others such as a grid's size."""
         made = self(self.image_token, [decode_image(content)[0]], return_tensors="np")
-        return {key: np.asarray(made[key]) for key in made if key not in _OF_THE_TEXT}
+        return {key: np.asarray(made[key]) for key in made if key not in _TEXT_INPUTS}

@@ -1,6 +1,6 @@
 """The chat formats of LLaMA-Factory 0.7.1, which differ in spacing from the models' own.
 
-It encodes each piece of a message alone, so where one piece ends decides the ids.
+LLaMA-Factory encodes each piece of a message on its own, so the ids depend on where pieces end.
 """
 
 from dataclasses import dataclass, replace
@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 @dataclass(frozen=True, slots=True)
 class Format:
-    # In each of these, {} stands for the content.
+    # In `question`, `system` and `result`, {} stands for the message's content.
     question: str
     system: str = "{}"
-    # None where a tool's result is written as a question is.
+    # For a tool's result. None means the same as `question`.
     result: str | None = None
     between_turns: str = ""
     starts_with_bos: bool = False
@@ -20,7 +20,7 @@ class Format:
     # What ends an answer in place of the tokenizer's EOS.
     stop_token: str | None = None
     efficient_eos: bool = False
-    # None where the original has a paragraph of someone else's, which tokenmill does not ship.
+    # None where LLaMA-Factory has a long prompt, which tokenmill does not copy.
     default_system: str | None = ""
 
 

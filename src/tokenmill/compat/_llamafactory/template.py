@@ -1,4 +1,4 @@
-"""A template with LLaMA-Factory's interface: messages to pairs of prompt ids and answer ids."""
+"""A template with LLaMA-Factory's interface: it encodes each turn as prompt and answer ids."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +12,7 @@ from tokenmill.compat._support.loaded_tokenizer import bare_encoder, check_token
 
 Messages = Sequence[Mapping[str, Any]]
 Pairs = list[tuple[list[int], list[int]]]
-# For each message: ids, and texts that are each encoded alone.
+# For each message: special-token ids, and texts that are each encoded on their own.
 Pieces = list[list[int | str]]
 
 NO_LIMIT = 1_000_000
@@ -104,7 +104,10 @@ def get_template(
     default_system: str | None = None,
     format_tools: Callable[[str], str] = describe_tools,
 ) -> Template:
-    """Leaves the tokenizer as it is. `format_tools` turns a row's `tools` into system text."""
+    """The template of this name. Unlike LLaMA-Factory, this does not change the tokenizer.
+
+    `format_tools` turns a row's `tools` into the text that follows the system message.
+    """
     check_tokenizer(tokenizer)
     if name not in FORMATS:
         raise UsageError(f'there is no template "{name}"', suggest(name, FORMATS))
@@ -139,11 +142,15 @@ def encode_pieces(
             ids += encoded[piece] if isinstance(piece, str) else (piece,)
         return ids
 
-    return [_shared_out(list(map(joined, chat)), cutoff_len, reserved_label_len) for chat in chats]
+    return [_cut_to_fit(list(map(joined, chat)), cutoff_len, reserved_label_len) for chat in chats]
 
 
-def _shared_out(messages: list[list[int]], room: int, reserved: int) -> Pairs:
-    """A turn that does not fit is cut in proportion, keeping `reserved` tokens of its answer."""
+def _cut_to_fit(messages: list[list[int]], room: int, reserved: int) -> Pairs:
+    """Pairs up prompts and answers, up to `room` tokens in all.
+
+    In a turn that does not fit, both are cut in proportion to their lengths, but the answer keeps
+    at least `reserved` tokens.
+    """
     pairs = []
     for prompt, answer in zip(messages[::2], messages[1::2], strict=True):
         if room <= 0:

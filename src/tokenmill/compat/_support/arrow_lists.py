@@ -1,4 +1,4 @@
-"""Columns of lists for a `datasets.Dataset` in memory, without a Python list for each row."""
+"""Makes a list column for a `datasets.Dataset`, without building a Python list for each row."""
 
 import numpy as np
 import pyarrow as pa

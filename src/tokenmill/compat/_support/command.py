@@ -1,4 +1,4 @@
-"""Runs a module as a command, with the exit statuses of `tokenmill` itself."""
+"""Runs a replacement as a command, with the exit statuses of `tokenmill` itself."""
 
 import gc
 import signal
@@ -8,14 +8,14 @@ from collections.abc import Callable
 from tokenmill._base.errors import TokenmillError, UsageError
 from tokenmill._views.terminal import Terminal
 
-# The first is in these tools' style. The second is how the model loader's errors spell it.
+# The replaced tools spell flags with underscores, and `load_model`'s errors use hyphens.
 TRUST_FLAGS = ("--trust_remote_code", "--trust-remote-code")
 
 
 def exit_with(main: Callable[[], None]) -> None:
-    # Parsed rows hold no cycles, so looking for some is wasted time.
+    # Collect garbage rarely: parsed rows are many objects, and they hold no reference cycles.
     gc.set_threshold(200_000, 20, 20)
-    # Ending as on Ctrl-C stops the workers and clears unfinished files.
+    # Treat SIGTERM as Ctrl-C, which stops the workers and removes unfinished files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     errors = Terminal(sys.stderr)
     try:

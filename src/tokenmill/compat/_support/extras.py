@@ -1,4 +1,4 @@
-"""Packages that only some functions need."""
+"""Imports an optional package, or says which extra installs it."""
 
 from importlib import import_module
 from typing import Any

@@ -12,9 +12,9 @@ from tokenmill._base.errors import TokenmillError
 
 @contextmanager
 def replacing(output: str | os.PathLike[str], earlier: str) -> Iterator[Path]:
-    """Gives a folder whose files move into `output` once all are written.
+    """Yields a temporary folder, and moves its files into `output` once all are written.
 
-    Files there whose names match `earlier` go then, so that no shard of an older run is left.
+    Just before that, it deletes an earlier run's shards: the files that match the regex `earlier`.
     """
     if "://" in str(output):
         raise TokenmillError(f"{output} is not a local folder", "Write locally, then upload.")

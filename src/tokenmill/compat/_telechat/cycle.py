@@ -1,4 +1,4 @@
-"""Fills a given number of rows with whole examples, passing over them as often as that takes."""
+"""Packs whole samples into a given number of rows, repeating the data as often as needed."""
 
 from bisect import bisect_left, insort
 
@@ -10,29 +10,30 @@ from tokenmill._base.tokens import Numbers
 
 
 def fill_rows(
-    examples: Numbers, lengths: NDArray[np.int32], size: int, rows: int, random: np.random.Generator
+    samples: Numbers, lengths: NDArray[np.int32], size: int, rows: int, random: np.random.Generator
 ) -> Layout:
-    """Every length is from 1 to `size`. Each pass is shuffled anew, and has rows of its own.
+    """Fills `rows` rows of `size` tokens. Each pass over the data is shuffled and packed apart.
 
-    `pack` sorts by length, which would put the copies of an example side by side in a row.
+    Every length must be from 1 to `size`. A build's `pack` would not do here: it sorts by length,
+    which would put the copies of a sample side by side in a row.
     """
     orders, counts = [], []
     while rows:
-        order = random.permutation(len(examples))
-        # This many tokens cannot fit into fewer rows than are still wanted.
+        order = random.permutation(len(samples))
+        # Take only enough samples to fill the remaining rows.
         order = order[: np.searchsorted(np.cumsum(lengths[order]), rows * size) + 1]
         row_of = _best_fit_as_they_come(lengths[order].tolist(), size)
-        # The rows opened last are the emptiest, so those that are kept are chosen at random.
+        # The last rows are the emptiest. Shuffle, so that any surplus rows are dropped at random.
         row_of = random.permutation(row_of.max() + 1)[row_of]
         counts.append(np.bincount(row_of)[:rows])
         orders.append(order[np.argsort(row_of, kind="stable")][: counts[-1].sum()])
         rows -= len(counts[-1])
     order = np.concatenate(orders)
-    return Layout.of_whole(examples[order].astype(np.int32), lengths[order], np.concatenate(counts))
+    return Layout.of_whole(samples[order].astype(np.int32), lengths[order], np.concatenate(counts))
 
 
 def _best_fit_as_they_come(lengths: list[int], size: int) -> Numbers:
-    """Each example's row: the fullest that has room for it, or else a new one."""
+    """Each sample's row: the fullest that has room for it, or else a new one."""
     rooms: list[int] = []
     rows_with: dict[int, list[int]] = {}
     row_of, row_count = [], 0

@@ -1,4 +1,4 @@
-"""The JSON object that gives each of TeleChat's data files its weight."""
+"""Reads `--data_path`: the JSON object that gives each of TeleChat's data files its weight."""
 
 import json
 import math

@@ -1,4 +1,4 @@
-"""TeleChat's tokenizer: a SentencePiece file, read in place of the custom code that wraps it."""
+"""Loads TeleChat's tokenizer from its SentencePiece file, without running its custom code."""
 
 import json
 import re
@@ -24,7 +24,7 @@ from tokenmill.compat._support.tokenizer_files import locate
 
 @dataclass(frozen=True, slots=True)
 class LeadingSpaces:
-    """SentencePiece's space before a text, and after each added token in it."""
+    """Puts a space before a text and after each added token in it, as SentencePiece does."""
 
     added_token: re.Pattern[str]
 
@@ -50,7 +50,7 @@ def load_tokenizer(source: str, trust_remote_code: bool) -> tuple[Model, Leading
         for name in ("tokenizer.model", "special_tokens_map.json", "added_tokens.json"):
             if is_present(folder / name):
                 shutil.copyfile(folder / name, Path(copy, name))
-        # `legacy` is SentencePiece's own way with a leading space.
+        # With `legacy`, text after an added token gets a leading space, as in SentencePiece.
         Path(copy, "tokenizer_config.json").write_text(json.dumps(plain | {"legacy": True}))
         model = replace(load_model(copy), name=str(folder))
     try:
@@ -61,10 +61,11 @@ def load_tokenizer(source: str, trust_remote_code: bool) -> tuple[Model, Leading
 
 
 def _simplified(model: Model, file: SentencePieceFile) -> tuple[Model, LeadingSpaces | None]:
-    """The same ids, from a pipeline plain enough for a native encoder.
+    """Rewrites the tokenizer so that it gives the same ids and can take the fast path.
 
-    The pieces that SentencePiece keeps whole become added tokens. No space may follow those, so
-    the pipeline adds none, and `LeadingSpaces` adds the ones that are due.
+    SentencePiece never splits its user-defined pieces, so they become added tokens. The tokenizer
+    would then put a leading space after them too, which SentencePiece does not. So the rewritten
+    one adds no spaces at all, and `LeadingSpaces` adds the right ones beforehand.
     """
     changes_text = file.character_map or file.remove_extra_whitespaces
     takes_spaces = any(t.lstrip or t.rstrip or t.single_word for t in model.added_tokens)

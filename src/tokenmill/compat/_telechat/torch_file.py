@@ -1,7 +1,7 @@
-"""A list of dicts of tensors, as `torch.save` writes it. Importing torch would take seconds.
+"""Writes a list of dicts of tensors as `torch.save` does, so that torch need not be installed.
 
-The file is a zip archive of raw storages and one pickle, whose tensors are views of those. The
-pickle uses only what `torch.load(weights_only=True)` allows.
+The file is a zip archive with raw arrays ("storages") and one pickle, which describes each tensor
+as a view of a storage. The pickle uses only what `torch.load(weights_only=True)` allows.
 """
 
 import pickle
@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _ALIGNMENT = 64
-# Memo slots for what every tensor repeats. Each column's name and storage follow them.
+# Slots in the pickle's memo: three objects that every tensor uses, then two for each column.
 _REBUILD, _HOOKS, _STORAGE_TYPE, _FIRST_COLUMN = range(4)
 
 
@@ -25,7 +25,7 @@ def write_torch_rows(path: Path, batches: Iterable[Mapping[str, NDArray[np.int64
         pickle.GLOBAL + b"torch._utils\n_rebuild_tensor_v2\n" + _put(_REBUILD),
         pickle.GLOBAL + b"collections\nOrderedDict\n" + _put(_HOOKS),
         pickle.GLOBAL + b"torch\nLongStorage\n" + _put(_STORAGE_TYPE),
-        # The safe loader has no POP, so these stay on the stack, beneath the result.
+        # `weights_only` does not allow POP, so the three above stay on the stack, under the list.
         pickle.EMPTY_LIST,
     ]
     storages = 0
@@ -42,7 +42,7 @@ def write_torch_rows(path: Path, batches: Iterable[Mapping[str, NDArray[np.int64
 
 
 def _rows(batch: Mapping[str, NDArray[np.int64]], first_storage: int) -> bytes:
-    """Appends the batch's dicts to the list on the stack."""
+    """The pickle opcodes that append the batch's dicts to the list on the stack."""
     count, width = next(iter(batch.values())).shape
     defining, reusing = [], []
     for number, name in enumerate(batch):
@@ -66,7 +66,7 @@ def _rows(batch: Mapping[str, NDArray[np.int64]], first_storage: int) -> bytes:
 
 
 def _aligned(name: str, position: int) -> ZipInfo:
-    """An entry whose data starts on a boundary, for `torch.load(mmap=True)`."""
+    """A zip member whose data is aligned to 64 bytes, as `torch.load(mmap=True)` needs."""
     entry = ZipInfo(name)
     header_size = 30 + len(name) + 4
     filler = -(position + header_size) % _ALIGNMENT

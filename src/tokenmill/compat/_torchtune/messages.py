@@ -1,4 +1,4 @@
-"""torchtune's message, and its templates that put text around a message's content."""
+"""torchtune's `Message`, and its prompt templates, which put text around a message's content."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar

@@ -1,3 +1,5 @@
+"""Each tokenizer class gives the ids that it gives in transformers."""
+
 import json
 
 import pytest

@@ -1,3 +1,5 @@
+"""Each kind of vocabulary file gives the ids of the library that it belongs to."""
+
 import json
 import shutil
 

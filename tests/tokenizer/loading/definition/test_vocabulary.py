@@ -1,3 +1,5 @@
+"""Searching a vocabulary's JSON text gives the same answers as parsing it."""
+
 import json
 
 from hypothesis import given, settings
