@@ -31,7 +31,7 @@ def apply_changes(diff):
 
 
 @pytest.mark.parametrize("what", ["shape", "file type", "trainer"])
-def test_it_is_added_within_one_folder_and_then_works(what, tmp_path, monkeypatch):
+def test_it_is_added_within_one_package_and_then_works(what, tmp_path, monkeypatch):
     for folder in ("src", "examples"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     monkeypatch.chdir(tmp_path)
@@ -41,6 +41,6 @@ def test_it_is_added_within_one_folder_and_then_works(what, tmp_path, monkeypatc
     steps = {"python": add_file, "diff": apply_changes}
     edited = [path for block in edits for path in steps[block.language](block.code)]
 
-    assert len({path.parent for path in edited}) == 1
+    assert len({path.parts[2] for path in edited}) == 1
     [expected] = re.findall(r"^# Prints: (.*)", trial.code, re.MULTILINE)
     assert expected in shell(f"set -e\n{trial.code}", PYTHONPATH=str(tmp_path / "src"))

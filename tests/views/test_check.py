@@ -45,7 +45,7 @@ def test_it_prints_the_shape_an_example_the_lengths_and_the_drops(command, tmp_p
     status, out, err = command("check", "a.jsonl", *MODEL, "--max-length", 64)
     assert status == 0
     assert "3 read (messages), 1 kept, 2 dropped (1 nothing_to_train, 1 too_long)" in out
-    assert "An example  a.jsonl:1\n" in out
+    assert "A sample  a.jsonl:1\n" in out
     assert "  │ ⟦Hello.<|im_end|>⟧\n" in out
     assert "█ over the limit" in out
     assert "    a.jsonl:2: it has " in out

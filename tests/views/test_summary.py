@@ -6,7 +6,7 @@ import numpy as np
 
 from support.tiny import chat
 from tokenmill._base.concerns import HISTORY_SPLIT, REASONING_RESTORED, Concern
-from tokenmill._pipeline.encode import collect
+from tokenmill._pipeline.accounting.ledger import Ledger
 from tokenmill._views.summary import summary
 from tokenmill._views.terminal import Terminal
 
@@ -22,9 +22,9 @@ def test_a_url_keeps_its_slashes_and_a_small_share_is_not_called_none(built):
 
 def test_what_blocks_say_of_their_concerns_reaches_the_warning_and_the_summary(built, monkeypatch):
     concern = Concern("odd", "it is {odd}. The remedy takes {cost}.")
-    found, enter = [], collect._enter
+    found, enter = [], Ledger.enter_block
 
-    def enter_with_a_concern(ledger, task, block, *place):
+    def enter_with_a_concern(ledger, source, block, *place):
         tokens = int(block.index.lengths.sum())
         found.append(tokens)
         about = replace(
@@ -34,9 +34,9 @@ def test_what_blocks_say_of_their_concerns_reaches_the_warning_and_the_summary(b
             remedy_tokens={concern: 2 * tokens},
             history_tokens=tokens // 2,
         )
-        enter(ledger, task, about, *place)
+        enter(ledger, source, about, *place)
 
-    monkeypatch.setattr(collect, "_enter", enter_with_a_concern)
+    monkeypatch.setattr(Ledger, "enter_block", enter_with_a_concern)
     report, _ = built([chat("Why? " * 400, "No."), chat("a", "b")], verify=True)
     (tokens,) = found
     assert report.history_tokens == tokens // 2

@@ -4,13 +4,13 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tokenmill._api.progress import stages
 from tokenmill._api.report import Report, forbid_warnings, readable_report
 from tokenmill._base.errors import UsageError
 from tokenmill._config.recipe import RecipeOrPath, resolve
+from tokenmill._views.progress import progress_bars
 
 if TYPE_CHECKING:
-    from tokenmill._pipeline.report.finish import Finished
+    from tokenmill._pipeline.report.finish import FinishedBuild
 
 
 def build(
@@ -34,12 +34,12 @@ def build(
     if not isinstance(output, str | os.PathLike) or not os.fspath(output):
         raise UsageError("there is no output folder", "Name one, as in: -o out")
 
-    def conclude(finished: "Finished", unfinished: Path) -> Report:
+    def conclude(finished: "FinishedBuild", unfinished: Path) -> Report:
         if resolved.strict:
             forbid_warnings(finished.report.warnings, "build")
         report = readable_report(finished)
         (unfinished / "report.html").write_bytes(report.to_html().encode())
         return report
 
-    with stages(progress) as begin:
+    with progress_bars(shown=progress) as begin:
         return run(resolved, running, Goal(os.fspath(output)), begin, conclude)

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
-from tokenmill._api.progress import stages
 from tokenmill._api.report import Report, forbid_warnings, readable_report
 from tokenmill._base.errors import TokenmillError, UsageError
 from tokenmill._config.option import checked
 from tokenmill._config.recipe import RecipeOrPath, resolve
 from tokenmill._config.settings import Count
+from tokenmill._views.progress import progress_bars
 
 if TYPE_CHECKING:
     from tokenmill._api.audit import Audit
@@ -35,7 +35,7 @@ def check(
     progress: bool = False,
     **settings: Any,
 ) -> "Report | Audit":
-    """Do all that `build` does but write a dataset, and return the report.
+    """Run a build without writing a dataset, and return its report.
 
     The data and settings are those of `build`. `sample` reads only that many rows of each source,
     `report` is an HTML file to write, and `output` is only named in the trainer's settings.
@@ -59,12 +59,12 @@ def examine(
     progress: bool,
     settings: Mapping[str, Any],
 ) -> tuple["Report | Audit", bool]:
-    """The result whatever its warnings, and whether the settings forbid those."""
+    """Like `check`, but never fails on a warning. Also returns whether `strict` is set."""
     sample = checked("sample", Count | None, sample)
     page = None if report is None else _page_path(checked("report", str, report))
     resolved, running = resolve(data, recipe, settings)
     result: Report | Audit
-    with stages(progress) as begin:
+    with progress_bars(shown=progress) as begin:
         if built is None:
             from tokenmill._pipeline.request import Goal
             from tokenmill._pipeline.run import run
@@ -85,7 +85,7 @@ def examine(
 
 
 def _page_path(name: str) -> Path:
-    """Refused before the work, and never the name of a file of data."""
+    """Check --report before any work is done, so that a slip cannot overwrite a data file."""
     path = Path(name).expanduser()
     if path.is_dir() or (path.is_file() and path.suffix.lower() not in (".html", ".htm")):
         raise UsageError(

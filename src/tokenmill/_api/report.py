@@ -1,4 +1,4 @@
-"""`tokenmill.Report`: the engine's figures, with samples to read and the means to show itself."""
+"""`tokenmill.Report`: a build's figures, with a few decoded samples and the HTML methods."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,7 @@ from tokenmill._base.passage import Passage
 from tokenmill._base.wording import counted
 
 if TYPE_CHECKING:
-    from tokenmill._pipeline.report.finish import Finished
+    from tokenmill._pipeline.report.finish import FinishedBuild
 
 _LONGEST_STRETCH = 360
 
@@ -18,8 +18,8 @@ _LONGEST_STRETCH = 360
 class Report(_report.Report, kw_only=True):
     """A build's figures, overall and for each of `sources`."""
 
-    # These are no part of the JSON: a few samples of each source for people to read, and how many
-    # blocks there were, and came from the cache or an unfinished run.
+    # These are not in the JSON: a few decoded samples of each source, the number of blocks, and how
+    # many of those came from the cache or an unfinished run.
     _passages: list[Passage]
     _blocks: int
     _blocks_reused: int
@@ -46,7 +46,7 @@ class Report(_report.Report, kw_only=True):
         return f"<Report {figures}, warnings={[warning.code for warning in self.warnings]}>"
 
 
-def readable_report(finished: "Finished") -> Report:
+def readable_report(finished: "FinishedBuild") -> Report:
     from tokenmill._tokenizer.decoder import Decoder
 
     decoder = Decoder(finished.model.tokenizer_json)
@@ -64,8 +64,13 @@ def readable_report(finished: "Finished") -> Report:
     )
 
 
+def forbidden(warnings: list[_report.ReportWarning]) -> list[_report.ReportWarning]:
+    """The warnings that --strict makes errors: all but the one that is only about speed."""
+    return [warning for warning in warnings if warning.code != "reference_labeller"]
+
+
 def forbid_warnings(warnings: list[_report.ReportWarning], whose: str) -> None:
-    if warnings:
+    if warnings := forbidden(warnings):
         raise TokenmillError(
             f"--strict forbids the {whose}'s {counted(len(warnings), 'warning')}",
             "\n".join(warning.message for warning in warnings),

@@ -26,7 +26,7 @@ class UsageError(TokenmillError):
 
 
 class Interrupted(TokenmillError):
-    """A build ended for no fault in its data or settings. The same command resumes it."""
+    """A build stopped for an outside reason, such as a full disk. The same command resumes it."""
 
 
 class RowError(TokenmillError):

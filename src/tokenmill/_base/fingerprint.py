@@ -10,7 +10,7 @@ def fingerprint(*values: object) -> str:
     """Sets have no fixed order, so sort them first."""
     digest = xxh3_128()
     pickler = pickle.Pickler(SimpleNamespace(write=digest.update), protocol=5)
-    # Without its memo, a pickle does not depend on which equal values are one object.
+    # Turn off pickle's memo. With it, one object used twice would hash unlike two equal ones.
     pickler.fast = True
     pickler.dump(values)
     return digest.hexdigest()

@@ -1,4 +1,4 @@
-"""All that we store gives its format's version. Older ones open, and newer ones are refused."""
+"""Every format that we store has a version. We read older versions, and refuse newer ones."""
 
 from tokenmill._base.errors import TokenmillError
 

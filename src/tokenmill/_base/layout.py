@@ -1,6 +1,6 @@
-"""The index of all samples, and the plan of which go where. Neither holds a token.
+"""The index of all samples, and the plan of which output row each goes in. Neither holds tokens.
 
-They are all that grows with the data, so their numbers are no wider than they need to be.
+Nothing else in memory grows with the data, so these use the narrowest integer types that will do.
 """
 
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from tokenmill._base.tokens import Flags, Numbers, offsets_of, ranges
 
 Hashes = NDArray[np.uint64]
 Counts = NDArray[np.int32]
-# Samples, by their places in the index.
+# Positions in the index. Each stands for a sample.
 Positions = NDArray[np.int32]
 
 MOST_SAMPLES = 2**31 - 1
@@ -22,11 +22,11 @@ _AT_ONCE = 1 << 18
 
 @dataclass(frozen=True, slots=True)
 class Index:
-    """One entry for each sample, in the order of the input."""
+    """Columns with one value for each sample, in the order of the input."""
 
     lengths: Counts
     trained: Counts
-    # Counted from the start of its block.
+    # The line of its input row, counted from the start of its block.
     line: Counts
     # Whether it is its row's first sample, and whether that row lost tokens to the limit.
     starts_row: Flags
@@ -42,11 +42,11 @@ class Index:
 
 @dataclass(frozen=True, slots=True)
 class Identities:
-    """Beside the index until duplicates and splits are settled."""
+    """Two hashes for each sample. They are freed once duplicates and splits are settled."""
 
-    # Of its ids and labels.
+    # The hash of its ids and labels.
     content: Hashes
-    # Of the source row that it came from. Empty where nothing will be held out.
+    # The hash of its input row. Empty if the build has no validation split.
     row_content: Hashes
 
 
@@ -68,7 +68,7 @@ class ChatHashes:
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class RowPlan:
     """Output rows as pieces of samples: row i has the pieces offsets[i]:offsets[i + 1]."""
 
     samples: Positions
@@ -80,19 +80,19 @@ class Layout:
         return len(self.offsets) - 1
 
     @staticmethod
-    def of_whole(samples: Positions, lengths: Counts, per_row: Numbers | None = None) -> "Layout":
-        """Whole samples in this order: one in each row, or else `per_row`."""
+    def of_whole(samples: Positions, lengths: Counts, per_row: Numbers | None = None) -> "RowPlan":
+        """Uncut samples in this order. Row i takes `per_row[i]` of them, by default one."""
         offsets = np.arange(len(samples) + 1) if per_row is None else offsets_of(per_row)
-        return Layout(samples, np.broadcast_to(np.int32(0), len(samples)), lengths, offsets)
+        return RowPlan(samples, np.broadcast_to(np.int32(0), len(samples)), lengths, offsets)
 
     def row_lengths(self) -> Counts:
         lengths: Counts = np.add.reduceat(self.lengths, self.offsets[:-1], dtype=np.int32)
         return lengths
 
-    def take(self, rows: Numbers) -> "Layout":
+    def take(self, rows: Numbers) -> "RowPlan":
         counts = self.offsets[rows + 1] - self.offsets[rows]
         pieces = ranges(self.offsets[rows], counts)
-        return Layout(
+        return RowPlan(
             self.samples[pieces], self.starts[pieces], self.lengths[pieces], offsets_of(counts)
         )
 
@@ -106,13 +106,13 @@ def owners_of(starts: Positions, samples: Positions) -> Positions:
     return (np.searchsorted(starts, samples, side="right") - 1).astype(np.int32)
 
 
-def stretches(count: int) -> Iterator[slice]:
-    """For arithmetic whose steps would take more memory than the index, if done all at once."""
+def chunks(count: int) -> Iterator[slice]:
+    """Slices that cover `count` items. Working slice by slice keeps temporary arrays small."""
     return (slice(start, start + _AT_ONCE) for start in range(0, count, _AT_ONCE))
 
 
 def cut_evenly(sizes: NDArray[np.integer], most: int) -> list[range]:
-    """Consecutive ranges of about equal total size, each of about `most` or less."""
+    """Cut the items into consecutive ranges whose sizes add up about equally, to about `most`."""
     ends = sizes.astype(np.int64)
     np.cumsum(ends, out=ends)
     count = -(-int(ends[-1]) // most) if len(ends) else 1
@@ -121,3 +121,7 @@ def cut_evenly(sizes: NDArray[np.integer], most: int) -> list[range]:
     )
     bounds = sorted({0, *cuts.tolist(), len(sizes)})
     return list(map(range, bounds, bounds[1:])) or [range(0)]
+
+
+# Until compat has moved to the new name.
+Layout = RowPlan

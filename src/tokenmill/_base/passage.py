@@ -1,4 +1,4 @@
-"""A sample as people read it."""
+"""A sample decoded for people to read."""
 
 from typing import Literal
 
@@ -6,9 +6,11 @@ from msgspec import Struct
 
 
 class Stretch(Struct, frozen=True):
+    """A run of text that is shown in one style."""
+
     text: str
     trained: bool = False
-    # The text of a gap says how much was left out there.
+    # A gap stands where a long passage was abridged. Its text says how much was left out.
     kind: Literal["text", "special", "gap"] = "text"
 
 

@@ -14,7 +14,7 @@ class ReportWarning(Struct, kw_only=True):
     code: str
     message: str
     count: int
-    # The first rows that it is about, as file:line.
+    # The first few rows concerned, as file:line.
     first: list[str] = []
 
 
@@ -72,7 +72,7 @@ class LengthBin(Struct, kw_only=True):
 
 
 class Lengths(Struct, kw_only=True):
-    """Of the samples as they were encoded: before the limit, deduplication and the mix."""
+    """The samples' lengths as they were encoded, before the limit, deduplication and the mix."""
 
     samples: int
     tokens: int
@@ -83,13 +83,13 @@ class Lengths(Struct, kw_only=True):
 
 
 class LimitEffect(Struct, kw_only=True):
-    """What a length limit would do to those samples' rows, under the overflow in use."""
+    """What one value of --max-length would do to the input rows, with the --overflow in use."""
 
     max_length: int
     rows_whole: int
     rows_shortened: int
     rows_dropped: int
-    # The dropped rows whose first answer ends within the limit.
+    # How many of the dropped rows --overflow turns would keep.
     rows_saved_by_turns: int
     tokens: int
 
@@ -124,7 +124,7 @@ class Report(Figures, kw_only=True):
     trainer_settings: list[str]
     lengths: Lengths
     limits: list[LimitEffect]
-    # If only the first rows of each source were read, how many.
+    # The N of `check --sample N`: only that many rows of each source were read.
     sample: int | None
 
     def to_dict(self) -> dict[str, Any]:

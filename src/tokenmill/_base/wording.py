@@ -8,7 +8,7 @@ def counted(count: int, unit: str) -> str:
 
 
 def percent(part: float, whole: float = 1) -> str:
-    """Never 0% of something, or 100% of less than all."""
+    """Rounding never turns a small part into 0%, or almost all into 100%."""
     if not part or part >= whole:
         return "100%" if part else "0%"
     return "<0.1%" if part / whole < 0.0005 else f"{min(part / whole, 0.999):.1%}"
@@ -22,10 +22,10 @@ def growth(before: int, added: int) -> str:
 
 
 def inside(folder: str, *names: str) -> str:
-    """A path in a folder that may be a URL, whose two slashes `Path` would make one."""
+    """Join names to a folder, which may be a URL. `Path` would turn its "//" into "/"."""
     return "/".join([folder.rstrip("/"), *names]) if "://" in folder else str(Path(folder, *names))
 
 
 def valid_text(text: str) -> str:
-    """A file's name, or a message that quotes a row, need not be valid UTF-8. What we write is."""
+    """Escape what UTF-8 cannot encode, such as the stray bytes in a file's name."""
     return text.encode(errors="backslashreplace").decode()

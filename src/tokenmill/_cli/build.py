@@ -6,8 +6,7 @@ from typing import Any
 
 import click
 
-from tokenmill._cli.options import SectionedCommand, given_settings
-from tokenmill._cli.sections import sections
+from tokenmill._cli.options import SectionedCommand, given_settings, sections
 from tokenmill._views.terminal import Terminal
 
 _OUTPUT = click.Option(["-o", "--output"], required=True, metavar="DIR", help="The folder to make.")

@@ -8,8 +8,7 @@ import click
 
 from tokenmill._base.errors import TokenmillError
 from tokenmill._base.wording import counted
-from tokenmill._cli.options import SectionedCommand, given_settings
-from tokenmill._cli.sections import sections
+from tokenmill._cli.options import SectionedCommand, given_settings, sections
 from tokenmill._views.terminal import Terminal
 
 _OWN = [
@@ -20,8 +19,10 @@ _OWN = [
         help="Read only the first N rows of each source.",
     ),
     click.Option(["--report"], metavar="FILE", help="Write the report as an HTML page too."),
-    click.Option(["--built"], metavar="DIR", help="Audit what any tool has tokenized, not DATA."),
-    # So that a build's command line can be checked as it stands.
+    click.Option(
+        ["--built"], metavar="DIR", help="Audit tokenized data from any tool, in place of DATA."
+    ),
+    # Accepted so that any `build` command still runs with `check` in its place.
     click.Option(["-o", "--output"], hidden=True),
 ]
 
@@ -40,14 +41,14 @@ def check(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Do all that a build of DATA does but write it, and say what would be trained on.
+    """Show what a build of DATA would train on, without writing a dataset.
 
     \b
     tokenmill check chats.jsonl --model Qwen/Qwen3-8B --max-length 4096
     tokenmill check --built tokenized/ --model Qwen/Qwen3-8B
     """
     from tokenmill._api.check import examine
-    from tokenmill._api.report import Report
+    from tokenmill._api.report import Report, forbidden
     from tokenmill._views.audit import audit_lines
     from tokenmill._views.check import check_lines
     from tokenmill._views.summary import warning_lines
@@ -69,6 +70,5 @@ def check(
     messages.print(*warning_lines(result.warnings, messages))
     if report:
         messages.print(messages.styled(f"Wrote {report}"))
-    if is_strict and result.warnings:
-        forbidden = counted(len(result.warnings), "warning")
-        raise TokenmillError(f"--strict forbids the check's {forbidden}")
+    if is_strict and (count := len(forbidden(result.warnings))):
+        raise TokenmillError(f"--strict forbids the check's {counted(count, 'warning')}")

@@ -13,7 +13,7 @@ _MOST_SHOWN = 20
 
 @click.command(short_help="Check that a dataset's files are still what was built.")
 @click.argument("folder")
-@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON alone.")
+@click.option("--json", "as_json", is_flag=True, help="Print only the result, as JSON.")
 def checksum(folder: str, as_json: bool) -> int:
     """Check every file of the dataset in FOLDER, a path or a URL, against its stored checksum."""
     from tokenmill._base.json_text import indented_json

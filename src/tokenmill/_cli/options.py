@@ -9,7 +9,9 @@ import click
 from click.core import ParameterSource
 
 from tokenmill._base.errors import UsageError
-from tokenmill._config.option import choices_of, flag
+from tokenmill._config.labelling import Labelling
+from tokenmill._config.option import choices_of, flag, names_of
+from tokenmill._config.reading import Reading
 from tokenmill._config.recipe import Recipe
 from tokenmill._config.settings import Running
 
@@ -39,7 +41,7 @@ def options_for(names: Iterable[str]) -> list[click.Option]:
 def _option(setting: Field[Any]) -> click.Option:
     name, meaning = flag(setting.name), setting.metadata["meaning"]
     if setting.type is bool:
-        # The opposite form is for overriding a recipe, so the help leaves it out.
+        # The opposite flag, such as --no-pack, only overrides a recipe. The help leaves it out.
         opposite = name.replace("--no-", "--") if name.startswith("--no-") else f"--no-{name[2:]}"
         return _Switch([f"{name}/{opposite}", setting.name], help=meaning)
     default = setting.default_factory()  # type: ignore[operator]
@@ -89,8 +91,35 @@ def _pairs(name: str, given: Sequence[str]) -> dict[str, Any]:
 
 
 def _typed(value: str) -> Any:
-    """JSON if it is that, or Python's spelling of a constant, and otherwise the text itself."""
+    """Parse the value as JSON, or as True, False or None. Anything else stays text."""
     try:
         return json.loads({"True": "true", "False": "false", "None": "null"}.get(value, value))
     except ValueError:
         return value
+
+
+def sections(*own: click.Option) -> dict[str, list[click.Option]]:
+    """The options that `build` and `check` share, under their headings."""
+    return {
+        "Everyday": [
+            *own,
+            *options_for(["model", "max_length", "pack", "overflow", "trainer", "validation"]),
+            click.Option(
+                ["--recipe"], metavar="FILE", help="Sources and settings, as YAML or JSON."
+            ),
+        ],
+        "Reading": options_for([*names_of(Reading), "max_invalid"]),
+        "Templates and labels": options_for([*names_of(Labelling), "add_token", "eos_token"]),
+        "Cleaning and writing": options_for(
+            [
+                *("dedupe", "merge_prefixes", "exclude", "shuffle", "seed"),
+                *("pad", "format", "keep_column", "pixels"),
+            ]
+        ),
+        "Running": [
+            *options_for([*names_of(Running), "verify", "strict"]),
+            click.Option(
+                ["--json", "as_json"], is_flag=True, help="Print only the report, as JSON."
+            ),
+        ],
+    }

@@ -12,7 +12,12 @@ from tokenmill._views.terminal import Terminal
 @click.command(short_help="Print rows of a built dataset as text.")
 @click.argument("folder")
 @click.argument("rows", nargs=-1, type=int)
-@click.option("--origin", multiple=True, metavar="FILE:LINE", help="The samples of a source row.")
+@click.option(
+    "--origin",
+    multiple=True,
+    metavar="FILE:LINE",
+    help="Show the samples that came from this input row.",
+)
 @click.option(
     "--random",
     "count",
@@ -20,12 +25,16 @@ from tokenmill._views.terminal import Terminal
     is_flag=False,
     flag_value=1,
     metavar="[N]",
-    help="One row, or N, chosen at random.",
+    help="Show one row, or N, chosen at random.",
 )
-@click.option("--seed", type=int, metavar="N", help="Makes --random choose the same again.")
-@click.option("--split", metavar="NAME", help="Default: train, or any for --origin.")
-@click.option("--tokens", is_flag=True, help="A table of position, id, label and text.")
-@click.option("--json", "as_json", is_flag=True, help="Print the rows as JSON alone.")
+@click.option("--seed", type=int, metavar="N", help="Seed --random, to get the same rows again.")
+@click.option(
+    "--split", metavar="NAME", help="The split to read. Default: train, or all for --origin."
+)
+@click.option(
+    "--tokens", is_flag=True, help="Show a table of each token's position, id, label and text."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print only the rows, as JSON.")
 def show(
     folder: str,
     rows: tuple[int, ...],

@@ -11,7 +11,7 @@ from tokenmill._views.terminal import Terminal
 _SETTINGS = ["model", "template", "template_arg", "system", "train_on", "history", "date"]
 _OPTIONS = [
     *options_for([*_SETTINGS, "add_token", "eos_token", "trust_remote_code"]),
-    click.Option(["--json", "as_json"], is_flag=True, help="Print the findings as JSON alone."),
+    click.Option(["--json", "as_json"], is_flag=True, help="Print only the findings, as JSON."),
 ]
 
 

@@ -35,7 +35,7 @@ def choices_of(annotation: Any) -> tuple[str, ...]:
 
 
 def checked(name: str, annotation: Any, value: Any) -> Any:
-    """The value as its declared type. A path, a date or a lone item is taken as people mean it."""
+    """Convert a value to its declared type. Paths and dates become text, and one text a list."""
     value = _plain(value)
     if get_origin(annotation) is tuple and isinstance(value, str):
         value = [value]
@@ -63,7 +63,7 @@ def _plain(value: Any) -> Any:
 
 
 def make(group: type[Group], values: Mapping[str, Any]) -> Group:
-    """One group of settings, from the values that belong to it."""
+    """Make one group of settings. Values that belong to other groups are ignored."""
     return group(
         **{
             setting.name: checked(setting.name, setting.type, values[setting.name])

@@ -25,7 +25,7 @@ from tokenmill._config.settings import (
     Writing,
 )
 
-# The settings that a source may have values of its own for.
+# The settings that can be set for each source.
 SOURCE_SETTINGS = [*names_of(Reading, Labelling), "overflow", "max_invalid"]
 
 _Amount = Annotated[float, Meta(ge=0, le=1e12)]
@@ -102,7 +102,7 @@ def settings_of(recipe: Recipe, group: type[Group], source: Source | None = None
 
 
 def overridden(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
-    """A recipe in which these settings hold for every source."""
+    """A copy of the recipe with these settings, which also replace any source's own values."""
     sources = [
         replace(source, settings={k: v for k, v in source.settings.items() if k not in settings})
         for source in recipe.sources
@@ -138,7 +138,7 @@ def _check_labelling(labelling: Labelling) -> None:
             json.dumps(getattr(labelling, name), ensure_ascii=False).encode()
         except (TypeError, ValueError) as error:
             raise UsageError(
-                f"{name} must be valid UTF-8, and JSON's types alone", f"{error}."
+                f"{name} must be valid UTF-8, and use only JSON's types", f"{error}."
             ) from None
 
 
@@ -183,7 +183,7 @@ def _source(value: Any) -> Source:
     types = {setting.name: setting.type for setting in fields(Recipe)}
     settings = {k: checked(k, types[k], v) for k, v in value.items() if k in SOURCE_SETTINGS}
     path = os.fspath(value["path"]) if isinstance(value["path"], os.PathLike) else value["path"]
-    # Rows in memory are passed by, since checking them would copy them.
+    # Keep `path` out of the type check, which would copy rows that are in memory.
     return replace(make(Source, {**value, "path": None}), path=path, settings=settings)
 
 

@@ -25,7 +25,7 @@ _PATHS = {"path"} | {
 }
 # These are paths only where such a file exists. Otherwise they are a Hub id or a built-in name.
 _PATHS_OR_NAMES = {"model", "template"}
-# What stands for rows, or a tokenizer, that came from Python.
+# A saved recipe has this in place of rows, or a tokenizer, that were passed in from Python.
 IN_MEMORY = "<in memory>"
 
 
@@ -48,7 +48,7 @@ def read_recipe(path: Path) -> dict[str, Any]:
 
 
 def write_recipe(settings: dict[str, Any], path: Path) -> None:
-    # Not `resolve`: a link to the latest data should stay that link.
+    # Do not resolve symlinks: a recipe that names latest.jsonl should keep naming it.
     placed = _with_paths(settings, lambda given: str(Path(given).absolute()))
     for holder, key in [(placed, "model"), *((source, "path") for source in placed["sources"])]:
         if holder[key] is not None and not isinstance(holder[key], str):
@@ -56,7 +56,7 @@ def write_recipe(settings: dict[str, Any], path: Path) -> None:
     plain = json.loads(json.dumps({"format_version": FORMAT_VERSION, **placed}, default=str))
     try:
         path.write_text(yaml.safe_dump(plain, sort_keys=False), encoding="utf-8")
-    # A full or failing disk is left to the caller, which may be a build with more to say of it.
+    # Other errors, such as a full disk, go to the caller. A build explains those better.
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
         raise TokenmillError(
             f"{path} cannot be written: {error.strerror}", "Check the path and its permissions."
@@ -65,7 +65,7 @@ def write_recipe(settings: dict[str, Any], path: Path) -> None:
 
 class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        # YAML's own rule is that the last of two equal keys wins, in silence.
+        # PyYAML would silently keep the last of two equal keys.
         keys = [key.value for key, _ in node.value]
         for at, (key, _) in enumerate(node.value):
             if key.value in keys[:at]:

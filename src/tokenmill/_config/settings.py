@@ -18,15 +18,17 @@ class ModelChoice:
     model: Any = option(
         None, "Hub id (name@revision too), model folder or tokenizer file.", "MODEL", path=True
     )
-    add_token: tuple[str, ...] = option((), "A new special token, for a base model.", "TEXT")
-    eos_token: str | None = option(None, "The EOS to use. Default: the model's.", "TEXT")
+    add_token: tuple[str, ...] = option(
+        (), "Add a special token to the tokenizer, as a base model may need.", "TEXT"
+    )
+    eos_token: str | None = option(None, "The EOS token. Default: the model's.", "TEXT")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Limit:
-    max_length: Count | None = option(None, "The most tokens in a row.", "N")
+    max_length: Count | None = option(None, "The most tokens in an output row.", "N")
     overflow: Overflow | None = option(
-        None, "What becomes of a longer sample. Default: drop, or split for text."
+        None, "What to do with a sample over --max-length. Default: drop, or split for text."
     )
 
 
@@ -39,16 +41,18 @@ class Screening:
         (), "Drop rows that overlap this evaluation set.", "DATA", path=True
     )
     verify: bool = option(
-        False, "Check every sample against the reference renderer and tokenizer, not only some."
+        False, "Check every row against the reference labeller and the tokenizers library. Slow."
     )
-    strict: bool = option(False, "Any warning is an error.")
+    strict: bool = option(False, "Fail if there is a warning about the data.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Planning:
-    pack: bool = option(False, "Several samples to a row, boundaries kept. Needs --max-length.")
+    pack: bool = option(
+        False, "Put several samples in each row, and mark their boundaries. Needs --max-length."
+    )
     validation: Annotated[float, Meta(ge=0, lt=2**53)] | None = option(
-        None, "A fraction, or a count, of each source's rows to hold out.", "X"
+        None, "Hold out this fraction, or this number, of each source's rows.", "X"
     )
     dedupe: bool = option(False, "Keep only the first of identical samples.")
     merge_prefixes: bool = option(
@@ -61,27 +65,33 @@ class Planning:
 @dataclass(frozen=True, kw_only=True)
 class Writing:
     trainer: TrainerName = option(
-        DEFAULT_TRAINER, "Who reads the output: sets the columns and layout."
+        DEFAULT_TRAINER, "The trainer that will read the output. It decides the columns."
     )
     format: Literal["arrow", "parquet", "jsonl"] = option("arrow", "The shards' file format.")
     pad: Literal["left", "right"] | None = option(None, "Pad rows to --max-length on this side.")
     keep_column: tuple[str, ...] = option(
         (), "Copy this column or dotted path into the output. NEW=NAME renames it.", "NAME"
     )
-    pixels: bool = option(False, "Store each image's pixel_values too, so training need not.")
+    pixels: bool = option(
+        False, "Store each image's pixel_values too, so that training need not compute them."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Running:
     """How a build is run. None of it changes the result, and none of it is part of a recipe."""
 
-    workers: Count | None = option(None, "The most cores used. Default: all usable ones.", "N")
+    workers: Count | None = option(
+        None, "The most cores to use. Default: all that are available.", "N"
+    )
     overwrite: bool = option(False, "Replace an earlier tokenmill output.")
     work_dir: str | None = option(
         None, "Where unfinished work is kept. Default: beside the output.", "DIR"
     )
     cache: str | None = option(
-        None, "Keep encoded blocks here, so that another mix or packing encodes nothing.", "DIR"
+        None,
+        "Keep encoded blocks here, so that later builds of the same data can reuse them.",
+        "DIR",
     )
     ray: str | None = option(None, "Run on the Ray cluster at this address, or auto.", "ADDRESS")
     # Not in a recipe, so that running someone's recipe never runs their code.

@@ -1,6 +1,6 @@
 """The names that --trainer takes: one for each module of `_output/trainers`.
 
-The folder is listed, not imported, since the command's help needs the names and must start at once.
+We list the folder and do not import it, because --help needs the names and must start quickly.
 """
 
 from pathlib import Path

@@ -111,7 +111,7 @@ class BuiltFolder:
         return (self.row(split, number) for number in sorted(chosen))
 
     def from_origin(self, origin: str, split: str | None) -> Iterator[ShownRow]:
-        """The samples that one source row gave. The end of its file's path is enough."""
+        """The samples that came from the input row FILE:LINE. FILE may be just the path's end."""
         wanted, _, line = valid_text(origin).rpartition(":")
         if not wanted or not re.fullmatch("[0-9]{1,18}", line):
             raise UsageError(f'--origin cannot be "{origin}"', "Write it as chats.jsonl:812")
@@ -214,7 +214,7 @@ def _is_end_of(given: str, name: str) -> bool:
 
 
 def _meant(given: str, names: set[str]) -> str:
-    """The one file that was meant, or else the name as it was given."""
+    """The one name in `names` that `given` matches. If there is none, `given` itself."""
     if given in names:
         return given
     matches = sorted(name for name in names if _is_end_of(given, name) or _is_end_of(name, given))

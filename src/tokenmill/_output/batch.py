@@ -27,12 +27,12 @@ class Cells(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Batch:
-    # One sample of `segments` for each piece of an example, and for each row's padding.
+    # The rows' tokens, in segments. A segment is a sample, a piece of one, or a row's padding.
     segments: Tokens
     is_padding: Flags
     # Row i has the segments row_segments[i]:row_segments[i + 1].
     row_segments: Numbers
-    # One for each segment, or none where the build has no use for them.
+    # One for each segment. Empty unless the data has images or rated answers.
     extras: Sequence[Extras] = ()
     # For each segment, the JSON of its value in each kept column.
     kept: Sequence[Sequence[str]] = ()
@@ -47,14 +47,14 @@ class Batch:
         return self._per_token(np.repeat((~self.is_padding).view(np.int8), self.segments.lengths))
 
     def position_ids(self) -> Column:
-        """From 0 in each segment."""
-        # As `ranges` would give them, but with no pass over 64-bit numbers.
+        """Positions, which start from 0 in each segment."""
+        # `ranges` gives the same, but is slower since it works in 64 bits.
         positions = np.arange(len(self.segments.ids), dtype=np.int32)
         positions -= np.repeat(self.segments.offsets[:-1].astype(np.int32), self.segments.lengths)
         return self._per_token(positions)
 
     def sample_numbers(self) -> Column:
-        """From 1 in each row, and 0 on padding."""
+        """For each token, the number of its sample in the row, from 1. Padding has 0."""
         seen = offsets_of(~self.is_padding)
         before_row = np.repeat(seen[self.row_segments[:-1]], np.diff(self.row_segments))
         numbers = np.where(self.is_padding, 0, seen[1:] - before_row).astype(np.int32)

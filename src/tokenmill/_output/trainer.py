@@ -70,7 +70,7 @@ def _feature(kind: str) -> str:
 
 
 def yaml_path(path: str) -> str:
-    """Quoted unless YAML is sure to read it as this text."""
+    """The path as a YAML value. It is quoted unless YAML is sure to read it as plain text."""
     import yaml
 
     is_plain = re.fullmatch(r"[\w./-]+", path) and yaml.safe_load(path) == path
@@ -83,11 +83,12 @@ class Trainer:
     columns: Columns
     # None for a trainer that packs for itself.
     packed_columns: Columns | None = None
-    # For padded rows that are not packed, where they differ.
+    # The columns of padded rows that are not packed, if they differ from `columns`.
     padded_columns: Columns | None = None
     # Its collator stacks packed rows, so they must be of one length.
     pads_packed_rows: bool = False
-    # Its collator lengthens a packed row's tokens to a multiple of this, but not its positions.
+    # Packed rows must be a multiple of this long: its collator pads the tokens to one, but not the
+    # positions.
     packed_length_multiple: int = 1
     # The sides on which rows may be padded.
     pad_sides: tuple[str, ...] = ("left", "right")

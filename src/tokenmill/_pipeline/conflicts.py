@@ -46,7 +46,7 @@ def _check_lengths(recipe: Recipe) -> None:
         if is_given and recipe.max_length is None:
             raise UsageError(f"{name} needs a length", "Add one, as in: --max-length 4096")
     if "wrap" in overflows and not recipe.pack:
-        raise UsageError("--overflow wrap runs samples on over packed rows", "Add --pack.")
+        raise UsageError("--overflow wrap continues a sample in the next packed row", "Add --pack.")
     if "wrap" in overflows and len(overflows) > 1:
         raise UsageError(
             "overflow: wrap would cut the other sources' samples too, since they share rows",
@@ -72,7 +72,7 @@ def _check_mix(recipe: Recipe) -> None:
         raise UsageError("every share is 0", "Give at least one source a share above 0.")
     if not shares and (recipe.mix.total is not None or recipe.mix.by != "samples"):
         raise UsageError(
-            "mix says how shares are counted, and no source has one", "Give every source a share."
+            "mix says how shares are counted, but no source has one", "Give every source a share."
         )
 
 
@@ -162,7 +162,9 @@ def check_settings(recipe: Recipe, source: Source, file: str, kind: Kind) -> Non
     _refuse_taken_names(recipe, {"label", *TRAINERS[recipe.trainer].preferences[kind]})
     for name, is_given in {"--pack": recipe.pack, "--pad": recipe.pad}.items():
         if is_given:
-            raise refusal("which trainers score one by one, and pad", f"Leave out {name}.")
+            raise refusal(
+                "which a trainer must score one by one, and pads itself", f"Leave out {name}."
+            )
     if (overflow := settings_of(recipe, Limit, source).overflow) not in (None, "drop", "error"):
         raise refusal(
             f"and --overflow {overflow} would change the answers that were judged",

@@ -1,18 +1,16 @@
-"""One try at a build: encode, plan, write and report."""
+"""One attempt at a build: encode, plan, write and report."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from tokenmill._base.concerns import Concern
 from tokenmill._base.errors import TokenmillError
-from tokenmill._base.layout import Layout, Positions
+from tokenmill._base.layout import Positions, RowPlan
 from tokenmill._base.model import Model
 from tokenmill._config.recipe import Recipe
 from tokenmill._output.store import Workplace
 from tokenmill._pipeline.accounting.judge import judge_kept_columns, judge_whole
 from tokenmill._pipeline.accounting.ledger import Ledger
-from tokenmill._pipeline.disk_space import Room
 from tokenmill._pipeline.encode.collect import encode_all
-from tokenmill._pipeline.encode.reuse import Entry
 from tokenmill._pipeline.encode.tasks import BlockTask
 from tokenmill._pipeline.executing import start_workers
 from tokenmill._pipeline.executors import Executor, give_back_memory
@@ -20,30 +18,31 @@ from tokenmill._pipeline.job import Job, Worker
 from tokenmill._pipeline.plan.rows import plan
 from tokenmill._pipeline.plan.select import select
 from tokenmill._pipeline.report.excerpts import take_excerpts
-from tokenmill._pipeline.report.finish import Finished, Outcome, finish, write_small_files
+from tokenmill._pipeline.report.finish import FinishedBuild, StageResults, finish, write_small_files
 from tokenmill._pipeline.request import Request
 from tokenmill._pipeline.sources import listings_of, noticing_changes
+from tokenmill._pipeline.storage.block_file import Summary
 from tokenmill._pipeline.storage.encoded import Encoded
 from tokenmill._pipeline.workers import Workers
+from tokenmill._pipeline.write.disk_space import DiskSpace
 from tokenmill._pipeline.write.images import check_image_settings, write_images
 from tokenmill._pipeline.write.locating import needs_buckets
-from tokenmill._pipeline.write.shard_file import Form
+from tokenmill._pipeline.write.shard_file import ShardSettings
 from tokenmill._pipeline.write.shards import WrittenSplit, write_split, writing_of
 
 
-@dataclass(frozen=True, slots=True)
-class _Attempt:
+class _Attempt(Struct, frozen=True):
     request: Request
     workplace: Workplace
     worker: Worker
     executor: Executor[Worker]
     ledger: Ledger
-    room: Room
+    disk_space: DiskSpace
 
 
 def attempt(
     request: Request, job: Job, workplace: Workplace, workers: Workers, concerns: list[Concern]
-) -> Finished:
+) -> FinishedBuild:
     recipe, goal = request.recipe, request.goal
     worker = Worker(job, workplace.folders, request.encoders)
     with (
@@ -58,13 +57,13 @@ def attempt(
             ledger.note(concern)
         stop_tokens = next((one for one in labellers if one.templates), labellers[0]).stop_tokens
         del labellers
-        room = Room(request.files, recipe, workplace.folders, writes=not goal.is_check)
-        state = _Attempt(request, workplace, worker, executor, ledger, room)
+        disk_space = DiskSpace(request.files, recipe, workplace.folders, writes=not goal.is_check)
+        state = _Attempt(request, workplace, worker, executor, ledger, disk_space)
 
         encoded, splits = _encode(state)
         give_back_memory()
-        mixed, layouts = plan(encoded, splits, recipe)
-        form = Form(
+        mixed, plans = plan(encoded, splits, recipe)
+        shared = ShardSettings(
             writing=writing_of(recipe),
             packed=recipe.pack,
             pad_id=pad_id,
@@ -73,29 +72,29 @@ def attempt(
             kept_columns=judge_kept_columns(recipe, ledger),
             writes=not goal.is_check,
         )
-        written = _write(state, encoded, layouts, form)
-    excerpts = take_excerpts(encoded, layouts.values(), recipe)
-    outcome = Outcome(
-        job, stop_tokens, encoded, mixed, form, written, ledger, excerpts, goal.sample
+        written = _write(state, encoded, plans, shared)
+    excerpts = take_excerpts(encoded, plans.values(), recipe)
+    results = StageResults(
+        job, stop_tokens, encoded, mixed, shared, written, ledger, excerpts, goal.sample
     )
-    finished = finish(outcome, recipe, goal.output)
+    finished = finish(results, recipe, goal.output)
     if not goal.is_check:
-        write_small_files(outcome, finished.report, recipe, workplace.small_files)
+        write_small_files(results, finished.report, recipe, workplace.small_files)
     return finished
 
 
 def _encode(state: _Attempt) -> tuple[Encoded, dict[str, Positions]]:
-    """The index, and each split's samples. Their hashes are let go on the way out."""
+    """Returns the index and each split's samples. The hashes are freed when this returns."""
     files, recipe, ledger = state.request.files, state.request.recipe, state.ledger
     sample = state.request.goal.sample
-    sizes = [entry.file.size for entry in files]
+    sizes = [found.file.size for found in files]
     total = None if None in sizes or sample else sum(filter(None, sizes))
     advance = state.request.progress("Encoding", total)
 
-    def on_block(task: BlockTask, entry: Entry) -> None:
+    def on_block(task: BlockTask, summary: Summary, was_reused: bool) -> None:
         advance(task.block.stored_bytes)
         if not sample:
-            state.room.after_block(task, entry)
+            state.disk_space.after_block(task, summary, was_reused)
 
     with noticing_changes(listings_of(files, recipe), only_on_error=bool(sample)):
         encoded, identities, chats = encode_all(
@@ -110,22 +109,22 @@ def _encode(state: _Attempt) -> tuple[Encoded, dict[str, Positions]]:
 
 
 def _write(
-    state: _Attempt, encoded: Encoded, layouts: dict[str, Layout], form: Form
+    state: _Attempt, encoded: Encoded, plans: dict[str, RowPlan], shared: ShardSettings
 ) -> dict[str, WrittenSplit]:
     executor, recipe, workplace = state.executor, state.request.recipe, state.workplace
-    writes = form.writes
-    tokens = {name: int(layout.lengths.sum(dtype=int)) for name, layout in layouts.items()}
-    in_buckets = [tokens[name] for name, own in layouts.items() if needs_buckets(encoded, own)]
-    state.room.before_writing(sum(tokens.values()), max(in_buckets, default=0))
+    writes = shared.writes
+    tokens = {name: int(row_plan.lengths.sum(dtype=int)) for name, row_plan in plans.items()}
+    in_buckets = [tokens[name] for name, own in plans.items() if needs_buckets(encoded, own)]
+    state.disk_space.before_writing(sum(tokens.values()), max(in_buckets, default=0))
     advance = state.request.progress(
-        "Writing" if writes else "Counting", sum(map(len, layouts.values()))
+        "Writing" if writes else "Counting", sum(map(len, plans.values()))
     )
     written = {
-        name: write_split(executor, encoded, name, layout, recipe, form, workplace, advance)
-        for name, layout in layouts.items()
+        name: write_split(executor, encoded, name, row_plan, recipe, shared, workplace, advance)
+        for name, row_plan in plans.items()
     }
     if encoded.image_columns and writes:
-        write_images(executor, encoded, layouts.values(), state.worker, workplace, recipe.pixels)
+        write_images(executor, encoded, plans.values(), state.worker, workplace, recipe.pixels)
     return written
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from tokenmill._base.wording import counted, percent
 from tokenmill._views import facts, html
-from tokenmill._views.check import example_lines
+from tokenmill._views.check import sample_lines
 from tokenmill._views.summary import labelled_lines
 from tokenmill._views.terminal import Terminal
 
@@ -29,7 +29,7 @@ def audit_lines(audit: "Audit", seconds: float, terminal: Terminal) -> Iterator[
     yield ""
     first = audit._passages[0]
     heading = f"The first with {first.source}" if first.source else "The first sample"
-    yield from example_lines(first, heading, terminal)
+    yield from sample_lines(first, heading, terminal)
 
 
 def audit_html(audit: "Audit") -> html.Html:

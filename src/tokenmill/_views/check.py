@@ -13,7 +13,7 @@ from tokenmill._views.terminal import Terminal, in_columns, one_line
 
 _BAR_WIDTH = 32
 _EIGHTHS = " ▏▎▍▌▋▊▉"
-_MOST_EXAMPLE_LINES = 16
+_MOST_SAMPLE_LINES = 16
 
 
 def check_lines(
@@ -25,7 +25,7 @@ def check_lines(
         yield terminal.wrapped(facts.sample_notice(report.sample), 0, 0, "yellow")
     yield from figure_lines(report, None, terminal)
     yield ""
-    yield from example_lines(min(passages, key=_room_needed), "An example", terminal)
+    yield from sample_lines(min(passages, key=_room_needed), "A sample", terminal)
     yield ""
     yield from _length_lines(report, terminal)
     yield ""
@@ -35,19 +35,19 @@ def check_lines(
         yield from _drop_lines(report, terminal)
 
 
-def example_lines(passage: Passage, heading: str, terminal: Terminal) -> Iterator[str]:
+def sample_lines(passage: Passage, heading: str, terminal: Terminal) -> Iterator[str]:
     yield f"{terminal.styled(heading, 'bold')}  {one_line(passage.place)}"
     yield f"  {facts.passage_size(passage)}. {key_line(terminal)}"
-    lines, half = passage_lines(passage.stretches, terminal), _MOST_EXAMPLE_LINES
+    lines, half = passage_lines(passage.stretches, terminal), _MOST_SAMPLE_LINES
     if len(lines) > 2 * half + 2:
         lines[half:-half] = [terminal.styled(f"  … {len(lines) - 2 * half} more lines", "dim")]
     yield from lines
 
 
 def _room_needed(passage: Passage) -> int:
-    """All that are short enough tie, so the first of them is shown."""
+    """The lines that it takes to show. All short passages count the same, so the first wins."""
     text = "".join(stretch.text for stretch in passage.stretches)
-    return max(sum(len(line) // 80 + 1 for line in text.split("\n")), _MOST_EXAMPLE_LINES)
+    return max(sum(len(line) // 80 + 1 for line in text.split("\n")), _MOST_SAMPLE_LINES)
 
 
 def _length_lines(report: Report, terminal: Terminal) -> Iterator[str]:

@@ -92,7 +92,7 @@ def kept_columns(report: Report) -> str:
 def sample_notice(rows: int, of_what: str = "each source") -> str:
     return (
         f"This is a sample: at most the first {counted(rows, 'row')} of {of_what}. "
-        "Every figure is of those alone."
+        "All figures are for those rows only."
     )
 
 
@@ -107,7 +107,7 @@ def passage_size(passage: Passage) -> str:
 
 
 def first_dropped(report: Report, reason: str) -> list[str]:
-    """Every source's first, before any source's second."""
+    """The first rows dropped for this reason, taking one from each source in turn."""
     firsts = [source.first_dropped.get(reason, []) for source in report.sources]
     return [row for rows in zip_longest(*firsts) for row in rows if row]
 
@@ -133,7 +133,7 @@ def limit_table(report: Report) -> tuple[list[str], list[list[str]]]:
 
 
 def limit_note(report: Report) -> str:
-    note = "Rows of the data, under the --overflow in use."
+    note = "The counts are input rows, with the --overflow in use."
     if any(effect.rows_saved_by_turns for effect in report.limits):
         note += " The last column is the dropped rows that --overflow turns would keep."
     return note

@@ -11,7 +11,7 @@ _MOST_TICKS = 10
 
 def histogram_html(lengths: Lengths, limit: int | None) -> Html:
     bins = lengths.histogram
-    # Whole doublings, with room for the limit wherever it lies.
+    # The axis runs from one power of two to another, and always includes the limit.
     low = max(min(bins[0].first - 1, limit or bins[0].first), 1).bit_length() - 1
     high = max(max(bins[-1].last - 1, limit or 0).bit_length(), low + 1)
     tallest = max(bin_.samples for bin_ in bins)

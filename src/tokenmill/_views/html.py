@@ -1,4 +1,4 @@
-"""HTML with no script and nothing to fetch. Whatever came from a user is only text in it."""
+"""HTML with no script and nothing to fetch. Everything from a user is escaped."""
 
 from collections.abc import Iterable, Sequence
 from html import escape
@@ -100,7 +100,7 @@ def key_to_marks() -> Html:
 
 
 def passage_text(passage: Passage) -> Html:
-    # A line break straight after <pre> would be swallowed.
+    # HTML drops a line break straight after <pre>, so give it one that is not the passage's.
     return tag("pre", "passage", Html("\n"), *map(_stretch, passage.stretches))
 
 
@@ -114,6 +114,7 @@ def _stretch(stretch: Stretch) -> str:
     if stretch.kind != "text":
         text = tag("span", stretch.kind, text)
     elif stretch.trained:
-        # A trained line break must be seen to be trained. The sign is not copied with the text.
+        # Mark trained line breaks, which would be invisible. CSS draws the mark, so it is not
+        # copied with the text.
         text = Html('<span class="break"></span>\n'.join(map(_text, text.split("\n"))))
     return tag("mark", "", text) if stretch.trained else text

@@ -51,7 +51,7 @@ def passage_lines(stretches: Iterable[Stretch], terminal: Terminal) -> list[str]
 def _pieces(stretches: Iterable[Stretch], terminal: Terminal) -> Iterator[_Piece]:
     for trained, alike in groupby(stretches, lambda stretch: stretch.trained):
         if terminal.has_colour:
-            # A trained line break must be seen to be trained.
+            # Mark trained line breaks, which would be invisible.
             line_break = "↵\n" if trained else "\n"
             for stretch in alike:
                 yield stretch.text.replace("\n", line_break), _STYLES[stretch.kind, trained]

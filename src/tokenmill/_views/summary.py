@@ -1,4 +1,4 @@
-"""The few lines that close a build."""
+"""The summary that `tokenmill build` prints at its end."""
 
 from collections.abc import Sequence
 

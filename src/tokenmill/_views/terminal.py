@@ -1,4 +1,4 @@
-"""Text for a terminal. Whatever came from a user's data or file names does nothing there."""
+"""Text for a terminal. Control characters in a user's data or file names are shown escaped."""
 
 import os
 import re
@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import TextIO
 
-# Control characters but the line feed, and those that reorder text.
+# Control characters other than the line feed, marks that reorder text, and lone surrogates.
 _ACTIVE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _STYLES = {
     "bold": "1",
@@ -61,7 +61,7 @@ class Terminal:
         return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if style and self.has_colour else text
 
     def wrapped(self, text: str, first_column: int, indent: int, style: str = "") -> str:
-        """Folded to the window. A pipe gets whole lines, which are easier to search."""
+        """Wrap text to the window's width. A pipe gets whole lines, which are easier to search."""
         if not self.is_interactive:
             return harmless(text)
         lines = textwrap.wrap(

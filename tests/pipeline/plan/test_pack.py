@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tokenmill._pipeline.plan.duplicates import earlier_copies
+from tokenmill._pipeline.plan.hashes import earlier_copies
 from tokenmill._pipeline.plan.pack import pack, wrap
 
 SIZE = 30

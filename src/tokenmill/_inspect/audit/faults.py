@@ -1,4 +1,4 @@
-"""The faults. Each is a function from rows to where it lies, and is listed in `FAULTS`."""
+"""The faults that the audit looks for. Each has a function that finds it, listed in `FAULTS`."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,13 +11,14 @@ from tokenmill._inspect.audit.landmarks import Landmarks, Marker
 from tokenmill._inspect.audit.rows import Rows
 
 _NOWHERE = np.empty(0, np.int64)
-# Split leaves a last piece that may be only a stop token and a line break.
+# --overflow split can leave a last piece of only a stop token and a line break. Such short samples
+# are not judged.
 _SHORTEST_JUDGED = 3
 
 
 class Found(NamedTuple):
     rows: Numbers
-    # A token of the first sample that has the fault.
+    # The position of a token in the first sample that has the fault.
     first_position: int
 
 
@@ -81,7 +82,8 @@ def _doubled_bos(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
     at = _bos_positions(rows, landmarks)
     at = at[:-1][np.diff(at) == 1]
     at = at[~_is_first(rows, at + 1)]
-    # Where the BOS is the EOS too, a pair further on is one text's end and the next one's start.
+    # If BOS and EOS are the same token, two of them inside a row just end one text and start the
+    # next.
     return _at(rows, at[_is_first(rows, at)] if landmarks.bos in landmarks.stops else at)
 
 
@@ -113,11 +115,11 @@ def _no_stop_token(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
     endless |= ends_open & trained[stops - 1] & (counts < stops - starts - 1)
     endless &= ~_was_cut(rows, counts, intent)
     if intent.is_ours and intent.trains_prompts:
-        # Such a build keeps a chat that has no answer, and so nothing to stop.
+        # With --train-on all we keep chats that have no answer, and those need no stop token.
         for opener in landmarks.openers:
             endless[rows.segments_at(_matches(rows, opener))] = False
 
-    # One answer of several may lack it too: its training ends just before its stop token.
+    # Also find single answers whose training ends just before their stop token.
     after = np.flatnonzero(trained[:-1] & ~rows.trained[1:] & ~is_stop[:-1]) + 1
     after = after[np.isin(rows.ids[after], landmarks.stops) & ~rows.is_padding[after]]
     after = np.setdiff1d(after, prompts(rows, landmarks)[1])
@@ -125,7 +127,7 @@ def _no_stop_token(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
 
 
 def _was_cut(rows: Rows, trained_counts: Numbers, intent: Intent) -> Flags:
-    """The samples that end where the limit was asked to end them."""
+    """The samples that were cut on purpose, by --max-length and --overflow."""
     starts, stops = rows.segment_offsets[:-1], rows.segment_offsets[1:]
     lengths, cut = stops - starts, np.zeros(len(starts), np.bool_)
     if intent.max_length is None:
@@ -150,7 +152,8 @@ def prompts(rows: Rows, landmarks: Landmarks) -> tuple[Numbers, Numbers]:
     for opener in landmarks.openers:
         at = _matches(rows, opener)
         if not set(opener) & set(landmarks.special):
-            # An answer can spell such a header, so only one before the first answer is certain.
+            # This header is plain text, which an answer could contain too. Trust it only before the
+            # first answer.
             sample_starts = rows.segment_offsets[rows.segments_at(at)]
             at = at[closers[np.searchsorted(closers, sample_starts)] >= at]
         start = at + len(opener)
@@ -183,7 +186,7 @@ def _no_boundaries(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
         at = at[~_is_first(rows, at + 1)]
     if landmarks.repeats_bos:
         at = np.setdiff1d(at, np.concatenate([_matches(rows, o) for o in landmarks.openers]))
-    # A model with no BOS shows a new sample by the end of a text, or by another system message.
+    # With no BOS, take an end-of-text token or a later system message as the start of a new sample.
     if landmarks.bos is None and not intent.is_ours:
         ends = np.flatnonzero(np.isin(rows.ids, landmarks.text_ends) & ~rows.is_padding) + 1
         begun = np.concatenate(

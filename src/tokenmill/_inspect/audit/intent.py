@@ -1,4 +1,4 @@
-"""What the data was meant to be. What was asked for is no fault."""
+"""The settings that the data was meant to have. What the user asked for is not a fault."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +14,8 @@ class Intent:
     trains_prompts: bool
     omits_eos: bool
     is_packed: bool
-    # Whether it is known that a row of one stretch is one sample, whatever it looks like.
+    # Whether we built it. If so, a row with no boundaries is one sample, whatever its tokens
+    # suggest.
     is_ours: bool
     keeps_control_text: bool
     max_length: int | None
@@ -24,7 +25,7 @@ class Intent:
 def our_output(given: str) -> Path | None:
     """The folder that a build wrote, if this is it, one of its splits or one of its shards.
 
-    One of a newer format is refused, since its columns may mean something else.
+    An output in a newer format is refused, since its columns may mean something else.
     """
     path = Path(given).expanduser().absolute()
     for folder in (path, *path.parents[:2]):

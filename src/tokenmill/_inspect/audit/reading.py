@@ -1,4 +1,4 @@
-"""Tokenized data on disk to batches of flat columns."""
+"""Reads tokenized data from disk, as batches of flat columns."""
 
 import operator
 from collections.abc import Iterable, Iterator, Mapping
@@ -36,14 +36,14 @@ _NAMES = {
     "seq_lens": "seq_lengths",
     "seq_lengths": "seq_lengths",
 }
-# A model takes a mask of any type, but no ids that are floats or text.
+# These columns must hold integers. A mask may have any type, as it may for a model.
 _IDS = ("input_ids", "labels")
 
 
 @dataclass(frozen=True, slots=True)
 class Table:
     columns: dict[str, Column]
-    # From 1. They number records where a file has no lines.
+    # Each row's line, from 1. In a file with no lines, such as Parquet, it is the row's number.
     lines: Numbers
 
     def rows(self, start: int, stop: int) -> "Table":
@@ -94,7 +94,7 @@ def _tables(file: File) -> Iterator[Table]:
                 return
     for rows in read_file(file):
         for line, detail in rows.invalid[:1]:
-            raise TokenmillError(f"{file.name}:{line}: {detail}", "Mend that row.")
+            raise TokenmillError(f"{file.name}:{line}: {detail}", "Correct that row.")
         if rows.values:
             yield _from_values(rows.values, np.array(rows.lines), file.name)
 

@@ -24,7 +24,7 @@ class Audit(Struct, kw_only=True):
     # What had to be assumed, or could not be checked.
     notes: list[str]
     sample: int | None
-    # The first sample with each fault, or else the first of all. They are no part of the JSON.
+    # The first sample with each fault, or else the first of all. They are not in the JSON.
     _passages: list[Passage]
 
     def to_dict(self) -> dict[str, Any]:

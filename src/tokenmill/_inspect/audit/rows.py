@@ -9,7 +9,8 @@ from tokenmill._inspect.audit.landmarks import Landmarks
 from tokenmill._inspect.audit.reading import Table
 from tokenmill._output.batch import Column
 
-# Some tools pad with 0 whatever it spells, and text can end in a few of those.
+# Some tools pad with id 0 even where that is an ordinary token. Text can end in a few of those, so
+# only a longer run counts as padding.
 _FEWEST_ZEROS = 4
 
 
@@ -20,10 +21,11 @@ class Rows:
     trained: Flags
     is_padding: Flags
     offsets: Numbers
-    # Rows cut at every boundary that their columns give, and around their padding.
+    # The rows cut into segments: one for each sample that their columns mark, and for each run of
+    # padding.
     segment_offsets: Numbers
     has_boundary_columns: bool
-    # The rows whose columns disagree in length. Only their ids are looked at.
+    # The rows whose columns differ in length. They are checked for no other fault.
     is_misshapen: Flags
     # Where position ids restart under an attention mask that does not.
     unmasked_restarts: Numbers
@@ -97,7 +99,10 @@ def _aligned(column: Column, fits: Flags, offsets: Numbers, otherwise: int) -> N
 
 
 def _listed_ends(seq_lengths: Column, offsets: Numbers) -> tuple[Numbers, Flags]:
-    """Where the samples end, and the rows that their lengths overrun. Padding may be unlisted."""
+    """Where each sample ends, and which rows have seq_lengths that add up to too much.
+
+    Adding up to less is no fault, since padding need not be listed.
+    """
     reached, counts = offsets_of(np.maximum(seq_lengths.values, 0)), np.diff(seq_lengths.offsets)
     before = reached[seq_lengths.offsets]
     wrong = np.diff(before) > np.diff(offsets)
@@ -106,7 +111,10 @@ def _listed_ends(seq_lengths: Column, offsets: Numbers) -> tuple[Numbers, Flags]
 
 
 def _looks_padded(ids: Numbers, offsets: Numbers, landmarks: Landmarks) -> Flags:
-    """A run of one special token at either end of a row, less the one that a text may need."""
+    """Guess the padding: a run of one special token at either end of a row.
+
+    If it is also the EOS or BOS, one token of the run is taken to belong to the text.
+    """
     is_padding = np.zeros(len(ids), np.bool_)
     filled = np.diff(offsets) > 0
     firsts, ends = offsets[:-1][filled], offsets[1:][filled]

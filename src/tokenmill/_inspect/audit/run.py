@@ -12,7 +12,7 @@ from tokenmill._base.errors import TokenmillError, UsageError
 from tokenmill._base.model import Model
 from tokenmill._base.passage import Passage
 from tokenmill._base.report import ReportWarning
-from tokenmill._base.wording import counted
+from tokenmill._base.wording import counted, valid_text
 from tokenmill._config.labelling import Labelling
 from tokenmill._config.reading import Reading
 from tokenmill._config.recipe import Recipe, RecipeOrPath, resolve, settings_of
@@ -40,7 +40,7 @@ class _Tally:
     saw_a_prompt: bool = False
     columns: dict[str, None] = field(default_factory=dict)
     warnings: dict[str, ReportWarning] = field(default_factory=dict)
-    # By the fault's code. The first sample of all has none.
+    # For each fault's code, the first sample with that fault. "" has the very first sample.
     passages: dict[str, Passage] = field(default_factory=dict)
 
 
@@ -104,7 +104,7 @@ def _tables(
 ) -> Iterator[tuple[str, Table]]:
     done = 0
     for file in files:
-        name = file.name.encode(errors="backslashreplace").decode()
+        name = valid_text(file.name)
         for table in read_tables(file):
             if sample and done + len(table.lines) >= sample:
                 yield name, table.rows(0, sample - done)

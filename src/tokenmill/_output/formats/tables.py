@@ -77,7 +77,7 @@ WRITE_TABLE: dict[str, Callable[[BinaryIO, Batches], None]] = {
 
 
 def describe_split(folder: Path, files: Sequence[str], fingerprint: str) -> None:
-    """What `datasets.load_from_disk` needs. The fingerprint keys its `map` cache."""
+    """Write the files that `datasets.load_from_disk` needs. The fingerprint keys `map`'s cache."""
     state: dict[str, object] = {
         "_data_files": [{"filename": name} for name in files],
         "_fingerprint": fingerprint,

@@ -1,4 +1,4 @@
-"""When what happened to rows must stop the build, or be warned of."""
+"""Decides, from the ledger, when to stop the build and when to warn."""
 
 from tokenmill._base.concerns import CONTROL_TEXT, Concern
 from tokenmill._base.errors import TokenmillError, UsageError
@@ -36,7 +36,8 @@ class FastPathMismatch(TokenmillError):
 
 def _or_shorten(recipe: Recipe, limit: Limit, lengths: LengthTally, ledger: Ledger) -> str:
     """The end of a remedy for rows that are too long. It names only the choices that would help."""
-    # A pair's answers were judged whole. And if rows are already being shortened, that failed.
+    # Preference data cannot be shortened. And a row that one way of shortening dropped would not be
+    # saved by another.
     if ledger.kind != "plain" or limit.overflow not in (None, "drop", "error"):
         return ""
     effects = limit_effects(lengths, recipe.max_length) if lengths.samples_by_length else []
@@ -95,8 +96,8 @@ def judge_source(recipe: Recipe, number: int, ledger: Ledger) -> None:
         raise TokenmillError(
             f"{account.name}: {formatted:,} of {counted(read, 'row')} spell special tokens, so the "
             f"data is probably formatted already (first: {ledger.first[CONTROL_TEXT][0]})",
-            "Say what that text is: --control-text keep makes it tokens, --control-text escape "
-            "leaves it text,\nand --keep-token TEXT makes one token of it alone.",
+            "--control-text keep turns that text into the tokens, and --control-text escape leaves "
+            "it as text.\n--keep-token TEXT does the first for one token only.",
         )
     limit = settings_of(recipe, Limit, source)
     _warn_of_length(recipe, account, limit, ledger)
@@ -105,9 +106,9 @@ def judge_source(recipe: Recipe, number: int, ledger: Ledger) -> None:
 
 def _invalid_remedy(invalid: int, read: int) -> str:
     if invalid == read:
-        return "Mend the rows, or the option that they name."
+        return "Correct the rows, or use the option that their messages name."
     enough = min(1, (100 * invalid // read + 1) / 100)
-    return f"Mend them, or build without them: --max-invalid {enough:g}"
+    return f"Correct them, or build without them: --max-invalid {enough:g}"
 
 
 def _warn_of_length(recipe: Recipe, account: Account, limit: Limit, ledger: Ledger) -> None:

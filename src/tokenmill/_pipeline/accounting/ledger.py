@@ -5,10 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
+import numpy as np
+
 from tokenmill._base.chat import Kind
 from tokenmill._base.concerns import Concern
 from tokenmill._base.json_text import compact_json
 from tokenmill._base.report import FilesLeftOut
+from tokenmill._pipeline.storage.block_file import Summary
 from tokenmill._pipeline.storage.lengths import LengthTally
 
 FIRST_SHOWN = 3
@@ -16,7 +19,7 @@ FIRST_SHOWN = 3
 
 @dataclass(slots=True)
 class Account:
-    """One source's."""
+    """The counts for one source."""
 
     name: str
     rows_read: int = 0
@@ -35,7 +38,8 @@ class Account:
     # Whether a row was dropped as too long before its tokens were counted.
     has_unmeasured: bool = False
     trained_fitted: int = 0
-    # What shortening took from answers: the tokens, the rows, and the first of those as file:line.
+    # The trained tokens lost to shortening, the number of rows that lost any, and the first of
+    # those rows as file:line.
     trained_lost: int = 0
     rows_losing: int = 0
     first_losing: list[str] = field(default_factory=list)
@@ -75,3 +79,41 @@ class Ledger:
         self.counts[concern] += count
         first = self.first.get(concern, [])
         self.first[concern] = list(dict.fromkeys([*first, *places]))[:FIRST_SHOWN]
+
+    def enter_block(self, source: int, block: Summary, file: str, before: int) -> None:
+        """`before` is the number of the file's lines that come before the block."""
+        account = self.accounts[source]
+        account.rows_read += block.rows_read
+        account.tokens_fitted += int(block.index.lengths.sum(dtype=np.int64))
+        account.trained_fitted += int(block.index.trained.sum(dtype=np.int64))
+        account.trained_lost += sum(block.trained_lost.values())
+        account.rows_losing += len(block.trained_lost)
+        room = FIRST_SHOWN - len(account.first_losing)
+        account.first_losing += [
+            f"{file}:{before + line}" for line in list(block.trained_lost)[:room]
+        ]
+        self.lengths.add(block.lengths)
+        if len(block.too_long):
+            account.samples_too_long += len(block.too_long)
+            account.tokens_too_long += int(block.too_long.sum())
+            ends = (*account.too_long_range, int(block.too_long.min()), int(block.too_long.max()))
+            account.too_long_range = min(ends), max(ends)
+        if sum(drop.reason == "too_long" for drop in block.dropped) > len(block.too_long):
+            account.has_unmeasured = True
+        for line, reason, detail in block.dropped:
+            self.drop(source, file, before + line, reason, detail)
+        for concern, lines in block.concerns:
+            account.concerns[concern] += len(lines)
+            first = np.unique(lines)[:FIRST_SHOWN].tolist()
+            self.note(concern, len(lines), (f"{file}:{before + line}" for line in first))
+        for concern, (line, sentence) in block.examples.items():
+            self.examples.setdefault(concern, f"{file}:{before + line}: {sentence}")
+        self.remedy_tokens.update(block.remedy_tokens)
+        self.history_tokens += block.history_tokens
+        account.passed_over.update(block.passed_over)
+        account.events.update(block.events)
+        for name, is_found in block.where_names.items():
+            account.where_names[name] = is_found or account.where_names.get(name, False)
+        for name, types in block.kept_types.items():
+            for kind, line in types.items():
+                self.kept_types.setdefault(name, {}).setdefault(kind, f"{file}:{before + line}")

@@ -13,9 +13,9 @@ from tokenmill._base.report import FilesLeftOut
 from tokenmill._base.wording import valid_text
 from tokenmill._config.recipe import Recipe
 from tokenmill._pipeline.accounting.judge import judge_block, judge_source, judge_whole
-from tokenmill._pipeline.accounting.ledger import FIRST_SHOWN, Ledger
+from tokenmill._pipeline.accounting.ledger import Ledger
 from tokenmill._pipeline.encode.keys import source_keys
-from tokenmill._pipeline.encode.reuse import Entry, find_or_encode
+from tokenmill._pipeline.encode.reuse import find_or_encode
 from tokenmill._pipeline.encode.tasks import BlockTask, block_tasks
 from tokenmill._pipeline.executors import Executor, give_back_memory
 from tokenmill._pipeline.job import Worker
@@ -29,7 +29,7 @@ Columns = TypeVar("Columns", Index, Identities, ChatHashes)
 
 
 class _Growing(Generic[Columns]):
-    """Columns that grow in place. Joining their parts at the end would need twice the memory."""
+    """Columns that grow in place. Joining the blocks at the end would take twice the memory."""
 
     def __init__(self, kind: type[Columns]) -> None:
         self._kind: type[Columns] = kind
@@ -51,7 +51,7 @@ def encode_all(
     files: Sequence[SourceFile],
     recipe: Recipe,
     ledger: Ledger,
-    on_block: Callable[[BlockTask, Entry], None],
+    on_block: Callable[[BlockTask, Summary, bool], None],
     sample: int | None,
 ) -> tuple[Encoded, Identities, ChatHashes]:
     under_way: deque[BlockTask] = deque()
@@ -63,7 +63,7 @@ def encode_all(
 
     _enter_files(ledger, files)
     index, identities, chats = _Growing(Index), _Growing(Identities), _Growing(ChatHashes)
-    # For each block: its first sample, its file, and that file's lines before it.
+    # For each block: its first sample, its file, and how many lines of that file come before it.
     blocks: list[tuple[int, int, int]] = []
     names, lines_before, source_starts = [], [0] * len(files), [0]
     count, reused, encoder = 0, 0, ""
@@ -74,26 +74,28 @@ def encode_all(
             judge_source(recipe, len(source_starts) - 1, ledger)
             source_starts.append(count)
 
-    for entry in executor.map(find_or_encode, tasks()):
-        task, block = under_way.popleft(), entry.summary
+    for stored in executor.map(find_or_encode, tasks()):
+        task, block = under_way.popleft(), stored.summary
         end_sources_before(task.source)
         name, before = files[task.file].name, lines_before[task.file]
-        ledger.kind = task.schema.gives if task.schema else ledger.kind
+        if task.schema:
+            ledger.kind = task.schema.gives
+            ledger.accounts[task.source].schemas[task.schema.name] = None
         judge_block(recipe, task.source, block, name, before, ledger)
-        _enter(ledger, task, block, name, before)
+        ledger.enter_block(task.source, block, name, before)
         index.add(block.index)
         identities.add(block.identities)
         chats.add(block.chats)
         blocks.append((count, task.file, before))
-        names.append(entry.name)
+        names.append(stored.name)
         image_columns.update(block.image_columns)
         lines_before[task.file] += block.line_count
-        count, reused, encoder = count + len(block.index), reused + entry.was_reused, block.encoder
+        count, reused, encoder = count + len(block.index), reused + stored.was_reused, block.encoder
         if count > MOST_SAMPLES:
             raise TokenmillError(
                 f"{name}: the build has over {MOST_SAMPLES:,} samples", "Build it in parts."
             )
-        on_block(task, entry)
+        on_block(task, block, stored.was_reused)
         if len(names) % _BLOCKS_BETWEEN_TRIMS == 0:
             give_back_memory()
     end_sources_before(len(recipe.sources))
@@ -124,41 +126,3 @@ def _enter_files(ledger: Ledger, files: Sequence[SourceFile]) -> None:
             FilesLeftOut(reason=valid_text(left.reason), files=left.files, first=list(left.first))
             for left in file.left_out
         ]
-
-
-def _enter(ledger: Ledger, task: BlockTask, block: Summary, file: str, before: int) -> None:
-    account = ledger.accounts[task.source]
-    account.rows_read += block.rows_read
-    account.tokens_fitted += int(block.index.lengths.sum(dtype=np.int64))
-    account.trained_fitted += int(block.index.trained.sum(dtype=np.int64))
-    account.trained_lost += sum(block.trained_lost.values())
-    account.rows_losing += len(block.trained_lost)
-    room = FIRST_SHOWN - len(account.first_losing)
-    account.first_losing += [f"{file}:{before + line}" for line in list(block.trained_lost)[:room]]
-    ledger.lengths.add(block.lengths)
-    if task.schema:
-        account.schemas[task.schema.name] = None
-    if len(block.too_long):
-        account.samples_too_long += len(block.too_long)
-        account.tokens_too_long += int(block.too_long.sum())
-        ends = (*account.too_long_range, int(block.too_long.min()), int(block.too_long.max()))
-        account.too_long_range = min(ends), max(ends)
-    if sum(drop.reason == "too_long" for drop in block.dropped) > len(block.too_long):
-        account.has_unmeasured = True
-    for line, reason, detail in block.dropped:
-        ledger.drop(task.source, file, before + line, reason, detail)
-    for concern, lines in block.concerns:
-        account.concerns[concern] += len(lines)
-        first = np.unique(lines)[:FIRST_SHOWN].tolist()
-        ledger.note(concern, len(lines), (f"{file}:{before + line}" for line in first))
-    for concern, (line, sentence) in block.examples.items():
-        ledger.examples.setdefault(concern, f"{file}:{before + line}: {sentence}")
-    ledger.remedy_tokens.update(block.remedy_tokens)
-    ledger.history_tokens += block.history_tokens
-    account.passed_over.update(block.passed_over)
-    account.events.update(block.events)
-    for name, is_found in block.where_names.items():
-        account.where_names[name] = is_found or account.where_names.get(name, False)
-    for name, types in block.kept_types.items():
-        for kind, line in types.items():
-            ledger.kept_types.setdefault(name, {}).setdefault(kind, f"{file}:{before + line}")

@@ -1,7 +1,5 @@
-"""Workers on a Ray cluster. Ray places the tasks, and runs again those of a node that is lost."""
+"""Workers on a Ray cluster. Ray places the tasks, and retries them if a node is lost."""
 
-import logging
-import socket
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
@@ -10,11 +8,11 @@ from typing import Any
 from tokenmill._base.errors import Interrupted, TokenmillError, UsageError
 from tokenmill._pipeline.executors.executor import Executor, State
 
-# Enough waiting tasks for a cluster that starts empty to see that it should grow.
+# Keep at least this many tasks waiting, so that an empty autoscaling cluster starts to grow.
 _FEWEST_UNDER_WAY = 32
 _SECONDS_TO_CONNECT = 10
 
-# In a worker: the state for the latest build that it served.
+# Each worker process keeps the state of the latest build here.
 _latest: dict[Any, Any] = {}
 
 
@@ -22,7 +20,7 @@ _latest: dict[Any, Any] = {}
 def on_ray(
     make_state: Callable[[], State], address: str, workers: int
 ) -> Iterator[Executor[State]]:
-    """Each worker calls `make_state` once. A connection that the caller made is used, and kept."""
+    """Each worker calls `make_state` once. An existing Ray connection is used, and left open."""
     try:
         import ray
         from ray.exceptions import RayError, RayTaskError
@@ -31,7 +29,7 @@ def on_ray(
     under_way: set[Any] = set()
 
     def submit(function: Callable[[State, Any], Any], task: Any) -> Future[Any]:
-        # Inside a list, a reference is passed as it is, and not fetched anew for every task.
+        # Wrap the reference in a list, or Ray would fetch its value again for every task.
         reference = run.remote([shared], function, task)
         under_way.add(reference)
         future: Future[Any] = reference.future()
@@ -62,6 +60,9 @@ def on_ray(
 
 
 def _connect(address: str) -> None:
+    import logging
+    import socket
+
     import ray
     from ray.exceptions import RayError
 
@@ -69,7 +70,7 @@ def _connect(address: str) -> None:
     host, _, port = address.rpartition("/")[2].rpartition(":")
     # Given "local", Ray would start a cluster of its own.
     if address != "auto" and not port.isdigit():
-        raise UsageError(f'"{address}" is no address of a Ray cluster', remedy)
+        raise UsageError(f'"{address}" is not the address of a Ray cluster', remedy)
     try:
         if address != "auto":
             # Ray itself would keep trying for many minutes.

@@ -1,4 +1,4 @@
-"""What every executor offers: results in order, with only a few tasks under way."""
+"""What every executor offers: a `map` that keeps the order, and runs only a few tasks ahead."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -22,7 +22,7 @@ class Executor(Generic[State]):
     def map(
         self, function: Callable[[State, Task], Result], tasks: Iterable[Task]
     ) -> Iterator[Result]:
-        """Errors, too, come in order, so the same one is reported for any number of workers."""
+        """Errors also come in order, so any number of workers reports the same one."""
         under_way: deque[Future[Result]] = deque()
         remaining = iter(tasks)
         failure = None

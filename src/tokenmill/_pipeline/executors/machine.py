@@ -1,4 +1,8 @@
-"""How much of this machine we may use. A container may allow far less than the machine has."""
+"""How much of this machine we may use. A container or a job may allow far less than it has.
+
+`loky.cpu_count()` reads only the root cgroup, so it misses the limits of a Slurm job or a systemd
+unit. It also knows nothing of memory, and importing it would slow every build's start.
+"""
 
 import math
 import os
@@ -8,7 +12,7 @@ from pathlib import Path
 
 _CGROUP = Path("/sys/fs/cgroup")
 _OWN_GROUPS = Path("/proc/self/cgroup")
-# A large tokenizer in two encoders, and a few blocks.
+# Enough for a large tokenizer and a few blocks.
 _BYTES_PER_WORKER = 700 << 20
 
 
@@ -25,7 +29,7 @@ def usable_cores(cgroup: Path = _CGROUP, own: Path = _OWN_GROUPS) -> int:
 
 
 def workers_that_fit(cgroup: Path = _CGROUP, own: Path = _OWN_GROUPS) -> int:
-    """How many worker processes memory allows, beside the one that leads them."""
+    """How many worker processes fit in memory, beside the main process."""
     limits = [
         limit
         for group in _groups(cgroup, own, "memory")
@@ -38,7 +42,7 @@ def workers_that_fit(cgroup: Path = _CGROUP, own: Path = _OWN_GROUPS) -> int:
 
 
 def _groups(cgroup: Path, own: Path, controller: str) -> set[Path]:
-    """Ours and those above it. A container's is the root, but that of a Slurm job is not."""
+    """This process's cgroup and all its parents. A limit may be set on any of them."""
     groups = {cgroup, cgroup / controller}
     with suppress(OSError):
         for line in own.read_text().splitlines():
@@ -51,7 +55,7 @@ def _groups(cgroup: Path, own: Path, controller: str) -> set[Path]:
 
 
 def _numbers(file: Path) -> list[int]:
-    """No limit is written as "max" or -1, and neither is taken for a number."""
+    """The numbers in a cgroup file. "max" and -1 mean that there is no limit, and are skipped."""
     try:
         return [int(word) for word in file.read_text().split() if word.isdigit()]
     except OSError:
@@ -59,7 +63,7 @@ def _numbers(file: Path) -> list[int]:
 
 
 def give_back_memory() -> None:
-    """glibc keeps what one stage has freed in each thread's heap, where the next may not use it."""
+    """Return freed memory to the system. glibc would keep it in the heap of each thread."""
     if sys.platform == "linux":
         import ctypes
 

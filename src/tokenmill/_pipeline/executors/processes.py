@@ -31,9 +31,10 @@ _ONE_THREAD = (
 def in_processes(
     make_state: Callable[[], State], workers: int, folder: Path
 ) -> Iterator[Executor[State]]:
-    """Each worker calls `make_state` once. It travels as a file, since a pipe would take turns."""
+    """Each worker calls `make_state` once."""
     from loky import ProcessPoolExecutor
 
+    # Pass the job in a file, so that all workers can read it at once.
     file = folder / "job.pickle"
     file.write_bytes(pickle.dumps(make_state))
     pool = ProcessPoolExecutor(

@@ -4,32 +4,32 @@ from bisect import bisect_left, insort
 
 import numpy as np
 
-from tokenmill._base.layout import Counts, Layout, Positions
+from tokenmill._base.layout import Counts, Positions, RowPlan
 from tokenmill._base.tokens import Numbers, offsets_of
 from tokenmill._pipeline.plan.seeding import shuffled
 
 
-def pack(samples: Positions, lengths: Counts, size: int, random: np.random.Generator) -> Layout:
-    """Whole samples by best fit, longest first, in rows that come out in a random order."""
-    # Shuffled first, so that neighbours in the input are no likelier to share a row.
+def pack(samples: Positions, lengths: Counts, size: int, random: np.random.Generator) -> RowPlan:
+    """Pack whole samples by best-fit decreasing. The rows come out in a random order."""
+    # Shuffle first, or neighbours of equal length in the input would tend to share a row.
     order = shuffled(len(samples), random)
     order = order[_argsort_small(size - lengths[order])]
     row_of = _best_fit(lengths[order], size)
     row_of = shuffled(int(row_of.max(initial=-1)) + 1, random)[row_of]
     order = order[np.argsort(row_of, kind="stable")]
     per_row = np.bincount(row_of)
-    return Layout.of_whole(samples[order], lengths[order], per_row)
+    return RowPlan.of_whole(samples[order], lengths[order], per_row)
 
 
-def wrap(samples: Positions, lengths: Counts, size: int) -> Layout:
-    """The samples end to end, cut every `size` tokens."""
+def wrap(samples: Positions, lengths: Counts, size: int) -> RowPlan:
+    """Put the samples end to end, and start a new row every `size` tokens."""
     offsets = offsets_of(lengths)
     row_starts = np.arange(0, offsets[-1], size)
     firsts = np.searchsorted(offsets, row_starts, side="right") - 1
     is_cut = offsets[firsts] < row_starts
     cut, at = firsts[is_cut], (row_starts - offsets[firsts])[is_cut]
     starts = np.insert(np.zeros_like(lengths), cut + 1, at)
-    return Layout(
+    return RowPlan(
         np.insert(samples, cut, samples[cut]),
         starts,
         np.insert(lengths, cut, at) - starts,
@@ -44,7 +44,7 @@ def _argsort_small(values: Counts) -> Numbers:
 
 
 class _OpenRows:
-    """Rows by the room that they have left."""
+    """The rows that are not yet full, grouped by the room that they have left."""
 
     def __init__(self) -> None:
         self._rooms: list[int] = []
@@ -71,10 +71,11 @@ class _OpenRows:
 
 
 def _best_fit(lengths: Counts, size: int) -> Counts:
-    """Each sample's row. The lengths fall, and all of one length are placed in a few steps.
+    """Returns each sample's row. `lengths` must be sorted from longest to shortest.
 
-    The tightest row stays the tightest until the length no longer fits, so it takes as many as it
-    can hold, and so does every other row with the same room.
+    Best fit puts a sample in the row with the least room that can hold it. That row stays the best
+    choice for more samples of the same length, until it is too full. So all samples of one length
+    are placed in a few steps: five rows with room for 100 take ten samples of 40 at once.
     """
     row_of = np.empty(len(lengths), np.int32)
     open_rows, row_count, placed = _OpenRows(), 0, 0

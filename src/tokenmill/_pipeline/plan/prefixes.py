@@ -19,7 +19,7 @@ from tokenmill._base.chat import Chat, ImageMessage, Message, Record
 from tokenmill._base.json_text import compact_json
 from tokenmill._base.layout import ChatHashes, Counts, Hashes, Positions, positions_of
 from tokenmill._base.tokens import Flags, offsets_of, ranges
-from tokenmill._pipeline.plan.split import equal_to_any
+from tokenmill._pipeline.plan.hashes import equal_to_any
 
 # A shorter opening has no answer.
 _FEWEST_MESSAGES = 2

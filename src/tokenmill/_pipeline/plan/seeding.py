@@ -1,4 +1,4 @@
-"""Random choices that are the same on every run, and do not disturb one another."""
+"""Seeded random choices. Each purpose has its own generator, so that none affects another."""
 
 import numpy as np
 from xxhash import xxh3_64_intdigest

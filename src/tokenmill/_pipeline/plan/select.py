@@ -12,9 +12,9 @@ from tokenmill._base.tokens import Flags
 from tokenmill._config.labelling import Labelling
 from tokenmill._config.recipe import Recipe, settings_of
 from tokenmill._pipeline.accounting.ledger import FIRST_SHOWN, Ledger
-from tokenmill._pipeline.plan.duplicates import earlier_copies
+from tokenmill._pipeline.plan.hashes import earlier_copies, equal_to_any
 from tokenmill._pipeline.plan.prefixes import find_prefixes
-from tokenmill._pipeline.plan.split import equal_to_any, hold_out, same_rows
+from tokenmill._pipeline.plan.split import hold_out, same_rows
 from tokenmill._pipeline.storage.encoded import Encoded
 
 _DUPLICATES = Concern(

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from tokenmill._base.layout import Hashes, Identities, Index, stretches
+from tokenmill._base.layout import Hashes, Identities, Index
 from tokenmill._base.tokens import Flags
+from tokenmill._pipeline.plan.hashes import equal_to_any
 from tokenmill._pipeline.plan.seeding import generator
 
 
 def hold_out(hashes: Hashes, is_candidate: Flags, amount: float, seed: int) -> Flags:
-    """Which of one source's candidates to hold out: a count, or a fraction, of at least one.
+    """Choose one source's rows to hold out. `amount` is a count, or a fraction if under 1.
 
     The rows are ranked by their content alone, so that neither their order nor another source
     changes the choice, and identical rows are chosen together.
@@ -31,11 +32,3 @@ def same_rows(index: Index, identities: Identities, chosen: Flags) -> Flags:
     # Rows that differ only in what the template trims give the same sample.
     same_sample = alone & equal_to_any(identities.content, identities.content[chosen & alone])
     return equal_to_any(identities.row_content, identities.row_content[chosen | same_sample])
-
-
-def equal_to_any(hashes: Hashes, known: Hashes) -> Flags:
-    """What `np.isin` gives, in far less memory."""
-    known, found = np.sort(known), np.zeros(len(hashes), np.bool_)
-    for part in stretches(len(hashes) if len(known) else 0):
-        found[part] = known.take(np.searchsorted(known, hashes[part]), mode="clip") == hashes[part]
-    return found

@@ -1,11 +1,11 @@
 """A few samples of each source, for people to read."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
-from tokenmill._base.layout import Layout, positions_of
+from tokenmill._base.layout import RowPlan, positions_of
 from tokenmill._base.tokens import Tokens, offsets_of
 from tokenmill._config.recipe import Recipe
 from tokenmill._output.preference_columns import SIDES
@@ -17,19 +17,18 @@ _MOST_OF_A_SOURCE = 5
 _MOST_IN_ALL = 60
 
 
-@dataclass(frozen=True, slots=True)
-class Excerpt:
+class Excerpt(Struct, frozen=True):
     source: str
     place: str
     tokens: Tokens
 
 
-def take_excerpts(encoded: Encoded, layouts: Iterable[Layout], recipe: Recipe) -> list[Excerpt]:
-    """Evenly spaced through what was used of each source, from its first sample."""
+def take_excerpts(encoded: Encoded, plans: Iterable[RowPlan], recipe: Recipe) -> list[Excerpt]:
+    """Take evenly spaced samples from those used of each source, starting with the first."""
     index, count = encoded.index, len(recipe.sources)
     is_used = np.zeros(len(index), np.bool_)
-    for layout in layouts:
-        is_used[layout.samples] = True
+    for row_plan in plans:
+        is_used[row_plan.samples] = True
     most = max(1, min(_MOST_OF_A_SOURCE, _MOST_IN_ALL // count))
     parts = encoded.by_source(positions_of(is_used))
     chosen = np.unique([p[len(p) * n // most] for p in parts if len(p) for n in range(most)])

@@ -1,4 +1,4 @@
-"""Puts the report together."""
+"""Adds up the ledger and the written splits into the report's figures."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,18 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from tokenmill._base.concerns import DEPARTURES, Concern
-from tokenmill._base.report import ReportWarning, SourceReport, SplitReport
-from tokenmill._base.wording import counted, growth
+from tokenmill._base.concerns import DEPARTURES
+from tokenmill._base.report import SourceReport, SplitReport
 from tokenmill._config.recipe import Recipe
 from tokenmill._pipeline.accounting.ledger import Account, Ledger
-from tokenmill._pipeline.plan.rows import Mixed
+from tokenmill._pipeline.plan.mix import MixFigures
 from tokenmill._pipeline.write.shards import WrittenSplit
 
 _WRITTEN = ("samples", "tokens", "trained_tokens")
 
 
-def figures(
+def totals(
     accounts: Sequence[Account], splits: Mapping[str, WrittenSplit], at: slice
 ) -> dict[str, Any]:
     """The fields of `Figures`, for the sources at these positions."""
@@ -43,7 +42,7 @@ def _commonest_first(counts: Iterable[Counter[str]]) -> dict[str, int]:
 
 
 def source_reports(
-    recipe: Recipe, ledger: Ledger, splits: Mapping[str, WrittenSplit], mixed: Mixed
+    recipe: Recipe, ledger: Ledger, splits: Mapping[str, WrittenSplit], mixed: MixFigures
 ) -> list[SourceReport]:
     all_shares = sum(source.share or 0 for source in recipe.sources)
     repeats = mixed.used / np.maximum(mixed.available, 1)
@@ -56,50 +55,16 @@ def source_reports(
             repeats=float(repeats[at]),
             first_dropped=dict(sorted(account.first_dropped.items())),
             files_left_out=account.files_left_out,
-            **figures(ledger.accounts, splits, slice(at, at + 1)),
+            **totals(ledger.accounts, splits, slice(at, at + 1)),
         )
         for at, (source, account) in enumerate(zip(recipe.sources, ledger.accounts, strict=True))
     ]
 
 
 def split_report(split: WrittenSplit, recipe: Recipe) -> SplitReport:
-    totals = {key: int(getattr(split, key).sum()) for key in _WRITTEN}
-    fewest = (
-        -(-totals["tokens"] // recipe.max_length) if recipe.pack and recipe.max_length else None
-    )
-    return SplitReport(rows=split.rows, fewest_rows=fewest, **totals)
-
-
-def warnings(ledger: Ledger) -> list[ReportWarning]:
-    return [
-        ReportWarning(
-            code=concern.code,
-            message=_message(concern, ledger),
-            count=count,
-            first=ledger.first[concern],
-        )
-        for concern, count in sorted(ledger.counts.items())
-        if concern.message
-    ]
-
-
-def _message(concern: Concern, ledger: Ledger) -> str:
-    message = concern.message
-    if concern in ledger.remedy_tokens:
-        message = message.replace("{cost}", _cost(ledger.remedy_tokens[concern], ledger))
-    if concern.unit in ("row", "sample", "answer", "line", "sheet", "file"):
-        message = f"{counted(ledger.counts[concern], concern.unit)}: {message}"
-    if concern in ledger.examples:
-        message += f" For example, {ledger.examples[concern]}"
-    return message
-
-
-def _cost(added: int, ledger: Ledger) -> str:
-    if added <= 0:
-        return "no more tokens"
-    now = sum(account.tokens_fitted + account.tokens_too_long for account in ledger.accounts)
-    two_digits = round(added, 2 - len(str(added)))
-    return f"about {counted(two_digits, 'more token')} ({growth(now, added)})"
+    sums = {key: int(getattr(split, key).sum()) for key in _WRITTEN}
+    fewest = -(-sums["tokens"] // recipe.max_length) if recipe.pack and recipe.max_length else None
+    return SplitReport(rows=split.rows, fewest_rows=fewest, **sums)
 
 
 def departures(ledger: Ledger) -> dict[str, int]:

@@ -1,9 +1,9 @@
 """The end of a build: its report, and the small files that go beside the shards."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
-from tokenmill._base.concerns import Concern
+from msgspec import Struct
+
 from tokenmill._base.model import Model
 from tokenmill._base.report import Report
 from tokenmill._base.wording import inside
@@ -13,44 +13,30 @@ from tokenmill._output.kept_columns import stored_type
 from tokenmill._output.trainers import TRAINERS, Output
 from tokenmill._pipeline.accounting.ledger import Ledger
 from tokenmill._pipeline.job import Job
-from tokenmill._pipeline.plan.rows import Mixed, is_mix
-from tokenmill._pipeline.report import figures as reporting
-from tokenmill._pipeline.report.balance import warn_of_balance
+from tokenmill._pipeline.plan.mix import MixFigures, is_mix
+from tokenmill._pipeline.report import figures
 from tokenmill._pipeline.report.excerpts import Excerpt
+from tokenmill._pipeline.report.warnings import report_warnings, warn_of_balance, warn_of_settings
 from tokenmill._pipeline.storage.encoded import Encoded
 from tokenmill._pipeline.storage.lengths import lengths_report, limit_effects
-from tokenmill._pipeline.write.shard_file import Form
+from tokenmill._pipeline.write.shard_file import ShardSettings
 from tokenmill._pipeline.write.shards import WrittenSplit, indexed_name, writing_of
 from tokenmill._tokenizer.loading import save_tokenizer
 
-_SEVERAL_TEMPLATES = Concern(
-    "several_templates",
-    "the sources use different chat templates, and the output's tokenizer has only the first.",
-    "build",
-)
-_LEFT_PADDING_SEEN = Concern(
-    "left_padding_seen",
-    "this trainer's own collator ignores attention_mask, so the model would attend to the left "
-    "padding. Use --pad right, or a collator that keeps the mask.",
-    "build",
-)
 
-
-@dataclass(frozen=True, slots=True)
-class Outcome:
+class StageResults(Struct, frozen=True):
     job: Job
     stop_tokens: list[str]
     encoded: Encoded
-    mixed: Mixed
-    form: Form
+    mixed: MixFigures
+    shard_settings: ShardSettings
     splits: dict[str, WrittenSplit]
     ledger: Ledger
     excerpts: list[Excerpt]
     sample: int | None
 
 
-@dataclass(frozen=True, slots=True)
-class Finished:
+class FinishedBuild(Struct, frozen=True):
     report: Report
     model: Model
     excerpts: list[Excerpt]
@@ -58,36 +44,31 @@ class Finished:
     blocks_reused: int
 
 
-def finish(outcome: Outcome, recipe: Recipe, output: str) -> Finished:
-    trainer = TRAINERS[recipe.trainer]
-    templates = [source.templates for source in outcome.job.sources if source.templates]
-    if any(other != templates[0] for other in templates):
-        outcome.ledger.note(_SEVERAL_TEMPLATES)
-    if recipe.pad == "left" and not recipe.pack and trainer.ignores_attention_mask:
-        outcome.ledger.note(_LEFT_PADDING_SEEN)
-    warn_of_balance(outcome.encoded, outcome.mixed, outcome.ledger)
-    report, blocks = _report(outcome, recipe, output), len(outcome.encoded.block_names)
-    return Finished(
-        report, outcome.job.model, outcome.excerpts, blocks, outcome.encoded.blocks_reused
+def finish(results: StageResults, recipe: Recipe, output: str) -> FinishedBuild:
+    warn_of_settings(results.job, recipe, results.ledger)
+    warn_of_balance(results.encoded, results.mixed, results.ledger)
+    report, blocks = _report(results, recipe, output), len(results.encoded.block_names)
+    return FinishedBuild(
+        report, results.job.model, results.excerpts, blocks, results.encoded.blocks_reused
     )
 
 
-def write_small_files(outcome: Outcome, report: Report, recipe: Recipe, folder: Path) -> None:
+def write_small_files(results: StageResults, report: Report, recipe: Recipe, folder: Path) -> None:
     from tokenmill._output.formats.tables import describe_dataset
 
-    model = outcome.job.model
-    served = next((s.templates for s in outcome.job.sources if s.templates), model.templates)
+    model = results.job.model
+    served = next((s.templates for s in results.job.sources if s.templates), model.templates)
     save_tokenizer(model, folder / "tokenizer", templates=served, stop_tokens=report.stop_tokens)
     pinned = {"model": model.name} if isinstance(recipe.model, str) else {}
     overridden(recipe, pinned).save(folder / "recipe.yaml")
     (folder / "report.json").write_text(report.to_json(), encoding="utf-8")
     if recipe.format == "arrow" and not TRAINERS[recipe.trainer].is_indexed:
-        describe_dataset(folder, list(outcome.splits))
+        describe_dataset(folder, list(results.splits))
 
 
-def _report(outcome: Outcome, recipe: Recipe, output: str) -> Report:
-    ledger, splits, model = outcome.ledger, outcome.splits, outcome.job.model
-    totals = reporting.figures(ledger.accounts, splits, slice(None))
+def _report(results: StageResults, recipe: Recipe, output: str) -> Report:
+    ledger, splits, model = results.ledger, results.splits, results.job.model
+    totals = figures.totals(ledger.accounts, splits, slice(None))
     is_padded = writing_of(recipe).pad is not None
     room = sum(split.rows for split in splits.values()) * (recipe.max_length or 0)
     described = Output(
@@ -96,53 +77,53 @@ def _report(outcome: Outcome, recipe: Recipe, output: str) -> Report:
         packed=recipe.pack,
         padded=is_padded,
         max_length=recipe.max_length,
-        weights=_weights(outcome, recipe, output),
+        weights=_weights(results, recipe, output),
         kind=ledger.kind,
-        kept=tuple(outcome.form.kept_columns),
-        types=_types_to_declare(outcome.form),
+        kept=tuple(results.shard_settings.kept_columns),
+        types=_types_to_declare(results.shard_settings),
     )
     settings = (
-        image_settings if outcome.encoded.image_columns else TRAINERS[recipe.trainer].settings
+        image_settings if results.encoded.image_columns else TRAINERS[recipe.trainer].settings
     )
     return Report(
         **totals,
         fill=totals["tokens"] / room if recipe.pack or is_padded else None,
-        warnings=reporting.warnings(ledger),
-        departures=reporting.departures(ledger),
+        warnings=report_warnings(ledger),
+        departures=figures.departures(ledger),
         history_tokens=ledger.history_tokens,
-        sources=reporting.source_reports(recipe, ledger, splits, outcome.mixed),
-        splits={name: reporting.split_report(split, recipe) for name, split in splits.items()},
+        sources=figures.source_reports(recipe, ledger, splits, results.mixed),
+        splits={name: figures.split_report(split, recipe) for name, split in splits.items()},
         model=model.name,
-        encoder=outcome.encoded.encoder,
+        encoder=results.encoded.encoder,
         verified=recipe.verify,
-        stop_tokens=outcome.stop_tokens,
+        stop_tokens=results.stop_tokens,
         added_tokens=list(model.new_tokens),
         vocabulary_size=model.vocabulary_size,
         max_length=recipe.max_length,
         packed=recipe.pack,
         mixed_by=recipe.mix.by if is_mix(recipe) else None,
         kind=ledger.kind,
-        kept_columns=outcome.form.kept_columns,
+        kept_columns=results.shard_settings.kept_columns,
         trainer=recipe.trainer,
         trainer_settings=settings(described),
         lengths=lengths_report(ledger.lengths),
         limits=limit_effects(ledger.lengths, recipe.max_length),
-        sample=outcome.sample,
+        sample=results.sample,
     )
 
 
-def _types_to_declare(form: Form) -> dict[str, str]:
+def _types_to_declare(shared: ShardSettings) -> dict[str, str]:
     """`datasets` guesses the types of JSON Lines from the first rows, where a value may be null."""
-    if form.writing.format != "jsonl" or not form.kept_columns:
+    if shared.writing.format != "jsonl" or not shared.kept_columns:
         return {}
     not_ids = {"label": "bool", "images": "list<string>"}
-    types = {name: not_ids.get(name, "list<int64>") for name in form.training_columns()}
-    return types | {n: stored_type(kind, form.packed) for n, kind in form.kept_columns.items()}
+    types = {name: not_ids.get(name, "list<int64>") for name in shared.training_columns()}
+    return types | {n: stored_type(kind, shared.packed) for n, kind in shared.kept_columns.items()}
 
 
-def _weights(outcome: Outcome, recipe: Recipe, output: str) -> dict[str, dict[str, float]]:
-    tokens = {name: split.tokens for name, split in outcome.splits.items()}
-    tokens["train"] = outcome.mixed.tokens
+def _weights(results: StageResults, recipe: Recipe, output: str) -> dict[str, dict[str, float]]:
+    tokens = {name: split.tokens for name, split in results.splits.items()}
+    tokens["train"] = results.mixed.tokens
     return {
         split: {
             inside(output, split, indexed_name(recipe, source)): float(amount / amounts.sum())
@@ -151,3 +132,7 @@ def _weights(outcome: Outcome, recipe: Recipe, output: str) -> dict[str, dict[st
         }
         for split, amounts in tokens.items()
     }
+
+
+# Until run.py has moved to the new name.
+Finished = FinishedBuild

@@ -1,24 +1,24 @@
 """All that is known of the samples once every block is encoded."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from msgspec import Struct
 
 from tokenmill._base.chat import Kind
-from tokenmill._base.layout import Index, Positions, owners_of, stretches
+from tokenmill._base.layout import Index, Positions, chunks, owners_of
 from tokenmill._base.tokens import Numbers
 from tokenmill._output.store import Place
 from tokenmill._pipeline.storage.token_files import TokenFiles
 
 
-@dataclass(frozen=True, slots=True)
-class Encoded:
+class Encoded(Struct, frozen=True):
     index: Index
-    # Each source's first sample, and then the number of all.
+    # The position of each source's first sample, followed by the total number of samples.
     source_starts: Positions
-    # For each block: its first sample, its file, that file's lines before it, and its entry.
+    # For each block: its first sample, its input file, how many lines of that file come before it,
+    # and the name of its block file.
     block_starts: Positions
     block_files: Numbers
     block_lines: Numbers
@@ -49,7 +49,7 @@ class Encoded:
 
     def places_of(self, samples: Positions) -> Iterator[tuple[str, int]]:
         """Each sample's file and line."""
-        for part in stretches(len(samples)):
+        for part in chunks(len(samples)):
             blocks = self.blocks_of(samples[part])
             names = map(self.file_names.__getitem__, self.block_files[blocks].tolist())
             yield from zip(names, self.lines_of(samples[part], blocks).tolist(), strict=True)

@@ -1,10 +1,10 @@
-"""Tokens on disk until they are written: one number each, trained in its top bit."""
+"""How tokens are stored between encoding and writing: a uint32 each, whose top bit is "trained"."""
 
 import errno
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from tokenmill._base.layout import Counts, Positions
@@ -16,16 +16,15 @@ TOKEN_BYTES = 4
 PADDING = -1
 
 
-@dataclass(frozen=True, slots=True)
-class TokenFiles:
-    """Files that begin with tokens, by their numbers."""
+class TokenFiles(Struct, frozen=True):
+    """Block files or buckets, by number. Both kinds begin with their tokens."""
 
     folder: Place
     names: dict[int, str]
 
     @property
     def tokens_at_once(self) -> int:
-        """How many to gather in one go. In a store, requests cost more than memory."""
+        """How many to gather in one go. In a remote store, take more to save requests."""
         return 1 << 21 if isinstance(self.folder, Disk) else 1 << 26
 
 
@@ -47,10 +46,17 @@ def gather(
     lengths: Counts,
     pad_id: int = 0,
 ) -> Ids:
-    """These pieces of the files' tokens, end to end. A piece of the file PADDING is padding."""
+    """Read pieces of the files, and join them in one array.
+
+    Piece i is `lengths[i]` tokens from `starts[i]` in file `numbers[i]`. If that number is PADDING,
+    the piece is filled with `pad_id`.
+    """
     offsets = offsets_of(lengths)
-    gathered = np.full(offsets[-1], pad_id, np.uint32)
-    # Pieces that follow one another in a file, as in an unshuffled build, are one copy.
+    gathered = np.empty(offsets[-1], np.uint32)
+    if PADDING in numbers:
+        gathered.fill(pad_id)
+    # Join pieces that follow one another in a file, as in an unshuffled build, into runs. A run is
+    # its start in the file, and its start and end in the result.
     follows = (numbers[1:] == numbers[:-1]) & (starts[1:] == starts[:-1] + lengths[:-1])
     firsts = np.flatnonzero(np.append(True, ~follows))
     runs = np.column_stack([starts[firsts], offsets[firsts], offsets[np.append(firsts[1:], -1)]])
@@ -72,6 +78,10 @@ def gather(
         if len(source) != high - low:
             raise OSError(errno.EIO, "an encoded block was cut short", str(files.folder / name))
         runs[first:last, 0] -= low
-        for start, at, end in runs[first:last].tolist():
-            target[at:end] = source[start : start + end - at]
+        begins, ats, ends = runs[first:last].T
+        stops = begins + ends - ats
+        for begin, stop, at, end in zip(
+            *(c.tolist() for c in (begins, stops, ats, ends)), strict=True
+        ):
+            target[at:end] = source[begin:stop]
     return gathered

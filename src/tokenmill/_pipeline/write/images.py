@@ -1,4 +1,4 @@
-"""What a build with images must not do, and the images' place in the output."""
+"""Refuses the settings that do not work with images, and copies the images into the output."""
 
 import io
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from tokenmill._base.errors import UsageError
-from tokenmill._base.layout import Layout
+from tokenmill._base.layout import RowPlan
 from tokenmill._config.recipe import Recipe, settings_of
 from tokenmill._config.settings import Limit
 from tokenmill._output.store import Checksum, Workplace, checksummed
@@ -43,12 +43,12 @@ def check_image_settings(recipe: Recipe, encoded: Encoded, worker: Worker) -> No
 def write_images(
     executor: Executor[Worker],
     encoded: Encoded,
-    layouts: Iterable[Layout],
+    plans: Iterable[RowPlan],
     worker: Worker,
     workplace: Workplace,
     pixels: bool,
 ) -> None:
-    used = np.unique(np.concatenate([layout.samples for layout in layouts]))
+    used = np.unique(np.concatenate([row_plan.samples for row_plan in plans]))
     blocks = encoded.blocks_of(used)
     extras = gather_extras(encoded.files_of(blocks), blocks, used - encoded.block_starts[blocks])
     names = sorted({name for own in extras for name in own.images})

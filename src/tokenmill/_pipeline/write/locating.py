@@ -1,16 +1,16 @@
 """Where each piece's tokens are read from: its block, or a bucket.
 
-A shuffled shard has pieces in every block, so reads would grow with the square of the data. In a
-store, or with many blocks, each group of blocks is therefore first copied into a bucket in the
-order of the output. A shard then reads one stretch of each bucket.
+A shuffled shard has samples from every block, so the number of reads is shards times blocks. That
+is too many in a remote store, or with many blocks. There, each group of blocks is first copied into
+a temporary file, a bucket, in the order of the output. A shard then reads one range of each bucket.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
-from tokenmill._base.layout import Counts, Layout, Positions, cut_evenly, owners_of, stretches
+from tokenmill._base.layout import Counts, Positions, RowPlan, chunks, cut_evenly, owners_of
 from tokenmill._base.tokens import Numbers, offsets_of
 from tokenmill._output.store import Disk, Place
 from tokenmill._pipeline.executors import Executor
@@ -23,12 +23,12 @@ _BUCKETS_WANTED = 256
 _BUCKET_TOKENS = 1 << 24, 1 << 26
 _MOST_PIECES = 1 << 18
 
-# From a part of the layout to files, and to each piece's file and start. Parts must come in order.
-Locate = Callable[[Layout], tuple[TokenFiles, Positions, Numbers]]
+# From a part of the row_plan to files, and to each piece's file and start. Parts must come in
+# order.
+Locate = Callable[[RowPlan], tuple[TokenFiles, Positions, Numbers]]
 
 
-@dataclass(frozen=True, slots=True)
-class BucketTask:
+class BucketTask(Struct, frozen=True):
     bucket: Place
     files: TokenFiles
     blocks: Positions
@@ -36,30 +36,34 @@ class BucketTask:
     lengths: Counts
 
 
-def needs_buckets(encoded: Encoded, layout: Layout) -> bool:
+def needs_buckets(encoded: Encoded, row_plan: RowPlan) -> bool:
     is_near = isinstance(encoded.folder, Disk)
     if is_near and len(encoded.block_names) <= _MOST_BLOCKS_READ_IN_PLACE:
         return False
-    return bool((layout.samples[1:] < layout.samples[:-1]).any())
+    return bool((row_plan.samples[1:] < row_plan.samples[:-1]).any())
 
 
-def locator(executor: Executor[Worker], encoded: Encoded, layout: Layout, folder: Place) -> Locate:
-    """Fills the buckets in `folder`, if any are needed."""
+def locator(
+    executor: Executor[Worker], encoded: Encoded, row_plan: RowPlan, folder: Place
+) -> Locate:
+    """Returns the function that locates pieces. If buckets are needed, fills them first."""
     in_blocks = _in_blocks(encoded)
-    if not needs_buckets(encoded, layout):
+    if not needs_buckets(encoded, row_plan):
         return in_blocks
     bucket_starts = _first_samples_of_buckets(encoded)
 
     def tasks() -> Iterator[BucketTask]:
-        buckets = np.empty(len(layout.samples), np.min_scalar_type(len(bucket_starts)))
+        buckets = np.empty(len(row_plan.samples), np.min_scalar_type(len(bucket_starts)))
         counts = np.zeros(len(bucket_starts), np.int64)
-        for part in stretches(len(buckets)):
-            buckets[part] = owners_of(bucket_starts, layout.samples[part])
+        for part in chunks(len(buckets)):
+            buckets[part] = owners_of(bucket_starts, row_plan.samples[part])
             counts += np.bincount(buckets[part], minlength=len(counts))
         by_bucket = np.split(np.argsort(buckets, kind="stable"), np.cumsum(counts))
         for number, at in enumerate(by_bucket):
             if len(at):
-                own = Layout(layout.samples[at], layout.starts[at], layout.lengths[at], at[:0])
+                own = RowPlan(
+                    row_plan.samples[at], row_plan.starts[at], row_plan.lengths[at], at[:0]
+                )
                 yield BucketTask(folder / str(number), *in_blocks(own), own.lengths)
 
     folder.make()
@@ -67,7 +71,7 @@ def locator(executor: Executor[Worker], encoded: Encoded, layout: Layout, folder
         pass
     filled = np.zeros(len(bucket_starts), np.int64)
 
-    def in_buckets(part: Layout) -> tuple[TokenFiles, Positions, Numbers]:
+    def in_buckets(part: RowPlan) -> tuple[TokenFiles, Positions, Numbers]:
         buckets = owners_of(bucket_starts, part.samples)
         order = np.argsort(buckets, kind="stable")
         totals = np.bincount(buckets, part.lengths, len(filled)).astype(np.int64)
@@ -87,7 +91,7 @@ def _in_blocks(encoded: Encoded) -> Locate:
     offsets = np.cumsum(lengths, dtype=np.uint32)
     offsets -= lengths
 
-    def in_blocks(part: Layout) -> tuple[TokenFiles, Positions, Numbers]:
+    def in_blocks(part: RowPlan) -> tuple[TokenFiles, Positions, Numbers]:
         blocks = encoded.blocks_of(part.samples)
         starts = offsets[part.samples] - offsets[encoded.block_starts[blocks]]
         return encoded.files_of(blocks), blocks, starts.astype(np.int64) + part.starts

@@ -1,12 +1,12 @@
-"""One shard, from token files to the trainer's columns. This runs in the workers."""
+"""Writes one shard: gathers its tokens, and makes the trainer's columns. Runs in the workers."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePosixPath
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
 
 from tokenmill._base.chat import Kind
 from tokenmill._base.layout import Counts, Positions, cut_evenly
@@ -26,9 +26,8 @@ from tokenmill._pipeline.storage.token_files import PADDING, TokenFiles, from_st
 _BATCH_TOKENS = 1 << 19
 
 
-@dataclass(frozen=True, slots=True)
-class Pieces:
-    """Row i has the pieces offsets[i]:offsets[i + 1], each a stretch of one file's tokens."""
+class Pieces(Struct, frozen=True):
+    """Row i has the pieces offsets[i]:offsets[i + 1], each a range of one file's tokens."""
 
     files: Positions
     starts: Numbers
@@ -56,8 +55,7 @@ class Pieces:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class Form:
+class ShardSettings(Struct, frozen=True):
     """What all shards of a build have in common."""
 
     writing: Writing
@@ -76,16 +74,15 @@ class Form:
         return {**columns, **image_columns(self.image_columns, has_suffix)}
 
 
-@dataclass(frozen=True, slots=True)
-class ShardTask:
+class ShardTask(Struct, frozen=True):
     # Its path in the output.
     name: str
     pieces: Pieces
     tokens: TokenFiles
-    # Those that hold its samples, for their extras and kept columns.
+    # The block files of its samples, which hold their extras and kept columns.
     block_files: TokenFiles
     origins: Origins
-    form: Form
+    shared: ShardSettings
 
 
 def write_shard(worker: Worker, task: ShardTask) -> tuple[Numbers, dict[str, Checksum]]:
@@ -93,38 +90,40 @@ def write_shard(worker: Worker, task: ShardTask) -> tuple[Numbers, dict[str, Che
     from tokenmill._output.formats.indexed import write_index, write_tokens
     from tokenmill._output.formats.tables import WRITE_TABLE
 
-    form, path = task.form, PurePosixPath(task.name)
+    shared, path = task.shared, PurePosixPath(task.name)
     trained = np.zeros(len(worker.job.sources), np.int64)
     checksums: dict[str, Checksum] = {}
     batches = _batches(task, trained)
-    if not form.writes:
+    if not shared.writes:
         for _ in batches:
             pass
         return trained, checksums
     new_file = partial(checksummed, worker.folders.unfinished, sums=checksums)
-    trainer, vocabulary_size = TRAINERS[form.writing.trainer], worker.job.model.vocabulary_size
+    trainer, vocabulary_size = TRAINERS[shared.writing.trainer], worker.job.model.vocabulary_size
     with new_file(task.name) as file:
         if trainer.is_indexed:
             write_tokens(file, map(Batch.input_ids, batches), vocabulary_size)
             with new_file(str(path.with_suffix(".idx"))) as index:
                 write_index(index, task.pieces.lengths, vocabulary_size)
         else:
-            has_suffix = "token_type_ids" in form.image_columns and worker.processor().takes_suffix
-            kept = kept_columns(form.kept_columns, form.packed)
-            columns = {**form.training_columns(has_suffix), **kept}
+            has_suffix = (
+                "token_type_ids" in shared.image_columns and worker.processor().takes_suffix
+            )
+            kept = kept_columns(shared.kept_columns, shared.packed)
+            columns = {**shared.training_columns(has_suffix), **kept}
             tables = ({name: make(batch) for name, make in columns.items()} for batch in batches)
-            WRITE_TABLE[form.writing.format](file, tables)
+            WRITE_TABLE[shared.writing.format](file, tables)
     with new_file(f"origins/{path.parent}-{path.stem}.arrow") as file:
         write_origins(file, task.origins)
     return trained, checksums
 
 
 def _batches(task: ShardTask, trained: Numbers) -> Iterator[Batch]:
-    """How many batches are gathered at once does not change them."""
-    pieces, form = task.pieces, task.form
+    """Several batches are read at once. How many does not change the shard's bytes."""
+    pieces, shared = task.pieces, task.shared
     samples = task.block_files, pieces.blocks, pieces.samples
-    extras = gather_extras(*samples) if form.kind == "rated" or form.image_columns else []
-    kept = gather_kept(*samples) if form.kept_columns and form.writes else []
+    extras = gather_extras(*samples) if shared.kind == "rated" or shared.image_columns else []
+    kept = gather_kept(*samples) if shared.kept_columns and shared.writes else []
     batches = cut_evenly(pieces.row_lengths(), _BATCH_TOKENS)
     step = task.tokens.tokens_at_once // _BATCH_TOKENS
     for first in range(0, len(batches), step):
@@ -138,10 +137,10 @@ def _gathered(
     kept: list[list[str]],
     trained: Numbers,
 ) -> Iterator[Batch]:
-    pieces, form, done = task.pieces, task.form, 0
+    pieces, shared, done = task.pieces, task.shared, 0
     at = slice(pieces.offsets[batches[0].start], pieces.offsets[batches[-1].stop])
     stored = gather(
-        task.tokens, pieces.files[at], pieces.starts[at], pieces.lengths[at], form.pad_id
+        task.tokens, pieces.files[at], pieces.starts[at], pieces.lengths[at], shared.pad_id
     )
     for rows in batches:
         row_segments = pieces.offsets[rows.start : rows.stop + 1]
@@ -149,7 +148,7 @@ def _gathered(
         offsets = offsets_of(pieces.lengths[own])
         segments = from_stored(stored[done : done + offsets[-1]], offsets)
         done += offsets[-1]
-        if form.packed:
+        if shared.packed:
             # A packed sample's first token would be predicted from its neighbour's last.
             segments.trained[offsets[:-1]] = False
         np.add.at(trained, pieces.sources[own], segments.trained_counts())

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
+from msgspec import Struct
 
 from tokenmill._base.fingerprint import fingerprint
-from tokenmill._base.layout import Layout, cut_evenly
+from tokenmill._base.layout import RowPlan, cut_evenly
 from tokenmill._base.tokens import Numbers
 from tokenmill._config.recipe import Recipe, settings_of
 from tokenmill._config.settings import Writing
@@ -18,15 +19,14 @@ from tokenmill._pipeline.executors import Executor
 from tokenmill._pipeline.job import Worker
 from tokenmill._pipeline.storage.encoded import Encoded
 from tokenmill._pipeline.write.locating import Locate, locator
-from tokenmill._pipeline.write.shard_file import Form, Pieces, ShardTask, write_shard
+from tokenmill._pipeline.write.shard_file import Pieces, ShardSettings, ShardTask, write_shard
 
 SHARD_TOKENS = 1 << 24
-# A task lists its shard's samples, so very short ones must not be too many.
+# A task lists every sample of its shard. This bounds that list when samples are very short.
 _SHARD_SAMPLES = 1 << 18
 
 
-@dataclass(frozen=True, slots=True)
-class WrittenSplit:
+class WrittenSplit(Struct, frozen=True):
     rows: int
     # For each source.
     samples: Numbers
@@ -41,7 +41,7 @@ def writing_of(recipe: Recipe) -> Writing:
 
 
 def indexed_name(recipe: Recipe, source: int) -> str:
-    """A source's name as a file's. Its number keeps two names apart that differ only in signs."""
+    """A file name for a source. Its number tells apart names that differ only in punctuation."""
     name = re.sub(r"[^A-Za-z0-9_-]+", "-", str(recipe.sources[source].name))[:80]
     return f"{source}-{name.strip('-')}"
 
@@ -50,24 +50,24 @@ def write_split(
     executor: Executor[Worker],
     encoded: Encoded,
     split: str,
-    layout: Layout,
+    row_plan: RowPlan,
     recipe: Recipe,
-    form: Form,
+    shared: ShardSettings,
     workplace: Workplace,
     advance: Callable[[int], None],
 ) -> WrittenSplit:
     from tokenmill._output.formats.tables import describe_split
 
-    shards, folders = _cut(encoded, layout, recipe), workplace.folders
+    shards, folders = _cut(encoded, row_plan, recipe), workplace.folders
     for name in (split, "origins"):
         (folders.unfinished / name).make()
-    locate = locator(executor, encoded, layout, folders.scratch / split)
+    locate = locator(executor, encoded, row_plan, folders.scratch / split)
     count = len(recipe.sources)
     samples, tokens, trained = np.zeros((3, count), np.int64)
 
     def task(name: str, rows: range) -> ShardTask:
-        part = layout.take(np.arange(rows.start, rows.stop))
-        made = _task(encoded, part, locate, rows.start, recipe, form, f"{split}/{name}")
+        part = row_plan.take(np.arange(rows.start, rows.stop))
+        made = _task(encoded, part, locate, rows.start, recipe, shared, f"{split}/{name}")
         samples[:] += np.bincount(made.origins.source[part.starts == 0], minlength=count)
         tokens[:] += np.bincount(made.origins.source, part.lengths, count).astype(np.int64)
         return made
@@ -78,21 +78,21 @@ def write_split(
         workplace.checksums.update(checksums)
         advance(len(rows))
     (folders.scratch / split).remove()
-    if recipe.format == "arrow" and not TRAINERS[recipe.trainer].is_indexed and form.writes:
+    if recipe.format == "arrow" and not TRAINERS[recipe.trainer].is_indexed and shared.writes:
         content = fingerprint([workplace.checksums[f"{split}/{name}"].xxh3_128 for name in shards])
         describe_split(workplace.small_files / split, list(shards), content[:16])
-    return WrittenSplit(len(layout), samples, tokens, trained)
+    return WrittenSplit(len(row_plan), samples, tokens, trained)
 
 
-def _cut(encoded: Encoded, layout: Layout, recipe: Recipe) -> dict[str, range]:
+def _cut(encoded: Encoded, row_plan: RowPlan, recipe: Recipe) -> dict[str, range]:
     """Each shard's file name and rows."""
     if TRAINERS[recipe.trainer].is_indexed:
-        bounds = np.searchsorted(layout.samples, encoded.source_starts).tolist()
+        bounds = np.searchsorted(row_plan.samples, encoded.source_starts).tolist()
         parts = enumerate(map(range, bounds, bounds[1:]))
         return {f"{indexed_name(recipe, source)}.bin": rows for source, rows in parts if rows}
     is_padded = writing_of(recipe).pad is not None
-    sizes = np.full(len(layout), recipe.max_length) if is_padded else layout.row_lengths()
-    count = -(-len(layout.samples) // _SHARD_SAMPLES)
+    sizes = np.full(len(row_plan), recipe.max_length) if is_padded else row_plan.row_lengths()
+    count = -(-len(row_plan.samples) // _SHARD_SAMPLES)
     shards = cut_evenly(sizes, min(SHARD_TOKENS, -(-int(sizes.sum(dtype=np.int64)) // count)))
     return {
         f"data-{n:05}-of-{len(shards):05}.{recipe.format}": rows for n, rows in enumerate(shards)
@@ -101,19 +101,19 @@ def _cut(encoded: Encoded, layout: Layout, recipe: Recipe) -> dict[str, range]:
 
 def _task(
     encoded: Encoded,
-    part: Layout,
+    part: RowPlan,
     locate: Locate,
     first_row: int,
     recipe: Recipe,
-    form: Form,
+    shared: ShardSettings,
     name: str,
 ) -> ShardTask:
     blocks, sources = encoded.blocks_of(part.samples), encoded.sources_of(part.samples)
     files, numbers, starts = locate(part)
     in_block = part.samples - encoded.block_starts[blocks]
     pieces = Pieces(numbers, starts, part.lengths, sources, blocks, in_block, part.offsets)
-    if form.writing.pad and recipe.max_length:
-        pieces = pieces.padded(form.writing.pad, recipe.max_length)
+    if shared.writing.pad and recipe.max_length:
+        pieces = pieces.padded(shared.writing.pad, recipe.max_length)
     file_numbers = encoded.block_files[blocks].astype(np.int32)
     origins = Origins(
         first_row=first_row,
@@ -124,4 +124,4 @@ def _task(
         source_names=dict(enumerate(str(source.name) for source in recipe.sources)),
         file_names={n: encoded.file_names[n] for n in np.unique(file_numbers).tolist()},
     )
-    return ShardTask(name, pieces, files, encoded.files_of(blocks), origins, form)
+    return ShardTask(name, pieces, files, encoded.files_of(blocks), origins, shared)

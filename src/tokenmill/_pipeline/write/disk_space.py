@@ -8,20 +8,21 @@ from tokenmill._base.errors import Interrupted
 from tokenmill._config.recipe import Recipe
 from tokenmill._output.store import Disk, Folders, Place
 from tokenmill._output.trainers import TRAINERS
-from tokenmill._pipeline.encode.reuse import Entry
 from tokenmill._pipeline.encode.tasks import BlockTask
-from tokenmill._pipeline.plan.rows import is_mix
+from tokenmill._pipeline.plan.mix import is_mix
 from tokenmill._pipeline.sources import SourceFile
+from tokenmill._pipeline.storage.block_file import Summary
 from tokenmill._pipeline.storage.token_files import TOKEN_BYTES
 
 # The least that a token takes in the output. Parquet may shrink to nearly nothing.
 _LEAST_BYTES = {"arrow": 8, "jsonl": 4, "parquet": 0}
 _LEAST_INDEXED_BYTES = 2
-# Text that is not yet read is taken to give half the tokens that the text so far gave.
+# To avoid false alarms, assume that unread text gives only half as many tokens per byte as the text
+# so far.
 _CAUTION = 0.5
 
 
-class Room:
+class DiskSpace:
     def __init__(
         self, files: Sequence[SourceFile], recipe: Recipe, folders: Folders, writes: bool
     ) -> None:
@@ -32,20 +33,20 @@ class Room:
         )
         self._writes_all = not is_mix(recipe) and not recipe.dedupe
         self._text_left = float(
-            sum(entry.file.text_size or 0 for entry in files if entry.file.size)
+            sum(found.file.text_size or 0 for found in files if found.file.size)
         )
         self._text_read, self._tokens = 0.0, 0
 
-    def after_block(self, task: BlockTask, entry: Entry) -> None:
+    def after_block(self, task: BlockTask, summary: Summary, was_reused: bool) -> None:
         file = self._files[task.file].file
         if not file.size or not file.text_size or not task.block.stored_bytes:
             return
         text = task.block.stored_bytes * file.text_size / file.size
         self._text_read, self._text_left = self._text_read + text, self._text_left - text
-        self._tokens += int(entry.summary.index.lengths.sum())
+        self._tokens += int(summary.index.lengths.sum())
         to_come = max(self._text_left, 0) * min(self._tokens / self._text_read, 0.25) * _CAUTION
-        # After a block that was found, the rest may be there too.
-        work = 0 if entry.was_reused else to_come * TOKEN_BYTES
+        # If this block was already stored, the remaining ones may be too, and need no space.
+        work = 0 if was_reused else to_come * TOKEN_BYTES
         output = (self._tokens + to_come) * self._written * self._writes_all
         _refuse_if_over([(self._folders.blocks, work), (self._folders.unfinished, output)])
 
@@ -61,7 +62,7 @@ def _refuse_if_over(needs: Sequence[tuple[Place, float]]) -> None:
         if isinstance(folder, Disk):
             disk, free = folder.path.stat().st_dev, shutil.disk_usage(folder.path)
             by_disk[disk] += int(need)
-            # A file system that does not know its size, as a mounted bucket, says 0.
+            # Some file systems, such as mounted buckets, report a size of 0.
             if free.total and by_disk[disk] > free.free:
                 shown = next(p for p in (folder.path, *folder.path.parents) if p.is_mount())
                 raise Interrupted(

@@ -1,18 +1,18 @@
-"""Finds the samples that equal an earlier one."""
+"""Finds equal hashes in long arrays, with little memory beside the arrays themselves."""
 
 import numpy as np
 
-from tokenmill._base.layout import Hashes, Positions, positions_of, stretches
+from tokenmill._base.layout import Hashes, Positions, chunks, positions_of
 from tokenmill._base.tokens import Flags
 
 
 def earlier_copies(hashes: Hashes, among: Flags) -> tuple[Positions, Positions]:
-    """The positions that repeat an earlier hash, in rising order, and the first that has it."""
+    """The positions whose hash came earlier, in order, and for each where it first came."""
     repeated = _repeated(hashes[among])
     is_copy = np.zeros(len(hashes), np.bool_)
     firsts = np.full(len(repeated), len(hashes), np.int32)
     originals = [np.empty(0, np.int32)]
-    for part in stretches(len(hashes) if len(repeated) else 0):
+    for part in chunks(len(hashes) if len(repeated) else 0):
         group = np.minimum(np.searchsorted(repeated, hashes[part]), len(repeated) - 1)
         members = positions_of((repeated[group] == hashes[part]) & among[part])
         group, members = group[members], members + part.start
@@ -27,3 +27,11 @@ def _repeated(hashes: Hashes) -> Hashes:
     as_before = hashes[1:] == hashes[:-1]
     repeated: Hashes = hashes[1:][as_before & ~np.append(as_before[1:], False)]
     return repeated
+
+
+def equal_to_any(hashes: Hashes, known: Hashes) -> Flags:
+    """What `np.isin` gives, in far less memory."""
+    known, found = np.sort(known), np.zeros(len(hashes), np.bool_)
+    for part in chunks(len(hashes) if len(known) else 0):
+        found[part] = known.take(np.searchsorted(known, hashes[part]), mode="clip") == hashes[part]
+    return found

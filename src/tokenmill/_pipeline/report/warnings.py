@@ -1,0 +1,98 @@
+"""The warnings that need the whole build, and the final wording of every warning."""
+
+import numpy as np
+
+from tokenmill._base.concerns import Concern
+from tokenmill._base.layout import positions_of
+from tokenmill._base.report import ReportWarning
+from tokenmill._base.wording import counted, growth, percent
+from tokenmill._config.recipe import Recipe
+from tokenmill._output.trainers import TRAINERS
+from tokenmill._pipeline.accounting.ledger import FIRST_SHOWN, Ledger
+from tokenmill._pipeline.job import Job
+from tokenmill._pipeline.plan.mix import MixFigures
+from tokenmill._pipeline.storage.encoded import Encoded
+
+_LOW_TRAINED_SHARE = 0.05
+# A smaller source is not judged, since the template's own tokens would decide its share.
+_FEWEST_TOKENS_JUDGED = 1000
+_MOST_REPEATS = 4
+
+_SEVERAL_TEMPLATES = Concern(
+    "several_templates",
+    "the sources use different chat templates, and the output's tokenizer has only the first.",
+    "build",
+)
+_LEFT_PADDING_SEEN = Concern(
+    "left_padding_seen",
+    "this trainer's own collator ignores attention_mask, so the model would attend to the left "
+    "padding. Use --pad right, or a collator that keeps the mask.",
+    "build",
+)
+
+
+def warn_of_settings(job: Job, recipe: Recipe, ledger: Ledger) -> None:
+    trainer = TRAINERS[recipe.trainer]
+    templates = [source.templates for source in job.sources if source.templates]
+    if any(other != templates[0] for other in templates):
+        ledger.note(_SEVERAL_TEMPLATES)
+    if recipe.pad == "left" and not recipe.pack and trainer.ignores_attention_mask:
+        ledger.note(_LEFT_PADDING_SEEN)
+
+
+def warn_of_balance(encoded: Encoded, mixed: MixFigures, ledger: Ledger) -> None:
+    index = encoded.index
+    for source, (account, own) in enumerate(zip(ledger.accounts, encoded.sources(), strict=True)):
+        tokens, trained = (int(c[own].sum(dtype=np.int64)) for c in (index.lengths, index.trained))
+        if tokens >= _FEWEST_TOKENS_JUDGED and trained < tokens * _LOW_TRAINED_SHARE:
+            low = positions_of(index.trained[own] < index.lengths[own] * _LOW_TRAINED_SHARE)
+            message = (
+                f"almost all prompt, so only {percent(trained, tokens)} of the tokens of "
+                f"{account.name} are trained. If its answers are not meant to be that short, "
+                "check --column, --role and --train-on."
+            )
+            first = encoded.places_of(own.start + low[:FIRST_SHOWN])
+            concern = Concern("low_trained_share", message, "sample")
+            ledger.note(concern, len(low), (f"{file}:{line}" for file, line in first))
+
+        available = int(mixed.available[source])
+        if mixed.used[source] > available * _MOST_REPEATS:
+            message = (
+                f"the mix uses {account.name} {mixed.used[source] / available:.1f} times over, so "
+                "the model may learn it by heart. Lower its repeat or share, or the mix's total."
+            )
+            first = encoded.places_of(np.array(range(own.start, own.stop)[:FIRST_SHOWN], np.int32))
+            concern = Concern("source_repeated", message, "sample")
+            ledger.note(concern, available, (f"{file}:{line}" for file, line in first))
+
+
+def report_warnings(ledger: Ledger) -> list[ReportWarning]:
+    return [
+        ReportWarning(
+            code=concern.code,
+            message=_message(concern, ledger),
+            count=count,
+            first=ledger.first[concern],
+        )
+        for concern, count in sorted(ledger.counts.items())
+        if concern.message
+    ]
+
+
+def _message(concern: Concern, ledger: Ledger) -> str:
+    message = concern.message
+    if concern in ledger.remedy_tokens:
+        message = message.replace("{cost}", _cost(ledger.remedy_tokens[concern], ledger))
+    if concern.unit in ("row", "sample", "answer", "line", "sheet", "file"):
+        message = f"{counted(ledger.counts[concern], concern.unit)}: {message}"
+    if concern in ledger.examples:
+        message += f" For example, {ledger.examples[concern]}"
+    return message
+
+
+def _cost(added: int, ledger: Ledger) -> str:
+    if added <= 0:
+        return "no more tokens"
+    now = sum(account.tokens_fitted + account.tokens_too_long for account in ledger.accounts)
+    two_digits = round(added, 2 - len(str(added)))
+    return f"about {counted(two_digits, 'more token')} ({growth(now, added)})"
