@@ -1,17 +1,34 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 
-.PHONY: demo test test-peers lint docs
+HAS_RUST := $(shell command -v cargo)
+CARGO := cd core && PYO3_PYTHON=$(abspath $(BIN)/python) cargo
+# Folders are listed too, so that deleting a file also rebuilds the core.
+CORE_SOURCES := $(shell find core/* \( -name target -o -name fuzz \) -prune -o -print)
 
-demo: $(VENV)/.core
+# The tests that need no server, browser or trainer.
+QUICK_TESTS := tests/base tests/cli tests/config tests/core tests/input tests/pipeline/plan \
+	tests/tokenizer/encoding
+
+.PHONY: demo test test-quick test-core test-peers lint docs wheel
+
+demo: $(VENV)/.demo
 	$(BIN)/tokenmill build examples/chats.jsonl --model examples/model --max-length 256 --pack -o out --overwrite
 
-test: $(VENV)/.test
+test: $(VENV)/.native
 	$(BIN)/pytest $(PYTEST_ARGS)
 
+test-quick: $(VENV)/.native
+	$(BIN)/pytest --no-torch $(QUICK_TESTS) $(PYTEST_ARGS)
+
+# The tests that are written in Rust.
+test-core: | $(BIN)/python
+	$(CARGO) test --quiet
+
 # Other trainers and tools, each installed apart because their pins clash with ours.
-test-peers: $(VENV)/.test
+test-peers: $(VENV)/.native
 	$(BIN)/pytest -m peers $(PYTEST_ARGS)
 
 lint: $(VENV)/.test
@@ -19,19 +36,36 @@ lint: $(VENV)/.test
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+ifdef HAS_RUST
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --quiet --all-targets -- --deny warnings
+endif
 
 # What is made from the code: tables in docs/, and the list of public names.
-docs: $(VENV)/.test
+docs: $(VENV)/.native
 	UPDATE_DOCS=1 $(BIN)/pytest tests/docs/test_options.py tests/labelling/test_conformance.py \
 		tests/compatibility/test_public_names.py
+
+# One wheel with the core, in dist/, for this platform and every Python from 3.11.
+wheel: | $(BIN)/python
+	rm -rf build dist/tokenmill-*.whl
+	TOKENMILL_REQUIRE_CORE=1 $(PIP) wheel --no-deps --wheel-dir dist .
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.core: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
+# An install builds the core if it can. The old core goes first, in case the new one does not build.
+$(VENV)/.demo: pyproject.toml setup.py $(CORE_SOURCES) | $(BIN)/python
+	rm -f src/tokenmill/_base/_native*.so
+	$(PIP) install --editable .
 	touch $@
 
 $(VENV)/.test: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[test,lint]'
+	$(PIP) install --editable '.[test,lint]'
 	touch $@
+
+# For tests, a core that does not compile is an error, unless there is no Rust at all.
+$(VENV)/.native: $(VENV)/.test setup.py $(CORE_SOURCES)
+	rm -f src/tokenmill/_base/_native*.so
+	TOKENMILL_REQUIRE_CORE=$(if $(HAS_RUST),1) $(PIP) install --no-deps --editable .
+	touch $@ $(VENV)/.demo

@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 
 import pytest
 from hypothesis import settings
@@ -16,6 +17,13 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail every test that would skip.")
+    parser.addoption("--no-torch", action="store_true", help="Run as if torch were not installed.")
+
+
+def pytest_configure(config):
+    # transformers imports torch if it can find it, which takes seconds.
+    if config.getoption("--no-torch"):
+        sys.modules["torch"] = None
 
 
 def pytest_runtest_setup(item):

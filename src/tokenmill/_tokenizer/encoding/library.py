@@ -62,9 +62,6 @@ class Library(ABC):
     def ids(self, texts: list[str]) -> list[Ids]: ...
 
     @abstractmethod
-    def token_id(self, token: str) -> int: ...
-
-    @abstractmethod
     def label(self, text: str, spans: Numbers) -> tuple[Ids, Flags]:
         """The ids, and whether each has a part in any of `spans`, none of which is empty."""
 
@@ -128,7 +125,7 @@ class _Escaper:
         self._model, self._library = model, library
         self._aliases = {token.content: alias for token, alias in aliases.items()}
         self._special = any_of(self._aliases)
-        alias_ids = list(map(library.token_id, aliases.values()))
+        alias_ids = [int(ids[-1]) for ids in library.ids(list(aliases.values()))]
         self._real_ids = np.arange(max([model.vocabulary_size, *alias_ids]) + 1, dtype=np.uint32)
         self._real_ids[alias_ids] = [token.id for token in aliases]
 
@@ -184,9 +181,6 @@ class _WithOffsets(Library):
             encodings = _checked(self._tokenizer.encode_batch_fast, texts)
         return [np.array(encoding.ids, np.uint32) for encoding in encodings]
 
-    def token_id(self, token: str) -> int:
-        return int(self._tokenizer.token_to_id(token))
-
     def label(self, text: str, spans: Numbers) -> tuple[Ids, Flags]:
         encoding = _checked(self._tokenizer.encode, text)
         ids = np.array(encoding.ids, np.uint32)
@@ -221,9 +215,6 @@ class _WithoutOffsets(Library):
         encodings = (_checked(encode, text, encode_special_tokens=escapes) for text in texts)
         return [np.array(encoding.ids, np.uint32) for encoding in encodings]
 
-    def token_id(self, token: str) -> int:
-        return int(self._compiled.token_to_id(token))
-
     def label(self, text: str, spans: Numbers) -> tuple[Ids, Flags]:
         [ids] = self.ids([text])
         trained = np.zeros(len(ids), np.bool_)
@@ -244,7 +235,11 @@ class _WithoutOffsets(Library):
         spelt = "".join(self._spellings(start_ids[shared:]))
         spellings = self._spellings(ids[shared : shared + len(spelt)])
         # One unknown token may stand for text on both sides of the position.
-        may_span = position < len(text) and start_ids[-1:].tolist() == [self._unknown_id]
+        may_span = (
+            start_ids[-1:].tolist() == [self._unknown_id]
+            and text[position : position + 1].strip()
+            and np.array_equal(self.ids([text[: position + 1]])[0], start_ids)
+        )
         if may_span or not "".join(spellings).startswith(spelt):
             near = text[max(0, position - 20) : position + 20]
             raise RowError(

@@ -13,13 +13,13 @@ from tokenmill._base.tokens import Tokens, offsets_of
 from tokenmill._input import Rows
 from tokenmill._input.shapes.columns import listed
 from tokenmill._input.shapes.known.telechat import TELECHAT
-from tokenmill._input.shapes.shape import Row, Schema
+from tokenmill._input.shapes.shape import FileShape, Row
 from tokenmill._input.shapes.values import as_text, kind_of
 from tokenmill.compat._support.blocks import BareEncoder
 from tokenmill.compat._telechat.tokenizer import LeadingSpaces
 
 USER, BOT, END = "<_user>", "<_bot>", "<_end>"
-_SCHEMA = Schema("telechat", {"input": "input", "output": "output"}, frozenset(), {}, "", "")
+_SCHEMA = FileShape("telechat", {"input": "input", "output": "output"}, frozenset(), {}, "", "")
 
 
 @dataclass(frozen=True)
