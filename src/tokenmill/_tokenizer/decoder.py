@@ -1,4 +1,8 @@
-"""Ids back to text, from the vocabulary alone: building a tokenizer would take a second."""
+"""Ids back to text, for reports and previews.
+
+It reads the vocabulary itself, in 0.04 s. Loading a large tokenizer to decode would add 0.5 to
+1.5 s to every build, and could not show the bytes of a token that holds part of a character.
+"""
 
 import codecs
 import re
@@ -15,7 +19,8 @@ from tokenmill._base.passage import Passage, Stretch
 from tokenmill._base.tokens import Flags
 from tokenmill._base.wording import counted
 
-# Byte-level BPE spells the bytes that it can print as themselves, and the rest from U+0100.
+# In a byte-level vocabulary, printable bytes stand for themselves. The others take the letters from
+# U+0100, in order.
 _UNPRINTED = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
 _BYTE_OF_LETTER = {0x100 + at: byte for at, byte in enumerate(_UNPRINTED)}
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
@@ -45,10 +50,11 @@ class _File(msgspec.Struct):
 
 
 class _Pieces:
-    """Finds a few ids in a vocabulary's JSON. Parsing all of it would cost more than the report."""
+    """Looks up tokens by id in a vocabulary's JSON, without parsing all of it."""
 
     def __init__(self, text: bytes) -> None:
         self._text = text
+        # With the escapes blanked, each pair of quotes encloses one token.
         unescaped = text.replace(b"\\\\", b"__").replace(b'\\"', b"__")
         self._quotes = np.flatnonzero(np.frombuffer(unescaped, np.uint8) == ord('"')).reshape(-1, 2)
         self._is_list = text.startswith(b"[")
@@ -96,7 +102,10 @@ class Decoder:
         place: str = "",
         longest: int | None = None,
     ) -> Passage:
-        """With `longest`, a stretch of more tokens than that loses its middle."""
+        """The text, in stretches that are each trained or not, and special or not.
+
+        With `longest`, a stretch of many more tokens than that is shortened in the middle.
+        """
         return Passage(
             source=source,
             place=place,
@@ -106,7 +115,7 @@ class Decoder:
         )
 
     def token_texts(self, ids: Sequence[int]) -> list[tuple[str, bool]]:
-        """The whole characters that each token has a part in, and whether it shares any."""
+        """Each token's text, widened to whole characters, and whether it had to be widened."""
         parts = list(map(self.bytes_of, ids))
         data, texts = b"".join(parts), []
 
@@ -146,7 +155,7 @@ class Decoder:
         left_out = bounds[_STRETCHES_KEPT:-_STRETCHES_KEPT] if longest else []
         if len(left_out) > 2:
             del bounds[_STRETCHES_KEPT + 1 : -_STRETCHES_KEPT - 1]
-        # It holds back the first bytes of a character until the token with the rest arrives.
+        # A character that is split between two stretches is shown in the second.
         utf8 = codecs.getincrementaldecoder("utf-8")("replace")
         for start, stop in pairwise(bounds):
             is_trained = bool(trained[start])
