@@ -13,7 +13,9 @@ class Reading:
         None, "The rows' shape, such as messages, sharegpt or alpaca. Default: detected.", "NAME"
     )
     column: dict[str, str] = option(
-        {}, "Where a field is, such as prompt=Q. With no NAME, a column to ignore.", "FIELD=NAME"
+        {},
+        "The column that holds a field, such as prompt=Q. COLUMN= ignores a column.",
+        "FIELD=NAME",
     )
     role: dict[str, str] = option(
         {}, "What an unknown role means, such as agent=assistant.", "NAME=ROLE"
@@ -37,20 +39,20 @@ class Reading:
         None, "The folder that image paths start from. Default: the data file's.", "DIR", path=True
     )
     text_unit: Literal["line", "paragraph", "file"] = option(
-        "line", "What one sample of a text file is."
+        "line", "What one row of a text file is."
     )
     file_type: Literal["auto", "jsonl", "json", "csv", "text"] = option(
-        "auto", "How a file of text is read, where its name and content mislead."
+        "auto", "The files' type, where detection gets it wrong."
     )
     encoding: str | None = option(
-        None, "The files' encoding, such as cp1252. Default: UTF-8, or UTF-16 if seen.", "NAME"
+        None, "The files' encoding, such as cp1252. Default: UTF-8 or UTF-16, detected.", "NAME"
     )
     delimiter: str | None = option(
         None, 'What separates cells in CSV, such as ";" or tab. Default: detected.', "CHAR"
     )
     sheet: str | None = option(None, "The sheet to read from a workbook with several.", "NAME")
     dataset_info: str | None = option(
-        None, "LLaMA-Factory's dataset_info.json. The data are then its names.", "FILE", path=True
+        None, "LLaMA-Factory's dataset_info.json. DATA is then a name in it.", "FILE", path=True
     )
 
 

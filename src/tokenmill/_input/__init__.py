@@ -1,10 +1,11 @@
-"""Files and in-memory data to chats and texts. May import `_base` and `_config`.
+"""Turns files and in-memory data into chats and texts. May import `_base` and `_config`.
 
-`find` lists the files, `cut` makes blocks, `read` parses one, and `shapes` interprets its rows.
+`find` lists the files, `cut` divides one into blocks, and `read` parses a block into rows.
+`logs` turns an agent's log into rows, and `shapes` turns rows into chats.
 """
 
 from tokenmill._input.files.file import File, LeftOut, Missing
-from tokenmill._input.finding import find
+from tokenmill._input.finding import find, list_source
 from tokenmill._input.formats.blocks import Block, Pointer, Rows, content_hash, read
 from tokenmill._input.formats.cutting import LineCounter, cut, read_file
 from tokenmill._input.formats.memory import rows_of_batch
@@ -20,6 +21,7 @@ __all__ = [
     "content_hash",
     "cut",
     "find",
+    "list_source",
     "read",
     "read_file",
     "rows_of_batch",

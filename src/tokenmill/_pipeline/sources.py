@@ -1,4 +1,4 @@
-"""A recipe's sources and evaluation sets, as files."""
+"""Finds the files of a recipe's sources and evaluation sets, and notices if they change."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -10,16 +10,21 @@ from tokenmill._base.errors import Interrupted, TokenmillError
 from tokenmill._base.wording import valid_text
 from tokenmill._config.reading import Reading
 from tokenmill._config.recipe import Recipe, settings_of
-from tokenmill._input import File, LeftOut, Missing, find, read_file
+from tokenmill._input import File, LeftOut, Missing, list_source, read_file
 from tokenmill._input.overlap import EvaluationSet, index_evaluation_set, strings_in
 
 # What the user named, how it is read, and the files that were found there.
-Listing = tuple[object, Reading, Sequence[File]]
+SourceListing = tuple[object, Reading, Sequence[File]]
 
 
 @contextmanager
-def noticing_changes(listings: Sequence[Listing], *, only_on_error: bool = False) -> Iterator[None]:
-    """A file that is being rewritten may look damaged or out of reach. The change is the cause."""
+def noticing_changes(
+    listings: Sequence[SourceListing], *, only_on_error: bool = False
+) -> Iterator[None]:
+    """Raises `Interrupted` if a file changed while the body ran.
+
+    A file that is being rewritten may look damaged or missing, so this error replaces that one.
+    """
     try:
         yield
     except TokenmillError as error:
@@ -34,13 +39,13 @@ def noticing_changes(listings: Sequence[Listing], *, only_on_error: bool = False
         _refuse_changed(listings)
 
 
-def _refuse_changed(listings: Sequence[Listing]) -> None:
+def _refuse_changed(listings: Sequence[SourceListing]) -> None:
     for path, reading, files in listings:
         if not isinstance(path, str | os.PathLike) or not files[0].is_reachable:
             continue
         old = {file.name: file for file in files}
         try:
-            new = {file.name: file for file in find(path, reading)}
+            new = {file.name: file for file in list_source(path, reading).files}
         except Missing:
             new = {}
         for name in old | new:
@@ -72,17 +77,17 @@ class SourceFile:
 
 
 def find_files(recipe: Recipe) -> list[SourceFile]:
-    return [
-        SourceFile(number, file)
-        for number, source in enumerate(recipe.sources)
-        for file in find(source.path, settings_of(recipe, Reading, source))
-    ]
+    found = []
+    for number, source in enumerate(recipe.sources):
+        (first, *others), left_out = list_source(source.path, settings_of(recipe, Reading, source))
+        found += [SourceFile(number, first, left_out), *(SourceFile(number, f) for f in others)]
+    return found
 
 
-def listings_of(files: Sequence[SourceFile], recipe: Recipe) -> list[Listing]:
+def listings_of(files: Sequence[SourceFile], recipe: Recipe) -> list[SourceListing]:
     found: list[list[File]] = [[] for _ in recipe.sources]
-    for entry in files:
-        found[entry.source].append(entry.file)
+    for source_file in files:
+        found[source_file.source].append(source_file.file)
     return [
         (source.path, settings_of(recipe, Reading, source), own)
         for source, own in zip(recipe.sources, found, strict=True)
@@ -90,8 +95,8 @@ def listings_of(files: Sequence[SourceFile], recipe: Recipe) -> list[Listing]:
 
 
 def read_evaluation_sets(recipe: Recipe) -> EvaluationSet | None:
-    reading = Reading(encoding=recipe.encoding)
-    listings = [(path, reading, find(path, reading)) for path in recipe.exclude]
+    reading = Reading(encoding=recipe.encoding, data_split="all")
+    listings = [(path, reading, list_source(path, reading).files) for path in recipe.exclude]
     texts, places = [], []
     with noticing_changes(listings):
         for file in (file for _, _, files in listings for file in files):
@@ -99,7 +104,7 @@ def read_evaluation_sets(recipe: Recipe) -> EvaluationSet | None:
                 for line, detail in rows.invalid[:1]:
                     raise TokenmillError(
                         f"{file.name}:{line}: {detail}",
-                        "Mend it: the copies of a row that cannot be read would be missed.",
+                        "Correct the row, or its copies in the data would be missed.",
                     )
                 for value, line in zip(rows.values, rows.lines, strict=True):
                     found = list(strings_in(value))

@@ -1,18 +1,21 @@
-"""Compressed streams, known by their first bytes. Damage is an error, never an early end."""
+"""Decompresses a file, by its first bytes. A damaged file raises an error and never ends early."""
 
 import re
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from tokenmill._base.errors import TokenmillError
 from tokenmill._input.files.file import damaged
 from tokenmill._input.files.streams import Stream
 
 _CHUNK_BYTES = 1 << 20
+# Blank lines compress so well that a small file could take hours to read and give no row.
+MAX_BLANK_BYTES = 256 << 20
 
 
 def decompressed(stored: Stream, name: str) -> Stream:
-    """The stream itself, if it is not compressed."""
+    """Returns the same stream if it is not compressed."""
     for kind, magic, reader in _FORMATS:
         if re.match(magic, stored.head, re.DOTALL):
             return Stream(_checked(*reader(stored), name, kind))
@@ -26,12 +29,21 @@ def _checked(
     more: Callable[[int], bytes], errors: tuple[type[Exception], ...], name: str, kind: str
 ) -> Callable[[int], bytes]:
     errors = (EOFError, *errors)
+    blank = 0
 
     def checked(size: int) -> bytes:
+        nonlocal blank
         try:
-            return more(size)
+            data = more(size)
         except errors as error:
             raise damaged(name, f"{kind} data", error) from None
+        blank = blank + len(data) if data.isspace() else 0
+        if blank > MAX_BLANK_BYTES:
+            raise TokenmillError(
+                f"{name}: the file has over {MAX_BLANK_BYTES >> 20} MB of blank lines in a row",
+                "Remove them.",
+            )
+        return data
 
     return checked
 
@@ -68,10 +80,15 @@ def _xz(stored: Stream) -> _Reader:
 
 
 def _members(stored: Stream, new_decompressor: Callable[[], Any]) -> Callable[[int], bytes]:
-    """BZ2File and LZMAFile take a damaged later member for trailing junk, and stop in silence."""
+    """Reads compressed parts that follow one another, as `cat a.xz b.xz` gives.
+
+    BZ2File and LZMAFile stop without an error at a damaged later part, and ZstdFile refuses the
+    zeros that may pad a file.
+    """
 
     def chunks() -> Iterator[bytes]:
-        while data := stored.read(_CHUNK_BYTES // 16):
+        data = b""
+        while data := data or stored.read(_CHUNK_BYTES // 16):
             if not (data := data.lstrip(b"\0")):
                 continue
             decompressor = new_decompressor()
@@ -81,7 +98,7 @@ def _members(stored: Stream, new_decompressor: Callable[[], Any]) -> Callable[[i
                 if decompressor.needs_input and not (data := stored.read(_CHUNK_BYTES // 16)):
                     raise EOFError("it stops before its end marker")
                 yield decompressor.decompress(data, _CHUNK_BYTES)
-            stored.unread(decompressor.unused_data)
+            data = decompressor.unused_data
 
     pieces = filter(None, chunks())
     return lambda size: next(pieces, b"")

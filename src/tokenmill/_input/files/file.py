@@ -1,5 +1,6 @@
 """One file of a source, wherever it is kept."""
 
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,10 +26,12 @@ class File:
     reading: Reading
     # An absolute path or a URL. None for standard input and for rows in memory.
     location: Path | str | None = None
-    # Stored bytes, and a guess at the bytes of text in them.
+    # The file's size, and an estimate of its size once it is decompressed.
     size: int | None = None
     text_size: int | None = None
+    # Changes whenever the file does, as far as its store can tell.
     version: str = ""
+    # The data, if a Python caller passed it in memory.
     rows: Any = field(default=None, repr=False, compare=False)
 
     @property
@@ -37,7 +40,7 @@ class File:
 
     @property
     def is_reachable(self) -> bool:
-        """Whether it can be opened again, or elsewhere. A pipe cannot."""
+        """Whether it can be opened again, or by another process. A pipe cannot."""
         return isinstance(self.location, str) or self.size is not None
 
     @property
@@ -59,8 +62,8 @@ class LeftOut(NamedTuple):
 
 
 def suffixes(name: str) -> tuple[str, str]:
-    """The file type's suffix and the compression's, either of which may be empty."""
-    path = PurePosixPath(name.lower().partition("?")[0] if "://" in name else name.lower())
+    """The suffixes for type and compression: (".csv", ".gz") for a.csv.gz. Either may be empty."""
+    path = PurePosixPath(re.split(r"\?|::", name.lower())[0] if "://" in name else name.lower())
     if path.suffix in COMPRESSED_SUFFIXES:
         return PurePosixPath(path.stem).suffix, path.suffix
     return path.suffix, ""
@@ -88,7 +91,7 @@ def opened(file: File) -> Iterator[BinaryIO]:
         else:
             import fsspec
 
-            # With no block size, a web server need not support ranges.
+            # A block size of 0 streams the file, so the server need not support ranges.
             options = {"block_size": 0} if file.location.startswith("http") else {}
             filesystem, path = fsspec.url_to_fs(file.location)
             with filesystem.open(path, "rb", **options) as handle:

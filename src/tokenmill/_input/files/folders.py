@@ -1,14 +1,20 @@
-"""A path, folder, glob or URL to the data files that it means."""
+"""Lists the data files that a path, folder, glob or URL means, and those that are left out."""
 
 import json
+import os
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
 
 from tokenmill._base.errors import TokenmillError
+from tokenmill._base.wording import valid_text
 from tokenmill._config.reading import Reading
+from tokenmill._input.files import splits
 from tokenmill._input.files.file import (
     File,
+    LeftOut,
     Missing,
     damaged,
     opened,
@@ -16,35 +22,56 @@ from tokenmill._input.files.file import (
     stored_file,
     suffixes,
 )
-from tokenmill._input.files.stores import Disk, Entry, Remote, Store
+from tokenmill._input.files.stores import Disk, PathInfo, Remote, Store
 
-DATA_SUFFIXES = (
-    *(".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt"),
-    *(".parquet", ".arrow", ".feather", ".xlsx", ".xls", ".ods"),
-)
+_GLOB = re.compile(r"[*?[]")
 _HIDDEN = re.compile(r"\.|~\$|__MACOSX$|__pycache__$|_temporary$")
 _NOT_DATA = re.compile(r"(readme|licen[cs]e|requirements)\.txt|dataset_infos?\.json", re.IGNORECASE)
-_OUTPUT_FILES = {"report.json", "recipe.yaml"}
+# What Claude Code and the two SWE agents save beside their logs.
+_BESIDE_A_LOG = re.compile(
+    r"(?:^|/)(?:[0-9a-f-]{36}/tool-results/|agent-[\w-]+\.meta\.json$|sessions-index\.json$)"
+)
+_SWE_LOG = re.compile(r"\.traj(\.json)?$")
+_OUTPUT_FILES = ("report.json", "recipe.yaml")
+_NAMES_SHOWN = 5
+_LONGEST_CARD = 1 << 22
 
 
-def find_files(given: str, reading: Reading) -> list[File]:
+class Listing(NamedTuple):
+    files: list[File]
+    left_out: tuple[LeftOut, ...] = ()
+
+
+def list_files(
+    given: str, reading: Reading, data_suffixes: Collection[str], *, by_split: bool
+) -> Listing:
+    """With `by_split`, files whose names put them in different splits are not mixed unasked."""
     with reaching(given):
         store: Store = Remote(given) if re.match(r"[\w+]+(://|::)", given) else Disk()
-        if given and (entry := store.entry(given)):
-            entries = list(_walk(store, entry, named=True)) if entry.is_folder else [entry]
-        elif re.search(r"[*?[]", given):
-            entries = _matches(store, given)
+        search = _Search(store, data_suffixes, reading.data_split)
+        if given and (info := store.info(given)):
+            if not info.is_folder:
+                return Listing([search.file(info, reading)])
+            found, root = list(search.walk(info, is_named=True)), given
+        elif _GLOB.search(given):
+            root = _root(os.path.expanduser(given))  # noqa: PTH111
+            found = search.matches(given, root)
         else:
             raise FileNotFoundError(given)
-    if not entries:
+        found = search.without_files_beside_logs(found)
+        if by_split and found:
+            found = search.one_split(found, given, root)
+    if not found:
         raise Missing(
             f"{given}: no data files were found",
-            f"Files are found by their suffix ({' '.join(DATA_SUFFIXES)}), compressed or not. "
+            f"Files are found by their suffix ({' '.join(data_suffixes)}), compressed or not. "
             "Name any other file itself.",
         )
-    return [
-        stored_file(e.name, store.location(e.name), e.size, e.version, reading) for e in entries
-    ]
+    left_out = (
+        LeftOut(reason, len(names), tuple(map(valid_text, names[:_NAMES_SHOWN])))
+        for reason, names in search.left_out.items()
+    )
+    return Listing([search.file(info, reading) for info in found], tuple(left_out))
 
 
 def read_json(file: File) -> Any:
@@ -55,76 +82,155 @@ def read_json(file: File) -> Any:
             raise damaged(file.name, "JSON", error) from None
 
 
-def _base_name(entry: Entry) -> str:
-    return re.split(r"[/\\]", entry.name.partition("::")[0].rstrip("/"))[-1]
+class _Search:
+    def __init__(self, store: Store, data_suffixes: Collection[str], split: str | None) -> None:
+        self._store = store
+        self._data_suffixes = data_suffixes
+        self._split = split
+        # Whether a `save_to_disk` folder, which lists its own splits, was found.
+        self._has_saved_splits = False
+        self._card: PathInfo | None = None
+        # Names by reason. A folder that is left out counts once, and is not listed.
+        self.left_out: defaultdict[str, list[str]] = defaultdict(list)
 
+    def file(self, info: PathInfo, reading: Reading) -> File:
+        location = self._store.location(info.name)
+        return stored_file(info.name, location, info.size, info.version, reading)
 
-def _is_data(entry: Entry) -> bool:
-    name = _base_name(entry)
-    kind, compression = suffixes(name)
-    # Shards are often named as part-0.gz or train.0001.zst.
-    is_shard = bool(compression) and not re.search("[a-z]", kind)
-    return is_shard or (kind in DATA_SUFFIXES and not _NOT_DATA.fullmatch(name))
+    def walk(
+        self, folder: PathInfo, *, is_named: bool = False, above: tuple[str, ...] = ()
+    ) -> Iterator[PathInfo]:
+        """`above` holds the folders that lead here, so that a link back to one is not followed."""
+        if (identity := self._store.identity(folder.name)) in above:
+            return
+        children = {_base_name(info): info for info in sorted(self._store.children(folder.name))}
+        if is_named:
+            self._card = children.get("README.md")
+        if all(name in children for name in _OUTPUT_FILES):
+            if is_named:
+                raise TokenmillError(
+                    f"{folder.name}: this is the output of a build, not data",
+                    "Name the files that it was built from.",
+                )
+            self.left_out["an earlier output"].append(folder.name)
+            return
+        if "state.json" in children and "dataset_info.json" in children:
+            yield from self._saved_shards(children)
+            return
+        if "dataset_dict.json" in children:
+            self._keep_one_saved_split(folder, children)
+        for name, info in children.items():
+            if _HIDDEN.match(name):
+                self.left_out["hidden"].append(info.name)
+            elif info.is_folder:
+                yield from self.walk(info, above=(*above, identity))
+            elif self._is_data(info):
+                yield info
+            else:
+                self.left_out["not a data file"].append(info.name)
 
+    def matches(self, pattern: str, root: str) -> list[PathInfo]:
+        matches = sorted(self._store.matches(pattern))
+        # `data/*` means the data files there, while `*.log` means just what it says.
+        wants_data = pattern.partition("::")[0].endswith("*") and any(
+            info.is_folder or self._is_data(info) for info in matches
+        )
+        found: dict[str, PathInfo] = {}
+        walked: set[str] = set()
+        is_output: dict[str, bool] = {}
+        for info in matches:
+            path, link, outer = info.name.partition("::")
+            parents = [path[: slash.start()] for slash in re.finditer("/", path)]
+            # `**` also matches what is inside a folder that has been walked already.
+            if not walked.isdisjoint(parents):
+                continue
+            # A folder that the pattern names outright is wanted, even if it is an output.
+            parents = [parent for parent in parents if len(parent) > len(root)]
+            for parent in set(parents) - is_output.keys():
+                marks = (f"{parent}/{name}{link}{outer}" for name in _OUTPUT_FILES)
+                is_output[parent] = all(map(self._store.info, marks))
+            if _HIDDEN.match(_base_name(info)):
+                self.left_out["hidden"].append(info.name)
+            elif any(map(is_output.get, parents)):
+                self.left_out["an earlier output"].append(info.name)
+            elif info.is_folder:
+                walked.add(path.rstrip("/"))
+                found |= {inner.name: inner for inner in self.walk(info)}
+            elif self._is_data(info) or not wants_data:
+                found[info.name] = info
+            else:
+                self.left_out["not a data file"].append(info.name)
+        return list(found.values())
 
-def _matches(store: Store, pattern: str) -> list[Entry]:
-    matches = sorted(e for e in store.matches(pattern) if not _HIDDEN.match(_base_name(e)))
-    # `data/*` means the data in there, while `*.log` means just what it says.
-    wants_any = pattern.partition("::")[0].endswith("*") and any(
-        entry.is_folder or _is_data(entry) for entry in matches
-    )
-    found: dict[str, Entry] = {}
-    folders = set()
-    for entry in matches:
-        # `**` also matches what is inside a folder, which the walk has judged already.
-        if any(entry.name[: slash.start()] in folders for slash in re.finditer("/", entry.name)):
-            continue
-        if entry.is_folder:
-            folders.add(entry.name.rstrip("/"))
-            found |= {inner.name: inner for inner in _walk(store, entry)}
-        elif _is_data(entry) or not wants_any:
-            found[entry.name] = entry
-    return list(found.values())
+    def without_files_beside_logs(self, found: list[PathInfo]) -> list[PathInfo]:
+        has_swe_logs = any(_SWE_LOG.search(info.name) for info in found)
+        kept: list[PathInfo] = []
+        for info in found:
+            is_predictions = has_swe_logs and _base_name(info) == "preds.json"
+            if is_predictions or _BESIDE_A_LOG.search(info.name):
+                self.left_out["saved beside an agent's log"].append(info.name)
+            else:
+                kept.append(info)
+        return kept
 
+    def one_split(self, found: list[PathInfo], given: str, root: str) -> list[PathInfo]:
+        if self._has_saved_splits or self._split == splits.ALL_SPLITS:
+            return found
+        paths, names = _relative_paths(found, root), None
+        if self._card:
+            with opened(self.file(self._card, Reading())) as handle:
+                card = handle.read(_LONGEST_CARD).decode("utf-8-sig", "replace")
+            names = splits.splits_in_card(card, paths, given)
+        names = names or splits.splits_by_name(paths)
+        is_wanted = splits.choose_split(names, self._split, given)
+        for info, name, wanted in zip(found, names, is_wanted, strict=True):
+            if not wanted:
+                self.left_out[f'in the split "{name}"' if name else "in no split"].append(info.name)
+        return [info for info, wanted in zip(found, is_wanted, strict=True) if wanted]
 
-def _walk(
-    store: Store, folder: Entry, *, named: bool = False, above: tuple[str, ...] = ()
-) -> Iterator[Entry]:
-    if (identity := store.identity(folder.name)) in above:
-        return
-    children = {_base_name(entry): entry for entry in sorted(store.children(folder.name))}
-    if children.keys() >= _OUTPUT_FILES:
-        if named:
-            raise TokenmillError(
-                f"{folder.name}: this is the output of a build, not data",
-                "Name the files that it was built from.",
-            )
-        return
-    if "state.json" in children and "dataset_info.json" in children:
-        yield from _shards(store, children)
-        return
-    if "dataset_dict.json" in children:
-        splits = [entry for entry in children.values() if entry.is_folder]
-        if len(splits) > 1:
-            raise TokenmillError(
-                f"{folder.name}: the dataset has {len(splits)} splits",
-                f"Name the one to read: {', '.join(split.name for split in splits)}",
-            )
+    def _is_data(self, info: PathInfo) -> bool:
+        name = _base_name(info)
+        kind, compression = suffixes(name)
+        # Shards are often named as part-0.gz or train.0001.zst.
+        is_shard = bool(compression) and not re.search("[a-z]", kind)
+        return is_shard or (kind in self._data_suffixes and not _NOT_DATA.fullmatch(name))
+
+    def _keep_one_saved_split(self, folder: PathInfo, children: dict[str, PathInfo]) -> None:
+        self._has_saved_splits = True
         del children["dataset_dict.json"]
-    for name, entry in children.items():
-        if _HIDDEN.match(name):
-            continue
-        if entry.is_folder:
-            yield from _walk(store, entry, above=(*above, identity))
-        elif _is_data(entry):
-            yield entry
+        names = [name for name, info in children.items() if info.is_folder]
+        names = [name for name in names if not _HIDDEN.match(name)]
+        is_wanted = splits.choose_split(names, self._split, folder.name)
+        for name, wanted in zip(names, is_wanted, strict=True):
+            if not wanted:
+                self.left_out[f'in the split "{name}"'].append(children.pop(name).name)
+
+    def _saved_shards(self, children: dict[str, PathInfo]) -> list[PathInfo]:
+        """A `save_to_disk` folder lists its shards. It may also hold the caches of `map` calls."""
+        state_file = self.file(children.pop("state.json"), Reading())
+        try:
+            listed = read_json(state_file)["_data_files"]
+            shards = [children.pop(shard["filename"]) for shard in listed]
+        except (KeyError, TypeError) as error:
+            raise damaged(state_file.name, "saved dataset", f"{error} is missing") from None
+        self.left_out["not a data file"] += [state_file.name, *(i.name for i in children.values())]
+        return shards
 
 
-def _shards(store: Store, children: dict[str, Entry]) -> list[Entry]:
-    """The files of a `save_to_disk` folder, which may also hold the caches of later `map` calls."""
-    name = children["state.json"].name
-    state = read_json(File(name, Reading(), store.location(name)))
-    try:
-        return [children[shard["filename"]] for shard in state["_data_files"]]
-    except (KeyError, TypeError) as error:
-        raise damaged(name, "saved dataset", f"{error} is missing") from None
+def _base_name(info: PathInfo) -> str:
+    return re.split(r"[/\\]", info.name.partition("::")[0].rstrip("/"))[-1]
+
+
+def _root(pattern: str) -> str:
+    """The folder before a pattern's first wildcard."""
+    return _GLOB.split(pattern)[0].rpartition("/")[0]
+
+
+def _relative_paths(found: list[PathInfo], root: str) -> list[str]:
+    """The paths below `root`. The name of the folder that the user chose says nothing of splits."""
+    names = (root, *(info.name for info in found))
+    top, *paths = (PurePosixPath(name.partition("::")[0].replace(os.sep, "/")) for name in names)
+    if not all(path.is_relative_to(top) for path in paths):
+        # A store may spell the folder in another way than the user did.
+        top = PurePosixPath(os.path.commonpath([path.parent for path in paths]))
+    return [str(path.relative_to(top)) for path in paths]

@@ -1,13 +1,14 @@
-"""The few questions that finding files asks of the local disk, or of a store behind a URL."""
+"""Lists files, on the local disk or in a store behind a URL."""
 
 import glob
 import os
+import re
 import stat
 from pathlib import Path
 from typing import NamedTuple
 
 
-class Entry(NamedTuple):
+class PathInfo(NamedTuple):
     name: str
     is_folder: bool
     # None for a pipe, or where a server does not say.
@@ -23,24 +24,24 @@ class Disk:
     def identity(self, name: str) -> str:
         return os.path.realpath(self.location(name))
 
-    def entry(self, name: str) -> Entry | None:
+    def info(self, name: str) -> PathInfo | None:
         try:
             status = Path(self.location(name)).stat()
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return None
         if not stat.S_ISREG(status.st_mode):
-            return Entry(name, stat.S_ISDIR(status.st_mode), None)
-        # A program can set the time of the last write back, but not that of the last change.
-        return Entry(name, False, status.st_size, f"{status.st_mtime_ns} {status.st_ctime_ns}")
+            return PathInfo(name, stat.S_ISDIR(status.st_mode), None)
+        # A program can set a file's mtime back, but not its ctime.
+        return PathInfo(name, False, status.st_size, f"{status.st_mtime_ns} {status.st_ctime_ns}")
 
-    def children(self, name: str) -> list[Entry]:
+    def children(self, name: str) -> list[PathInfo]:
         names = (str(Path(name, child.name)) for child in Path(self.location(name)).iterdir())
         # A broken link stays in the list, so that reading it fails.
-        return [self.entry(child) or Entry(child, False, None) for child in names]
+        return [self.info(child) or PathInfo(child, False, None) for child in names]
 
-    def matches(self, pattern: str) -> list[Entry]:
+    def matches(self, pattern: str) -> list[PathInfo]:
         names = glob.glob(os.path.expanduser(pattern), recursive=True)  # noqa: PTH111, PTH207
-        return [self.entry(name) or Entry(name, False, None) for name in names]
+        return [self.info(name) or PathInfo(name, False, None) for name in names]
 
 
 class Remote:
@@ -49,9 +50,13 @@ class Remote:
 
         self._filesystem, _ = fsspec.url_to_fs(url)
         self._filesystem.invalidate_cache()
-        # In zip://inner::outer, only the first link names the files.
-        _, link, rest = url.partition("::")
+        # In zip://inner::outer, only the first URL names the files.
+        first, link, rest = url.partition("::")
         self._chain = link + rest
+        # FTP, SFTP and HDFS list paths without the host, so it is put back from the given URL.
+        parts = re.fullmatch(r"([\w+]+://[^/]+)(.*)", first)
+        loses_host = parts and parts[2].rstrip("/") == self._path(url).rstrip("/")
+        self._origin = parts[1] if parts and loses_host else None
 
     def location(self, name: str) -> Path | str:
         return name
@@ -59,35 +64,36 @@ class Remote:
     def identity(self, name: str) -> str:
         return name
 
-    def entry(self, name: str) -> Entry | None:
+    def info(self, name: str) -> PathInfo | None:
         try:
-            info = self._filesystem.info(self._path(name))
+            details = self._filesystem.info(self._path(name))
         except FileNotFoundError:
             return None
-        return Entry(name, info["type"] == "directory", info.get("size"), _version(info))
+        return self._listed(details)._replace(name=name)
 
-    def children(self, name: str) -> list[Entry]:
+    def children(self, name: str) -> list[PathInfo]:
         folder = self._path(name).rstrip("/")
-        infos = self._filesystem.ls(folder, detail=True)
+        listed = self._filesystem.ls(folder or self._filesystem.root_marker, detail=True)
         # Some stores list a folder's own marker among its children.
-        return [self._listed(info) for info in infos if info["name"].rstrip("/") != folder]
+        return [self._listed(each) for each in listed if each["name"].rstrip("/") != folder]
 
-    def matches(self, pattern: str) -> list[Entry]:
-        infos = self._filesystem.glob(self._path(pattern), detail=True)
-        return [self._listed(info) for info in infos.values()]
+    def matches(self, pattern: str) -> list[PathInfo]:
+        listed = self._filesystem.glob(self._path(pattern), detail=True)
+        return [self._listed(each) for each in listed.values()]
 
     def _path(self, name: str) -> str:
         return str(self._filesystem._strip_protocol(name.removesuffix(self._chain)))
 
-    def _listed(self, info: dict[str, object]) -> Entry:
-        name = self._filesystem.unstrip_protocol(info["name"]) + self._chain
-        size = given if isinstance(given := info.get("size"), int) else None
-        return Entry(name, info["type"] == "directory", size, _version(info))
-
-
-def _version(info: dict[str, object]) -> str:
-    # What S3 and web servers, Google's and Azure's stores, the Hub and file servers call it.
-    return str(next(filter(None, map(info.get, ("ETag", "etag", "blob_id", "mtime"))), ""))
+    def _listed(self, details: dict[str, object]) -> PathInfo:
+        path = str(details["name"])
+        if self._origin:
+            url = f"{self._origin}/{path.lstrip('/')}"
+        else:
+            url = self._filesystem.unstrip_protocol(path)
+        size = given if isinstance(given := details.get("size"), int) else None
+        # S3 and web servers say ETag, Google and Azure etag, and the Hub blob_id.
+        version = next(filter(None, map(details.get, ("ETag", "etag", "blob_id", "mtime"))), "")
+        return PathInfo(url + self._chain, details["type"] == "directory", size, str(version))
 
 
 Store = Disk | Remote

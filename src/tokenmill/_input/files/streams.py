@@ -1,40 +1,44 @@
-"""Bytes read once from start to end, with a look at the first of them."""
+"""A source of bytes as a buffered file that is read once, from start to end."""
 
-from collections.abc import Callable, Iterator
+import io
+from collections.abc import Callable
+from typing import Any
 
 HEAD_BYTES = 1 << 16
-# A file's read() sets aside as much memory as it is asked for.
+# A file's read() allocates as many bytes as it is asked for, however few are left.
 _MOST_AT_ONCE = 1 << 24
 
 
-class Stream:
-    def __init__(self, more: Callable[[int], bytes]) -> None:
-        """`more(n)` gives some bytes, about n of them, and none only at the end."""
-        self._more = more
-        self._waiting = b""
-        self.position = 0
-        self.head = self.read(HEAD_BYTES)
-        self.unread(self.head)
+class Stream(io.BufferedReader):
+    """`read(n)` gives exactly n bytes until the end, so blocks are cut alike from any source."""
 
-    def read(self, size: int) -> bytes:
-        """Exactly `size` bytes unless the stream ends, so that cuts depend on the data alone."""
-        pieces, count = [self._waiting], len(self._waiting)
-        while count < size and (piece := self._more(min(size - count, _MOST_AT_ONCE))):
-            pieces.append(piece)
-            count += len(piece)
-        data = b"".join(filter(None, pieces))
-        self._waiting = data[size:]
-        self.position += min(size, count)
-        return data[:size]
+    def __init__(self, read: Callable[[int], bytes], first: bytes = b"") -> None:
+        """`read(n)` may give more or fewer than n bytes, but none only at the end."""
+        super().__init__(_Raw(read, first), HEAD_BYTES)
+        # The first bytes, for detecting the file's type. They are not consumed.
+        self.head = self.peek()
 
-    def chunks(self) -> Iterator[bytes]:
-        return iter(lambda: self.read(_MOST_AT_ONCE), b"")
 
-    def readinto(self, buffer: memoryview) -> int:
-        data = self.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
+class _Raw(io.RawIOBase):
+    def __init__(self, read: Callable[[int], bytes], first: bytes) -> None:
+        self._read = read
+        self._waiting = memoryview(first)
+        self._position = 0
 
-    def unread(self, data: bytes) -> None:
-        self._waiting = data + self._waiting
-        self.position -= len(data)
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        filled = 0
+        while room := len(buffer) - filled:
+            data = self._waiting or memoryview(self._read(min(room, _MOST_AT_ONCE)))
+            if not data:
+                break
+            taken, self._waiting = data[:room], data[room:]
+            buffer[filled : filled + len(taken)] = taken
+            filled += len(taken)
+        self._position += filled
+        return filled

@@ -1,35 +1,31 @@
-"""Text in any encoding to UTF-8, which is all that the cutters know."""
+"""Converts text in any encoding to UTF-8, which is all that the parsers read."""
 
 import codecs
 import io
+import json
 import re
 
 from tokenmill._base.errors import UsageError
 from tokenmill._input.files.file import File, suffixes
 from tokenmill._input.files.streams import Stream
 
-# UTF-32's little-endian mark starts with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
-
-# Bytes that cannot be decoded become invalid UTF-8, so that their row alone is refused.
+# Bytes that cannot be decoded become invalid UTF-8, so that only their own row is refused.
 codecs.register_error("tokenmill.spoil", lambda error: ("\udcff", getattr(error, "end", 0)))
 
 
 def as_utf8(stream: Stream, file: File) -> Stream:
-    """The stream itself, if it is UTF-8 with line feeds already."""
+    """Returns the same stream if it is UTF-8 with line feeds already."""
     encoding = _encoding(stream.head, file.reading.encoding)
-    if encoding != "utf-8":
-        stream = _recoded(stream, codecs.getincrementaldecoder(encoding)("tokenmill.spoil"))
+    if encoding not in ("utf-8", "utf-8-sig"):
+        stream = _recoded(stream, encoding, newline="")
     if _ends_lines_with_cr(stream.head, file):
-        utf8 = codecs.getincrementaldecoder("utf-8")("tokenmill.spoil")
-        stream = _recoded(stream, io.IncrementalNewlineDecoder(utf8, translate=True))
+        stream = _recoded(stream, "utf-8", newline=None)
     return stream
+
+
+def _recoded(stream: Stream, encoding: str, newline: str | None) -> Stream:
+    text = io.TextIOWrapper(stream, encoding, "tokenmill.spoil", newline)
+    return Stream(lambda size: text.read(size).encode(errors="surrogatepass"))
 
 
 def _ends_lines_with_cr(head: bytes, file: File) -> bool:
@@ -40,9 +36,9 @@ def _ends_lines_with_cr(head: bytes, file: File) -> bool:
 
 
 def _encoding(head: bytes, given: str | None) -> str:
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
+    # These three answers come from a byte-order mark, which wins over --encoding.
+    if (marked := json.detect_encoding(head)) in ("utf-8-sig", "utf-16", "utf-32"):
+        return marked
     if given is not None:
         try:
             " ".encode(given)
@@ -53,22 +49,11 @@ def _encoding(head: bytes, given: str | None) -> str:
             ) from None
         if (name := codecs.lookup(given).name) not in ("utf-16", "utf-32"):
             return name
-    # UTF-16 with no mark: every other byte of its ASCII is zero.
+    # In UTF-16 with no mark, every other byte of ASCII is zero. `detect_encoding` looks only at
+    # the first character, which is enough for JSON but not for other text.
     even, odd = head[:64:2], head[1:64:2]
     if len(odd) >= 4 and odd.count(0) > len(odd) / 2 and not even.count(0):
         return "utf-16-le"
     if len(odd) >= 4 and even.count(0) > len(even) / 2 and not odd.count(0):
         return "utf-16-be"
     return "utf-8" if given is None else f"{name}-le"
-
-
-def _recoded(
-    stream: Stream, decoder: codecs.IncrementalDecoder | io.IncrementalNewlineDecoder
-) -> Stream:
-    def more(size: int) -> bytes:
-        while True:
-            data = stream.read(size)
-            if (text := decoder.decode(data, final=not data)) or not data:
-                return text.encode(errors="surrogatepass")
-
-    return Stream(more)

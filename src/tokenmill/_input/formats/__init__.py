@@ -1,1 +1,1 @@
-"""One module for each file type. Each cuts a file into blocks, and parses a block's rows."""
+"""File types. Each cuts a file into blocks, and parses a block into rows."""

@@ -1,4 +1,4 @@
-"""Arrow columns to Python values, without the nulls that Arrow added."""
+"""Converts Arrow columns to Python values, without the nulls that Arrow added."""
 
 from itertools import pairwise
 from typing import Any
@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from tokenmill._input.formats.blocks import Rows
-from tokenmill._input.formats.json_rows import decode
+from tokenmill._input.formats.json.rows import decode
 
 
 def table_rows(table: pa.Table, limit: int | None) -> Rows:
@@ -24,9 +24,11 @@ def _add_batch(rows: Rows, line: int, batch: pa.RecordBatch) -> None:
     try:
         columns = [column_values(column) for column in batch.columns]
     except (msgspec.DecodeError, ValueError, OverflowError, RecursionError) as error:
+        # Halve the batch until the rows that fail are found.
         if (half := batch.num_rows // 2) == 0:
-            problem = "is not valid UTF-8" if isinstance(error, UnicodeError) else f"fails: {error}"
-            rows.invalid.append((line, f"a value in the row {problem}. Correct or remove the row."))
+            problem = "it is not valid UTF-8" if isinstance(error, UnicodeError) else error
+            detail = f"a value in the row cannot be read: {problem}. Correct or remove the row."
+            rows.invalid.append((line, detail))
         else:
             _add_batch(rows, line, batch.slice(0, half))
             _add_batch(rows, line + half, batch.slice(half))

@@ -1,8 +1,10 @@
-"""The unit of parallel work, and the rows that it holds."""
+"""A block is about 2 MB of input that any worker can parse, and `Rows` is the result."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable, Iterator
+from copy import copy
+from dataclasses import dataclass, field, fields, replace
 
 from tokenmill._base.concerns import Concern
 from tokenmill._base.fingerprint import fingerprint
@@ -18,12 +20,13 @@ NOT_UTF8 = (
 
 @dataclass(slots=True)
 class Rows:
-    """Lines count from 1 within the block. They number records where a file has no lines."""
+    """One block, parsed. Lines count from 1 in the block. A file with no lines numbers its rows."""
 
     values: list[object] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)
+    # The line and the cause of each row that could not be parsed.
     invalid: list[tuple[int, str]] = field(default_factory=list)
-    # What to add to the next block's lines. It is not complete where `read` had a limit.
+    # What to add to the next block's lines. It may be too low if `read` was given a limit.
     line_count: int = 0
     # Lines that hold no row, counted by kind, such as "blank", "title" or "repeated header".
     passed_over: Counter[str] = field(default_factory=Counter)
@@ -36,6 +39,14 @@ class Rows:
         self.values.append(value)
         self.lines.append(line)
 
+    def copy(self) -> "Rows":
+        """Shares the values, but no list or counter."""
+        return Rows(*(copy(getattr(self, own.name)) for own in fields(self)))
+
+    def pass_over(self, kind: str, count: int = 1) -> None:
+        if count:
+            self.passed_over[kind] += count
+
 
 @dataclass(slots=True)
 class Block(ABC):
@@ -46,13 +57,13 @@ class Block(ABC):
     def rows(self, limit: int | None) -> Rows: ...
 
     def loaded(self) -> "Block":
-        """A block that holds the data itself, so that its rows can no longer change."""
+        """Returns a block that holds its data, so that a change to the file cannot affect it."""
         return self
 
 
 @dataclass(slots=True)
 class Pointer(Block):
-    """Says where its data is, so it is small enough to send anywhere."""
+    """A block that holds only where its data is, which makes it cheap to send to a worker."""
 
     @abstractmethod
     def loaded(self) -> Block: ...
@@ -61,8 +72,30 @@ class Pointer(Block):
         return self.loaded().rows(limit)
 
 
+@dataclass(slots=True)
+class WithConcerns(Block):
+    """A file's first block, with the warnings that the cutter has about the file."""
+
+    block: Block
+    concerns: list[tuple[Concern, int]]
+
+    def rows(self, limit: int | None) -> Rows:
+        rows = self.block.rows(limit)
+        rows.concerns += self.concerns
+        return rows
+
+    def loaded(self) -> Block:
+        return replace(self, block=self.block.loaded())
+
+
+def with_concerns(blocks: Iterable[Block], concerns: list[tuple[Concern, int]]) -> Iterator[Block]:
+    for number, block in enumerate(blocks):
+        is_first = concerns and number == 0
+        yield WithConcerns(block, concerns, stored_bytes=block.stored_bytes) if is_first else block
+
+
 def content_hash(block: Block) -> str:
-    """Equal for loaded blocks that give the same rows, whatever their files are called."""
+    """Hashes a loaded block's data. The name of its file does not count."""
     held = [getattr(block, own.name) for own in fields(block) if own.name != "stored_bytes"]
     return fingerprint(type(block).__name__, held)
 

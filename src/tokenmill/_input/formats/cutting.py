@@ -1,69 +1,120 @@
-"""A file to its blocks, by the cutter for its type."""
+"""Cuts a file into blocks, with the cutter for its type."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import chain, islice
 from tempfile import TemporaryFile
 from typing import BinaryIO
 
 from tokenmill._input.files.compression import decompressed
 from tokenmill._input.files.file import File, opened
-from tokenmill._input.files.streams import Stream
+from tokenmill._input.files.streams import HEAD_BYTES, Stream
 from tokenmill._input.files.text_encoding import as_utf8
-from tokenmill._input.formats.blocks import Block, Rows, read
-from tokenmill._input.formats.delimited import cut_delimited
-from tokenmill._input.formats.file_types import BinaryType, binary_type, text_type
-from tokenmill._input.formats.json_rows import parse_json_lines
-from tokenmill._input.formats.json_stream import cut_json
-from tokenmill._input.formats.lines import cut_lines, cut_ranges
+from tokenmill._input.formats import blocks
+from tokenmill._input.formats.agent_log import log_in_lines, log_in_object
+from tokenmill._input.formats.blocks import Block, Rows, read, with_concerns
+from tokenmill._input.formats.file_types import BinaryType, TextType, binary_type, text_type
+from tokenmill._input.formats.grouping import group_rows
+from tokenmill._input.formats.json.rows import parse_json_lines, skip_gap
+from tokenmill._input.formats.json.single_object import cut_single_object
+from tokenmill._input.formats.json.stream import JsonRows, cut_json
+from tokenmill._input.formats.lines import Lines, cut_lines, cut_ranges
 from tokenmill._input.formats.memory import cut_memory
 from tokenmill._input.formats.plain_text import cut_paragraphs, cut_whole, parse_text_lines
+from tokenmill._input.formats.tables.delimited import cut_delimited
 
 
 def cut(file: File) -> Iterator[Block]:
+    if file.reading.group_by is None:
+        return _cut(file)
+    return group_rows(map(LineCounter().renumber, map(read, _cut(file))), file)
+
+
+def _cut(file: File) -> Iterator[Block]:
     if file.rows is not None:
         yield from cut_memory(file.rows)
         return
     with opened(file) as handle:
         stored = Stream(handle.read)
         content = decompressed(stored, file.name)
-        if kind := binary_type(content.head, file.name):
+        if binary := binary_type(content.head, file.name):
             in_place = content is stored and file.is_seekable
-            yield from _cut_binary(kind, file, handle if in_place else content)
+            yield from _cut_binary(binary, file, handle if in_place else content)
             return
         text = as_utf8(content, file)
-        counted = 0
-        for block in _cut_text(text, file, in_place=text is stored and file.is_seekable):
+        kind, concerns = text_type(text.head, file)
+        in_place, counted = text is stored and file.is_seekable, 0
+        for block in with_concerns(_cut_text(kind, text, file, in_place=in_place), concerns):
             if file.size is not None and not block.stored_bytes:
-                block.stored_bytes, counted = stored.position - counted, stored.position
+                block.stored_bytes, counted = stored.tell() - counted, stored.tell()
             yield block
 
 
-def _cut_text(text: Stream, file: File, *, in_place: bool) -> Iterator[Block]:
-    kind, unit = text_type(text.head, file), file.reading.text_unit
+def _cut_text(kind: TextType, text: Stream, file: File, *, in_place: bool) -> Iterator[Block]:
+    """With `in_place`, workers can read their own ranges of the file."""
+    unit = file.reading.text_unit
     if kind == "json":
-        return cut_json(text, file.name)
+        return _cut_json(text, file)
+    if kind == "jsonl":
+        return _cut_json_lines(text, file, in_place=in_place)
     if kind == "csv":
         return cut_delimited(text, file)
-    if kind == "text" and unit != "line":
+    if unit != "line":
         return cut_whole(text) if unit == "file" else cut_paragraphs(text, file.name)
-    parse = parse_text_lines if kind == "text" else parse_json_lines
+    parse = parse_text_lines
     return cut_ranges(file, file.size or 0, parse) if in_place else cut_lines(text, parse)
 
 
-def _cut_binary(kind: BinaryType, file: File, content: BinaryIO | Stream) -> Iterator[Block]:
+def _cut_json(text: Stream, file: File) -> Iterator[Block]:
+    pieces = cut_json(text, file.name)
+    if not text.head.startswith(b"{", skip_gap(text.head)):
+        return pieces
+    # A single object is one block, and the white space after it may be a second.
+    first = list(islice(pieces, 3))
+    with_rows = [block for block in first if isinstance(block, JsonRows) and block.data.strip()]
+    if len(first) < 3 and len(with_rows) == 1 and len(with_rows[0].ends) == 1:
+        return _cut_object(with_rows[0], file) or iter(first)
+    return chain(first, pieces)
+
+
+def _cut_json_lines(text: Stream, file: File, *, in_place: bool) -> Iterator[Block]:
+    opening = text.read(HEAD_BYTES) + text.readline(blocks.MAX_ROW_BYTES)
+    if log := log_in_lines(opening, text, file):
+        return iter([log])
+    after = text.read(HEAD_BYTES)
+    is_whole = len(after) < HEAD_BYTES and not after.strip()
+    is_one_row = is_whole and b"\n" not in opening.strip() and len(opening) <= blocks.MAX_ROW_BYTES
+    if is_one_row and (inside := _cut_object(Lines(parse_json_lines, opening), file)):
+        return inside
+    if in_place:
+        return cut_ranges(file, file.size or 0, parse_json_lines)
+    return cut_lines(Stream(text.read, first=opening + after), parse_json_lines)
+
+
+def _cut_object(block: Lines | JsonRows, file: File) -> Iterator[Block] | None:
+    """For a file with one row. Returns None unless that is an agent's log or holds other rows."""
+    match block.rows(1).values:
+        case [dict() as whole]:
+            if log := log_in_object(whole, block.data, file):
+                return iter([log])
+            if inside := cut_single_object(whole, file):
+                return with_concerns(inside, block.rows(None).concerns)
+    return None
+
+
+def _cut_binary(kind: BinaryType, file: File, content: BinaryIO) -> Iterator[Block]:
     with ExitStack() as stack:
-        # These types keep their index at the end, which a stream reaches last.
+        handle = content
+        # These types keep their index at the end, so a stream is saved to a file first.
         if isinstance(content, Stream):
-            handle: BinaryIO = stack.enter_context(TemporaryFile())
-            handle.writelines(content.chunks())
-        else:
-            handle = content
+            handle = stack.enter_context(TemporaryFile())
+            handle.writelines(iter(lambda: content.read(blocks.BLOCK_BYTES), b""))
         # Each library takes longer to import than a small file takes to read.
         if kind == "parquet":
             from tokenmill._input.formats.parquet import cut_parquet
 
-            yield from cut_parquet(handle, file, workers_can_open=handle is content)
+            yield from cut_parquet(handle, file)
         elif kind == "arrow":
             from tokenmill._input.formats.arrow import cut_arrow
 
@@ -74,19 +125,19 @@ def _cut_binary(kind: BinaryType, file: File, content: BinaryIO | Stream) -> Ite
                     counted += block.stored_bytes
                 yield block
         else:
-            from tokenmill._input.formats.spreadsheet import cut_workbook
+            from tokenmill._input.formats.tables.workbook import cut_workbook
 
             handle.seek(0)
             yield from cut_workbook(handle.read(), file)
 
 
 def read_file(file: File) -> Iterator[Rows]:
-    """Each block's rows, valid and invalid, with their lines counted through the file."""
+    """Each block's rows, valid and invalid, with lines counted from the start of the file."""
     return map(LineCounter().renumber, map(read, cut(file)))
 
 
 class LineCounter:
-    """For blocks that were read elsewhere. It must be given all of one file's, in order."""
+    """Makes lines count from the start of the file. Give it every block's rows, in order."""
 
     def __init__(self) -> None:
         self._before = 0

@@ -16,7 +16,7 @@ Parser = Callable[[bytes, int | None], Rows]
 class Lines(Block):
     parse: Parser
     data: bytes
-    # Whether a line that is too large to hold follows these.
+    # Whether the next line is over the limit for a row. It is reported, but never held.
     then_oversized: bool = False
 
     def rows(self, limit: int | None) -> Rows:
@@ -29,7 +29,7 @@ class Lines(Block):
 
 @dataclass(slots=True)
 class LineRange(Pointer):
-    """The lines that begin in a range of a file's bytes. The cutter need not read any."""
+    """The lines that begin in a range of a file's bytes. Only the worker reads them."""
 
     parse: Parser
     file: File
@@ -53,7 +53,7 @@ class LineRange(Pointer):
                 return Lines(self.parse, data)
             begun = data.rfind(b"\n") + 1
             rest = _rest_of_line(Stream(handle.read), len(data) - begun)
-        if rest is None:
+        if _is_oversized(len(data) - begun, rest):
             return Lines(self.parse, data[:begun], then_oversized=True)
         return Lines(self.parse, data + rest)
 
@@ -68,26 +68,18 @@ def cut_lines(stream: Stream, parse: Parser) -> Iterator[Block]:
     while data := stream.read(blocks.BLOCK_BYTES):
         begun = data.rfind(b"\n") + 1
         rest = b"" if begun == len(data) else _rest_of_line(stream, len(data) - begun)
-        if rest is not None:
+        if not _is_oversized(len(data) - begun, rest):
             yield Lines(parse, data + rest)
             continue
         yield Lines(parse, data[:begun], then_oversized=True)
-        while (data := stream.read(blocks.BLOCK_BYTES)) and b"\n" not in data:
-            pass
-        stream.unread(data.partition(b"\n")[2])
+        while rest and not rest.endswith(b"\n"):
+            rest = stream.readline(blocks.BLOCK_BYTES)
 
 
-def _rest_of_line(stream: Stream, length: int) -> bytes | None:
-    """Reads on to the end of a line of `length` bytes so far. None once it is over the limit."""
-    pieces = []
-    while data := stream.read(1 << 16):
-        piece, newline, after = data.partition(b"\n")
-        length += len(piece)
-        if length > blocks.MAX_ROW_BYTES:
-            stream.unread(newline + after)
-            return None
-        pieces += [piece, newline]
-        if newline:
-            stream.unread(after)
-            break
-    return b"".join(pieces)
+def _rest_of_line(stream: Stream, length: int) -> bytes:
+    """Finishes a line that has `length` bytes so far, but stops just past the limit for a row."""
+    return stream.readline(max(blocks.MAX_ROW_BYTES + 1 - length, 1))
+
+
+def _is_oversized(length: int, rest: bytes) -> bool:
+    return length + len(rest) - rest.endswith(b"\n") > blocks.MAX_ROW_BYTES

@@ -17,9 +17,9 @@ NAME = "<rows>"
 
 @dataclass(slots=True)
 class PackedRows(Block):
-    """A copy, which the caller cannot change and any worker can load."""
+    """A copy of the rows, so that the caller cannot change them and any worker can load them."""
 
-    # Each row in MessagePack, or the reason why it has no such form.
+    # Each row in MessagePack, or the reason why it could not be packed.
     packed: list[bytes | str]
 
     def rows(self, limit: int | None) -> Rows:
@@ -44,7 +44,7 @@ def memory_file(data: Any, reading: Reading) -> File:
             'Pass a list of rows, or one split, such as dataset["train"].',
         )
     if hasattr(data, "iloc") and hasattr(data, "columns"):
-        # pandas makes its own Arrow form only where each column has one type.
+        # pandas cannot convert a column of mixed types to Arrow.
         data = data.to_dict("records")
     if isinstance(data, bytes) or not (isinstance(data, Iterable) or _is_arrow(data)):
         raise UsageError(
@@ -107,7 +107,7 @@ def _pack(row: object) -> bytes | str:
 
 
 def _not_plain(error: Exception) -> str:
-    return f"the row is not plain data ({error}). Use JSON's types alone."
+    return f"the row is not plain data ({error}). Use only the types that JSON has."
 
 
 def _plain(value: Any) -> object:
@@ -120,7 +120,7 @@ def _plain(value: Any) -> object:
         return str.__str__(value) if isinstance(value, str) else value.real
     if type(value).__name__ == "NAType":
         return None
-    # Harmless in a column that is not read; refused, as no text, in one that is.
+    # A placeholder. It makes the row invalid only if its column is used.
     return msgspec.msgpack.Ext(0, b"")
 
 
@@ -130,7 +130,7 @@ def rows_of_batch(batch: Mapping[str, Sequence[Any]]) -> list[object]:
 
 
 def _column(batch: Any, name: str) -> Sequence[Any]:
-    """From the batch's own table where it has one, to leave out the nulls that Arrow added."""
+    """Reads the batch's Arrow table if it has one, to leave out the nulls that Arrow added."""
     table = getattr(batch, "pa_table", None)
     if table is not None and name in table.column_names:
         from tokenmill._input.formats.arrow_values import column_values

@@ -1,4 +1,4 @@
-"""Plain text, as one row to a line, a paragraph or the file."""
+"""Plain text. A row is a line, a paragraph or the whole file."""
 
 import re
 from collections.abc import Iterator
@@ -10,26 +10,33 @@ from tokenmill._input.formats.blocks import NOT_UTF8, Block, Rows
 from tokenmill._input.formats.lines import Lines
 
 _THROUGH_LAST_BLANK_LINE = re.compile(rb".*\n[^\S\n]*\n", re.DOTALL)
+# Each matches any blank lines, and then one row's text.
+_LINE = re.compile(rb"((?:\s*\n)?)([^\n]*)")
+_PARAGRAPH = re.compile(rb"((?:\s*\n)?)([^\n]*+(?>\n[^\S\n]*\S[^\n]*)*+)")
 
 
 def parse_text_lines(data: bytes, limit: int | None) -> Rows:
-    lines = _split(data)
-    rows = Rows(line_count=len(lines))
-    for number, line in enumerate(lines, 1):
-        if len(rows.values) == limit:
-            break
-        _add_text(rows, number, line)
-    return rows
+    return _parse(_LINE, data, limit)
 
 
 def parse_paragraphs(data: bytes, limit: int | None) -> Rows:
-    lines = _split(data)
-    rows = Rows(line_count=len(lines))
-    start = 0
-    for stop, line in enumerate([*lines, b""]):
-        if not line.strip():
-            _add_text(rows, start + 1, b"\n".join(lines[start:stop]))
-            start = stop + 1
+    return _parse(_PARAGRAPH, data, limit)
+
+
+def _parse(unit: re.Pattern[bytes], data: bytes, limit: int | None) -> Rows:
+    # Only a line feed ends a line: a lone carriage return or a form feed is part of it.
+    data = data.replace(b"\r\n", b"\n")
+    rows = Rows(line_count=data.count(b"\n") + (data[-1:] not in (b"", b"\n")))
+    line, used = 1, 0
+    for match in unit.finditer(data):
+        gap, text = match.groups()
+        if not text or len(rows.values) == limit:
+            break
+        line += gap.count(b"\n")
+        breaks = text.count(b"\n")
+        used += _add_text(rows, line, text) * (breaks + 1)
+        line += breaks
+    rows.pass_over("blank", rows.line_count - used)
     return rows
 
 
@@ -66,16 +73,14 @@ def cut_whole(stream: Stream) -> Iterator[Block]:
     )
 
 
-def _split(data: bytes) -> list[bytes]:
-    # Not splitlines(): a lone carriage return or form feed is part of its line.
-    return data.replace(b"\r\n", b"\n").removesuffix(b"\n").split(b"\n") if data else []
-
-
-def _add_text(rows: Rows, line: int, data: bytes) -> None:
+def _add_text(rows: Rows, line: int, data: bytes) -> bool:
+    """Returns whether the data was a row, valid or not."""
     try:
         text = data.decode().removeprefix("\ufeff")
     except UnicodeDecodeError:
         rows.invalid.append((line, NOT_UTF8))
-        return
-    if text and not text.isspace():
-        rows.add(line, {"text": text})
+        return True
+    if not text or text.isspace():
+        return False
+    rows.add(line, {"text": text})
+    return True

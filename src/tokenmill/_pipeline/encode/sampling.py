@@ -1,11 +1,11 @@
-"""What changes when only the first rows of each source are read."""
+"""Reads only the first rows of each source, for `--sample`."""
 
 from dataclasses import dataclass
 
 from tokenmill._config.recipe import Recipe, overridden
 from tokenmill._input import Block, Rows, read
 
-# A generous guess, which only chooses the encoder and the workers.
+# A generous guess. It is used only to choose the encoder and the number of workers.
 BYTES_PER_ROW = 2000
 
 
@@ -24,11 +24,12 @@ class FirstRows(Block):
             kept = sum(line < end for line in rows.lines)
             del rows.values[kept:], rows.lines[kept:]
             rows.invalid = [(line, detail) for line, detail in rows.invalid if line < end]
+            rows.concerns = [(concern, line) for concern, line in rows.concerns if line < end]
         return rows
 
 
 def for_a_sample(recipe: Recipe) -> Recipe:
-    """Without the amounts that were chosen for the whole data, and would swamp a part of it."""
+    """Removes the mix's total and a validation count, which are too large for a few rows."""
     is_count = (recipe.validation or 0) >= 1
     return overridden(
         recipe,

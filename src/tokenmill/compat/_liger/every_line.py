@@ -1,4 +1,4 @@
-"""Text as `datasets` reads it: every line is a row, blank or not, and a lone CR ends one too."""
+"""Reads text as `datasets` does: every line is a row, even a blank one, and CR ends a line too."""
 
 from collections.abc import Iterator
 

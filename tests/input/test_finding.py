@@ -136,7 +136,7 @@ def test_dataset_info_gives_the_file_and_its_settings(described):
     ("entry", "name", "message"),
     [
         ({}, "mien", 'Did you mean "mine"'),
-        ({"hf_hub_url": "a/b"}, "mine", "hf://datasets/a/b"),
+        ({"hf_hub_url": "a/b"}, "mine", "Hub id, a/b"),
         ({"file_name": "rows.json", "num_samples": 5}, "mine", "num_samples"),
         ({"file_name": 3}, "mine", "file_name"),
     ],

@@ -10,29 +10,34 @@ from tokenmill._base.errors import TokenmillError
 from tokenmill._input.files.streams import Stream
 from tokenmill._input.formats import blocks
 from tokenmill._input.formats.blocks import Block, Rows
-from tokenmill._input.formats.json_rows import add_json, skip_gap
+from tokenmill._input.formats.json.repeated_keys import may_repeat_a_key, note_repeated_key
+from tokenmill._input.formats.json.rows import add_json, skip_gap
 
 
 class Scan(NamedTuple):
     # Positions in the chunk: just after each row, and of each bracket of the array itself.
     ends: list[int]
     brackets: list[int]
-    # A bracket that cannot be where it is.
+    # The first bracket that matches no other.
     stray: int | None
 
 
 class Scanner:
-    """Takes consecutive chunks of one array of rows, or of bare rows one after another."""
+    """Finds where rows end without parsing them, so that the workers can do the parsing.
+
+    It is given consecutive chunks of an array of rows, or of bare rows one after another.
+    """
 
     def __init__(self, in_array: bool) -> None:
         self._row_depth = int(in_array)
         self.depth = 0
-        # What puts the next chunk in the state in which the last one ended.
+        # Put before the next chunk: a quote if this one ends inside a string, and a backslash
+        # if it ends in the middle of an escape.
         self._prefix = b""
 
     def scan(self, chunk: bytes) -> Scan:
         data = np.frombuffer(self._prefix + chunk, np.uint8)
-        # This bit is all that tells [ ] \ from { } |.
+        # Setting this bit turns [ \ ] into { | }, so one comparison finds all six.
         braces = (data | 0x20) - ord("{")
         places = np.flatnonzero((braces < 3) | (data == 34) | (data == 44) | (data == 10))
         marks = data[places]
@@ -59,27 +64,28 @@ class Scanner:
         stray = places[outer & ((depths < 0) | (marks >= ord("{")))]
         cuts = places[ends | outer] + 1
         return Scan(
-            # No row lies between two neighbouring marks, such as those of "},".
+            # In "}," both characters end the same row, so keep only the first.
             cuts[np.diff(cuts, prepend=-1) > 1].tolist(),
             places[outer].tolist(),
             int(stray[0]) if len(stray) else None,
         )
 
 
-_REMEDY = "Mend its brackets and quotes, or copy the file again if it was cut off."
+_REMEDY = "Correct its brackets and quotes, or copy the file again if it was cut off."
 
 
 @dataclass(slots=True)
 class JsonRows(Block):
     data: bytes
-    # Each row, with the commas and spaces around it, runs up to one of these.
+    # Where each row ends in `data`. Commas and spaces may come before a row.
     ends: list[int]
-    # Where the whole array is on one line, a row's place is its number.
+    # Whether the whole file is one line. Rows are then numbered instead.
     numbered: bool
 
     def rows(self, limit: int | None) -> Rows:
         rows, data = Rows(), self.data
         view, start, counted, line = memoryview(data), 0, 0, int(not self.numbered)
+        texts: list[memoryview] = []
         for end in self.ends:
             if limit is not None and len(rows.values) >= limit:
                 break
@@ -87,21 +93,23 @@ class JsonRows(Block):
                 line += 1 if self.numbered else data.count(b"\n", counted, start)
                 counted = start
                 add_json(rows, line, view[start:end])
+                texts += [view[start:end]] * (len(rows.values) - len(texts))
             start = end
+        if limit is None and may_repeat_a_key(data, rows.values):
+            for at, text, value in zip(rows.lines, texts, rows.values, strict=True):
+                note_repeated_key(rows, at, bytes(text), value)
         rows.line_count = line if self.numbered else line - 1 + data.count(b"\n", counted)
         return rows
 
 
 def cut_json(stream: Stream, name: str) -> Iterator[Block]:
-    from tokenmill._input.formats.json_stream import Scanner
-
     scanner = Scanner(in_array=stream.head.startswith(b"[", skip_gap(stream.head)))
     numbered = b"\n" not in stream.head.strip()
     # The text after the last whole row, and the line on which it starts.
     pending, line = bytearray(), 1
 
     def refuse(position: int, problem: str) -> TokenmillError:
-        offset = stream.position - len(pending) + position
+        offset = stream.tell() - len(pending) + position
         row_line = line + pending.count(b"\n", 0, position)
         place = f"{name}, byte {offset:,}" if numbered else f"{name}:{row_line}"
         return TokenmillError(f"{place}: {problem}", _REMEDY)
@@ -122,7 +130,7 @@ def cut_json(stream: Stream, name: str) -> Iterator[Block]:
             del pending[: len(data)]
             line += data.count(b"\n")
             yield JsonRows(data, [before + end for end in ends], numbered)
-    # The rows after a missing bracket cannot be told apart, so none can be accounted for.
+    # After a missing bracket, the rows cannot be told apart or counted.
     if scanner.depth:
         raise refuse(skip_gap(pending), "the JSON is cut off, or the row here is never closed")
     if pending:

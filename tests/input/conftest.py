@@ -20,6 +20,9 @@ def _read_all(data, block_bytes=None, **settings):
                 result.values += rows.values
                 result.lines += rows.lines
                 result.invalid += rows.invalid
+                result.concerns += rows.concerns
+                result.passed_over += rows.passed_over
+                result.events += rows.events
     return result
 
 

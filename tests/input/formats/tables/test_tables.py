@@ -126,7 +126,7 @@ def test_a_sheets_cells_become_text_and_keep_their_row_numbers(read_saved):
 
 def test_a_workbook_with_several_tables_asks_for_the_sheet(read_saved):
     data = workbook(train=[["q", "a"], ["1", "2"]], test=[["q", "a"], ["3", "4"]])
-    with pytest.raises(TokenmillError, match='--sheet "train"'):
+    with pytest.raises(TokenmillError, match="--sheet train"):
         read_saved("a.xlsx", data)
     assert read_saved("a.xlsx", data, sheet="test").values == [{"q": "3", "a": "4"}]
 

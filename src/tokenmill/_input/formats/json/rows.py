@@ -1,4 +1,4 @@
-"""JSON text to rows: by msgspec and, where that refuses, by Python's more lenient parser."""
+"""Parses JSON rows with msgspec. What it refuses goes to Python's more lenient parser."""
 
 import json
 import re
@@ -9,6 +9,7 @@ from typing import Self
 import msgspec
 
 from tokenmill._input.formats.blocks import NOT_UTF8, Rows
+from tokenmill._input.formats.json.repeated_keys import may_repeat_a_key, note_repeated_key
 
 
 class WrittenNumber(float):
@@ -33,27 +34,44 @@ _LENIENT = json.JSONDecoder(parse_float=WrittenNumber, strict=False)
 # and the Markdown fence around a model's answer.
 _GAP = "(?:[\\s,\x1a\x1e]+|\ufeff|//.*|```\\w*)*"
 _TEXT_GAP, _BYTES_GAP = re.compile(_GAP), re.compile(_GAP.encode())
+_BLANK_LINES = re.compile(rb"\s*(?:\n|\Z)")
 
 
 def skip_gap(data: bytes | bytearray, start: int = 0, end: int | None = None) -> int:
+    """The position at which the next row can begin."""
     gap = _BYTES_GAP.match(data, start, len(data) if end is None else end)
     return gap.end() if gap else start
 
 
 def parse_json_lines(data: bytes, limit: int | None) -> Rows:
-    # Nearly always each line is a good row, and then no Python runs for any.
+    rows = parse_each_line(data, limit)
+    if limit is None and may_repeat_a_key(data, rows.values):
+        lines = data.split(b"\n")
+        for line, value in zip(rows.lines, rows.values, strict=True):
+            note_repeated_key(rows, line, lines[line - 1], value)
+    return rows
+
+
+def parse_each_line(data: bytes, limit: int | None) -> Rows:
+    # Nearly always every line is a good row, and then no Python code runs for each line.
     if limit is None:
         with suppress(*_REFUSALS):
-            # A file's lines are found several times sooner than `split` finds them.
+            # BytesIO finds lines several times faster than `split`.
             values = list(map(decode, BytesIO(data)))
             return Rows(values, list(range(1, len(values) + 1)), [], len(values))
     rows = Rows()
     view, start, line = memoryview(data), 0, 0
     while start < len(data) and (limit is None or len(rows.values) < limit):
-        # Only a line feed ends a row: U+2028 may stand unescaped inside a string.
-        stop = data.find(b"\n", start) + 1 or len(data)
-        line += 1
-        add_json(rows, line, view[start:stop])
+        if blank := _BLANK_LINES.match(data, start):
+            stop = blank.end()
+            count = data.count(b"\n", start, stop) + (data[stop - 1 : stop] != b"\n")
+            rows.pass_over("blank", count)
+            line += count
+        else:
+            # Only a line feed ends a row: U+2028 may stand unescaped inside a string.
+            stop = data.find(b"\n", start) + 1 or len(data)
+            line += 1
+            add_json(rows, line, view[start:stop])
         start = stop
     rows.line_count = line
     return rows
@@ -67,7 +85,9 @@ def add_json(rows: Rows, line: int, data: memoryview) -> None:
     except _REFUSALS:
         pass
     try:
-        for value in _parse_leniently(str(data, "utf-8")):
+        values = _parse_leniently(str(data, "utf-8"))
+        rows.pass_over("comment", not values)
+        for value in values:
             rows.add(line, value)
     except UnicodeDecodeError:
         rows.invalid.append((line, NOT_UTF8))
@@ -80,7 +100,7 @@ def add_json(rows: Rows, line: int, data: memoryview) -> None:
 
 
 def _parse_leniently(text: str) -> list[object]:
-    """Also takes NaN, a raw tab in a string, and several objects on a line."""
+    """Also accepts NaN, a raw tab in a string, and several objects on a line."""
     values: list[object] = []
     position = 0
     while (gap := _TEXT_GAP.match(text, position)) and gap.end() < len(text):

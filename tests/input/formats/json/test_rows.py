@@ -20,7 +20,9 @@ values = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(hard_text, inner, max_size=3),
     max_leaves=6,
 )
-row_lists = st.lists(st.fixed_dictionaries({"v": values}), min_size=1, max_size=6)
+row_lists = st.lists(
+    st.fixed_dictionaries({"text": st.just("x"), "v": values}), min_size=1, max_size=6
+)
 quick = settings(max_examples=60, derandomize=True, deadline=None)
 
 

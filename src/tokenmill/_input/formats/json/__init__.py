@@ -1,0 +1,1 @@
+"""JSON Lines, JSON arrays, and files that are one JSON object."""

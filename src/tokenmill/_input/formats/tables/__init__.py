@@ -1,0 +1,1 @@
+"""Files with a header and cells: CSV, TSV and workbooks."""

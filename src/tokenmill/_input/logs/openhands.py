@@ -1,0 +1,50 @@
+"""OpenHands' completion log: one call to the model, with the whole chat so far as its request."""
+
+from msgspec import Struct
+
+from tokenmill._input.logs.litellm import Response, plain_message
+from tokenmill._input.logs.run import Json, LogChat, LogFormat, Run
+from tokenmill._input.shapes.apis import responses
+
+
+class _Arguments(Struct):
+    tools: list[Json] | None = None
+
+
+class _Log(Struct):
+    kwargs: _Arguments
+    tools: list[Json] | None = None
+    messages: list[Json] | None = None
+    # A call to the Responses API has these two instead of `messages`.
+    instructions: str | None = None
+    input: list[Json] = []
+    # None if the call failed.
+    response: Response | None = None
+    # For a model with no tool calling, the tools are described in the prompt and called in plain
+    # text. This is then what the model wrote, and `response` is what OpenHands made of it.
+    raw_response: Response | None = None
+
+
+def _fits(log: Json) -> bool:
+    has_request = "messages" in log or "input" in log
+    has_result = "response" in log or "error" in log
+    return has_request and has_result and log.keys() >= {"kwargs", "timestamp", "cost"}
+
+
+def _read(run: Run) -> None:
+    log = run.whole(_Log, but=("messages", "input", "tools"))
+    if (response := log.raw_response or log.response) is None:
+        run.count("error")
+        return
+    run.fields.setdefault("model", response.model)
+    tools = None if log.raw_response else log.tools or log.kwargs.tools
+    if log.messages is None:
+        system = [{"role": "system", "content": log.instructions}] if log.instructions else []
+        items = [*system, *log.input, *response.output]
+        run.chats.append(LogChat(1, items, responses.messages, tools=tools))
+    else:
+        messages = [*log.messages, *(choice.message for choice in response.choices[:1])]
+        run.chats.append(LogChat(1, list(map(plain_message, messages)), tools=tools))
+
+
+FORMAT = LogFormat("openhands", "OpenHands", False, _fits, _read)
