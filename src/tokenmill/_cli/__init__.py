@@ -36,10 +36,11 @@ def _set_up_process(signals: list[int]) -> None:
     def on_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
         """Python ignores an exception in a finaliser, and every import runs some. Try again."""
         if unraisable.exc_type is not KeyboardInterrupt:
-            return sys.__unraisablehook__(unraisable)
+            sys.__unraisablehook__(unraisable)
+            return
         from threading import Timer
 
-        return Timer(0.01, signal.raise_signal, signals[-1:]).start()
+        Timer(0.01, signal.raise_signal, signals[-1:]).start()
 
     # SIGTERM too stops the workers, and keeps the finished blocks for the next run.
     signal.signal(signal.SIGTERM, stop)
