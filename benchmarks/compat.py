@@ -17,8 +17,8 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from compat_inputs import read_chats, save
-from compat_jobs import JOBS, TESTS, command_line
+from stand_ins.inputs import read_chats, save
+from stand_ins.jobs import JOBS, TESTS, command_line
 
 sys.path += [str(TESTS), str(TESTS / "compat")]
 from originals import environment
@@ -26,8 +26,8 @@ from originals import environment
 from support.real_models import llama3_tiktoken_file, model_folder
 
 _BY_HAND = "datasets + AutoTokenizer"
-# A command gets every chat, and warm one in this many. A function, whose ids all stay in memory,
-# gets one in this many, and warm half of that.
+# A command is timed on every chat, and its warm run on one chat in this many. A function keeps all
+# its ids in memory, so it is timed on one chat in this many, and its warm run on half as many.
 _CUT = 8
 
 
@@ -104,11 +104,10 @@ def _time(case: Case, side: Path, first: Path, second: Path, cpu: bool) -> tuple
     model = _model_path(case.model)
     variables = environment(case.package) if case.package else dict(os.environ)
     is_our_command = case.is_command and side.name == "ours"
-    # Our commands are timed below as users run them, so here they need only be warmed.
+    # Our commands are timed as whole processes below, so their first run here only warms them.
     inputs = [second if is_our_command else first, second]
-    script = Path(__file__).with_name("compat_jobs.py")
     started = time.time()
-    _run([script, case.job, side.name, model, *inputs, side], variables)
+    _run(["-m", "stand_ins.jobs", case.job, side.name, model, *inputs, side], variables)
     times = json.loads((side / "times.json").read_text())
     whole = times["whole_cpu"] if cpu else times["ended"] - started
     if is_our_command:
@@ -123,11 +122,14 @@ def _time(case: Case, side: Path, first: Path, second: Path, cpu: bool) -> tuple
 def _model_path(name: str) -> str:
     if name == "llama3.tiktoken":
         return str(llama3_tiktoken_file())
-    return str(model_folder(name)) if name in ("llama2", "llama3") else name
+    if name in ("llama2", "llama3"):
+        return str(model_folder(name))
+    return str(Path(name).resolve()) if Path(name).exists() else name
 
 
 def _run(arguments: list[Any], variables: dict[str, str]) -> None:
-    done = subprocess.run([sys.executable, *arguments], env=variables, capture_output=True)
+    command = [sys.executable, *arguments]
+    done = subprocess.run(command, cwd=Path(__file__).parent, env=variables, capture_output=True)
     if done.returncode:
         sys.exit(done.stderr.decode(errors="replace"))
 
@@ -149,7 +151,7 @@ def _same_work(job: str, theirs: Path, ours: Path) -> bool:
 
 
 def _telechat_summary(folder: Path) -> object:
-    """The two sides shuffle differently, so this is their rows' shapes and the distinct turns."""
+    """The rows' shapes and the set of turns, which do not depend on how a side shuffles."""
     import numpy as np
     import torch
 

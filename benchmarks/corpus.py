@@ -31,6 +31,8 @@ _SHORTEST_PROSE = 20
 class Input:
     path: Path
     is_text: bool
+    # Agent traces are left whole and unpacked, since any usual limit would cut most of them.
+    is_packed: bool = True
 
     @property
     def megabytes(self) -> float:
@@ -55,35 +57,42 @@ class Corpus:
     def __init__(self, folder: Path, scratch: Path) -> None:
         self._folder, self._scratch = folder, scratch
 
-    def inputs(self, kind: str, megabytes: list[float], plain_tools: bool = False) -> list[Input]:
-        """A file for each size. A larger one begins with the rows of a smaller."""
+    def input(self, kind: str, megabytes: float, plain_tools: bool = False) -> Input:
+        """A file of at most this size. A larger one begins with the rows of a smaller."""
         rows = {
+            "agents": lambda: self.agents,
             "bulk": lambda: self.bulk,
-            "english": self._english,
+            "english": self.english,
             "chinese": self._chinese,
             "tools": lambda: self._tools(plain_tools),
             "short": self._short,
-            "text": lambda: ({"text": _text(row)} for row in self._english()),
+            "text": lambda: ({"text": _text(row)} for row in self.english()),
         }[kind]
-        paths = {size: self._scratch / f"{kind}-{plain_tools}-{size}.jsonl" for size in megabytes}
-        return [
-            Input(path, kind == "text") if path.exists() else save(rows(), path, size)
-            for size, path in paths.items()
-        ]
+        path = self._scratch / f"{kind}-{plain_tools}-{megabytes}.jsonl"
+        if not path.exists():
+            save(rows(), path, megabytes)
+        return Input(path, is_text=kind == "text", is_packed=kind != "agents")
+
+    @cached_property
+    def agents(self) -> list[Row]:
+        return self._shuffled("agents")
 
     @cached_property
     def bulk(self) -> list[Row]:
-        """Shuffled, so that the first rows of any kind are a fair sample of it."""
+        return self._shuffled("bulk")
+
+    def _shuffled(self, name: str) -> list[Row]:
+        """Shuffled, so that the first rows are a fair sample of all."""
         rows = []
-        for path in sorted(self._folder.glob("bulk/*.jsonl.gz")):
+        for path in sorted(self._folder.glob(f"{name}/*.jsonl.gz")):
             with gzip.open(path) as file:
                 rows += map(json.loads, file)
         if not rows:
-            raise SystemExit(f"{self._folder} has no bulk/*.jsonl.gz")
+            raise SystemExit(f"{self._folder} has no {name}/*.jsonl.gz")
         random.Random(0).shuffle(rows)
         return rows
 
-    def _english(self) -> Iterator[Row]:
+    def english(self) -> Iterator[Row]:
         return (row for row in self.bulk if not _HAN.search(_text(row)))
 
     def _chinese(self) -> Iterator[Row]:
@@ -93,13 +102,13 @@ class Corpus:
                 yield row
 
     def _short(self) -> Iterator[Row]:
-        take = self._prose()
+        take = self.prose()
         while (question := take(_SHORT_TURN)) and (answer := take(_SHORT_TURN)):
             turns = {"user": question, "assistant": answer}
             yield {"messages": [{"role": role, "content": text} for role, text in turns.items()]}
 
     def _tools(self, plain: bool) -> Iterator[Row]:
-        """Real tool chats are few, so they come round again, each time with new prose.
+        """Real tool chats are few, so each is used many times, with its sentences replaced.
 
         Plain ones have no reasoning and one call in a turn, which is all that Llama 3.1 renders.
         """
@@ -109,7 +118,7 @@ class Corpus:
         others = json.loads((shapes / "sharegpt_tools_en.json").read_bytes())
         patterns += [_from_sharegpt(row) for row in others if row["tools"] != "[]"]
         random.Random(0).shuffle(patterns)
-        take = self._prose()
+        take = self.prose()
         for pattern in cycle(patterns):
             row = _with_new_prose(pattern, take)
             if not take(1):
@@ -119,9 +128,9 @@ class Corpus:
                     message["content"] = _json(message["content"])
             yield row | {"tools": _json(row["tools"])}
 
-    def _prose(self) -> Callable[[int], str]:
-        """Gives the next English text of about this length, or nothing once it is used up."""
-        text = " ".join(t for t in map(_text, self._english()) if not _MARKUP.search(t))
+    def prose(self) -> Callable[[int], str]:
+        """A function that gives unused English text of about a length, until none is left."""
+        text = " ".join(t for t in map(_text, self.english()) if not _MARKUP.search(t))
         word_end, position = re.compile(r"\S\s"), 0
 
         def take(length: int) -> str:

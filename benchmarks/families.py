@@ -19,7 +19,7 @@ class Family:
     # The template with generation tags, from which transformers takes its labels.
     tagged_template: str
     llamafactory_template: str
-    # No reasoning, and one call in a turn.
+    # Whether the template renders no reasoning, and only one call in a turn.
     takes_only_plain_tools: bool
 
 
@@ -27,13 +27,13 @@ def family(name: str, has_tools: bool = False) -> Family:
     # Llama 3's template has no tools. Llama 3.1 has the same tokenizer, and a template that has.
     stem = "llama3_1" if name == "llama3" and has_tools else name
     if name == "llama2":
-        # Its folder has no template, and TRL has none for it.
-        template = Path(str(files("tokenmill") / "_templates" / "builtin" / "llama2.jinja"))
+        # Its folder has no template and TRL has none for it, so tag our built-in one.
+        [template] = Path(str(files("tokenmill"))).rglob("llama2.jinja")
         answer = '{{- " " ~ turn.content | trim ~ " " ~ eos_token -}}'
         before, after = template.read_text(encoding="utf-8").split(answer)
         tagged = before + "{%- generation -%}" + answer + "{%- endgeneration -%}" + after
     else:
         template, tagged = template_file(stem), template_text(f"{stem}_training")
-    # LLaMA-Factory's `gemma` has the text of its `gemma3`, and needs no image processor.
+    # LLaMA-Factory's `gemma` template equals its `gemma3`, but needs no image processor.
     theirs = "gemma" if name == "gemma3" else name
     return Family(model_folder(name), template, tagged, theirs, stem == "llama3_1")

@@ -1,6 +1,7 @@
 """The same chats as JSON Lines, a JSON array and Parquet, each built as a whole process."""
 
 import argparse
+import gzip
 import json
 import statistics
 import sys
@@ -11,17 +12,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from measure import measure, table
 
-from tokenmill._config.reading import Reading
-from tokenmill._input import cut, find, read
 
-
-def save_in_each_type(data: str, folder: Path) -> dict[str, Path]:
-    rows = [
-        row
-        for file in find(data, Reading())
-        for part in map(read, cut(file))
-        for row in part.values
-    ]
+def save_in_each_type(data: Path, folder: Path) -> dict[str, Path]:
+    rows = []
+    for path in sorted(data.glob("*.jsonl.gz")):
+        with gzip.open(path) as file:
+            rows += map(json.loads, file)
     lines, array, parquet = folder / "rows.jsonl", folder / "rows.json", folder / "rows.parquet"
     lines.write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows), "utf-8")
     array.write_text(json.dumps(rows, ensure_ascii=False, indent=2), "utf-8")
@@ -31,7 +27,7 @@ def save_in_each_type(data: str, folder: Path) -> dict[str, Path]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data")
+    parser.add_argument("data", type=Path, help="a folder of gzipped JSON Lines")
     parser.add_argument("--model", required=True)
     parser.add_argument("--runs", type=int, default=3, help="the median is shown")
     given = parser.parse_args()

@@ -14,7 +14,7 @@ from typing import Any, Self
 
 import psutil
 
-# A user's packages have their bytecode. Here some get it on first use, so no setting may forbid it.
+# Time every tool with its bytecode cached, as it is once installed.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
@@ -53,7 +53,7 @@ def measure(command: list[Any], environment: dict[str, str] | None = None) -> Ru
 
 
 class MemoryWatch:
-    """The peak of a process's anonymous memory and its children's, with shared pages once."""
+    """The peak anonymous memory of a process and its children. A shared page counts once."""
 
     def __init__(self, pid: int) -> None:
         self.peak_bytes = 0
@@ -71,9 +71,9 @@ class MemoryWatch:
 
     def _watch(self) -> None:
         children_bytes, next_look = 0, 0.0
-        while not self._done.wait(0.05):
+        while not self._done.wait(0.02):
             if time.monotonic() > next_look:
-                # This reads every process and walks page tables, so it is held to 2% of a core.
+                # Reading the children's memory is slow, so spend at most 2% of a core on it.
                 spent = time.thread_time()
                 children_bytes = self._children_bytes()
                 next_look = time.monotonic() + 50 * (time.thread_time() - spent)

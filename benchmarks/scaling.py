@@ -1,4 +1,4 @@
-"""Time and memory at ten times the data, and Ray's overhead against local processes."""
+"""Time and memory at ten times the data, and Ray's overhead against a local build."""
 
 import argparse
 import os
@@ -28,7 +28,7 @@ STAGES = ("encode", "plan", "write")
 def build(folder: Path, model: str, *more: Any) -> tuple[Run, bytes]:
     options = ["--model", model, "--pack", "--max-length", 4096, "--validation", 0.01, "--dedupe"]
     script, output = Path(__file__).with_name("scaling_build.py"), folder / "out"
-    # What an earlier step wrote must not be flushed during this one.
+    # Flush earlier writes now, so that they do not slow this build.
     os.sync()
     command = [sys.executable, script, "build", folder / "in", *options, "--json", "-o", output]
     run = measure([*command, *more], ENVIRONMENT)
@@ -50,8 +50,7 @@ def growth_row(name: str, small: Run, large: Run) -> list[str]:
     ]
 
 
-def ray_row(name: str, folder: Path, model: str, expected: bytes) -> list[str]:
-    local, _ = build(folder, model, "--on-processes")
+def ray_row(name: str, folder: Path, model: str, local: Run, expected: bytes) -> list[str]:
     with ray_cluster(nodes=len(os.sched_getaffinity(0))) as cluster:
         on_ray, checksums = build(folder, model, "--ray", cluster.address)
     if checksums != expected:
@@ -84,7 +83,7 @@ def main() -> None:
                 run, checksums = build(folder, arguments.model)
                 runs.append(run)
                 if times == 10 and name in ON_RAY and not arguments.no_ray:
-                    overhead.append(ray_row(name, folder, arguments.model, checksums))
+                    overhead.append(ray_row(name, folder, arguments.model, run, checksums))
                     print(overhead[-1], file=sys.stderr)
         growth.append(growth_row(name, *runs))
         print(growth[-1], file=sys.stderr)
@@ -93,7 +92,7 @@ def main() -> None:
     header = ["Input", "Samples at 10×", "Seconds", "Time per byte", "Peak MB"]
     print(table([*header, "Bytes per added sample", f"Seconds at 10×: {stages}"], growth))
     if overhead:
-        header = ["Input at 10×", "Local processes, seconds", "Ray, seconds", "Ratio"]
+        header = ["Input at 10×", "Local, seconds", "Ray, seconds", "Ratio"]
         print("\n" + table([*header, f"Driver's CPU seconds: {stages}", "Driver's MB"], overhead))
 
 

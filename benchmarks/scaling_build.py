@@ -3,7 +3,6 @@
 import contextlib
 import io
 import json
-import sys
 import time
 
 from tokenmill import _cli
@@ -21,11 +20,6 @@ def begin(stage: str, _total: int | None) -> object:
 
 
 def main() -> None:
-    if "--on-processes" in sys.argv:
-        from tokenmill._pipeline import workers
-
-        sys.argv.remove("--on-processes")
-        workers._MOST_FOR_THREADS = workers._CORES_FOR_THREADS = 0
     _build.stages = lambda _: contextlib.nullcontext(begin)
     printed = io.TextIOWrapper(io.BytesIO())
     with contextlib.redirect_stdout(printed):

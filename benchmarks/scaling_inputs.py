@@ -1,4 +1,4 @@
-"""Inputs that are ten times apart in size. Each function writes one, and is given 1 or 10."""
+"""Inputs that are ten times apart in size. Each function writes one, with `times` 1 or 10."""
 
 import json
 import random

@@ -7,32 +7,33 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import cache, partial
 from pathlib import Path
-from typing import TypeVar
 
-from contenders import CORES, MAX_LENGTH, Figures, Peer, Refusal, time_encoder, time_tokenmill
+from contenders import CORES, Figures, Peer, Refusal, Timing, time_tokenmill
 from corpus import KINDS, Corpus
 from families import NAMES, family
 from measure import table, table_line
-from options import shared_options
-
-Result = TypeVar("Result")
 
 HEADER = [
     *("Tokenizer", "Data", "tokenmill", "TRL", "LLaMA-Factory, or datatrove for text"),
-    *("`datasets.map`", "Encoder alone, MB/s", "Their tokens / trained tokens against ours"),
+    *("`datasets.map`", "Their tokens / trained tokens against ours"),
 ]
 KEY = f"""\
-Each cell is whole-process seconds / steady-state MB/s / peak MB, packed to {MAX_LENGTH}.
-Seconds and memory are for {{small:g}} MB (half that of short rows), on {CORES} cores.
-No row is repeated, but tool calls repeat their turns' order and their tools' names, which flatters
-every tool's caches a little.
+Each cell is whole-process seconds / steady-state MB/s / peak MB, on {CORES} cores.
+Seconds and memory are for {{small:g}} MB, or half that of short rows.
 """
 
 
 def main() -> None:
-    parser = shared_options(__doc__)
-    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS), help="of data")
-    parser.set_defaults(runs=2)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    add = parser.add_argument
+    add("data", type=Path, help="the folder with bulk/ and shapes/")
+    add("--models", nargs="+", choices=NAMES, default=list(NAMES), help="the tokenizers")
+    add("--kinds", nargs="+", choices=KINDS, default=list(KINDS), help="the kinds of data")
+    add("--small", type=float, default=4, metavar="MB", help="the input that every tool gets")
+    add("--large", type=float, default=40, metavar="MB", help="tokenmill's second input")
+    add("--runs", type=int, default=3, help="tokenmill's runs on each input; the median is used")
     given = parser.parse_args()
     print(KEY.format(small=given.small))
     print(table(HEADER, []), flush=True)
@@ -56,10 +57,10 @@ def _row(
     chosen = family(model, has_tools=kind == "tools")
     # A megabyte of short rows takes every tool about twice as long.
     sizes = [size / 2 if kind == "short" else size for size in (given.small, given.large)]
-    small, large = corpus.inputs(kind, sizes, chosen.takes_only_plain_tools)
+    small, large = (corpus.input(kind, size, chosen.takes_only_plain_tools) for size in sizes)
     names = ["TRL", "datatrove" if small.is_text else "LLaMA-Factory", "datasets.map"]
 
-    def unless_refused(name: str, run: Callable[[], Result]) -> Result | None:
+    def unless_refused(name: str, run: Callable[[], Figures]) -> Figures | None:
         try:
             return run()
         except Refusal as refusal:
@@ -67,23 +68,17 @@ def _row(
             return None
 
     ours = unless_refused("tokenmill", partial(time_tokenmill, chosen, small, large, given.runs))
-    theirs = [
-        unless_refused(name, partial(peer(name).figures, chosen, small, given.processes))
-        for name in names
-    ]
-    cells = [_cell(figures) for figures in (ours, *theirs)]
-    if not ours:
-        return [*cells, "", ""]
-    alone = unless_refused("the encoders", lambda: time_encoder(chosen, small, large, runs=1))
-    work = [figures.whole.made.against(ours.whole.made) if figures else "" for figures in theirs]
-    return [*cells, "{1:.0f} ({0})".format(*alone) if alone else "refused", "; ".join(work)]
+    theirs = [unless_refused(name, partial(peer(name).figures, chosen, small)) for name in names]
+    # The input that all share is the smaller of our two, and the larger of theirs.
+    cells = [_cell(ours.small, ours.steady) if ours else "refused"]
+    cells += [_cell(other.large, other.steady) if other else "refused" for other in theirs]
+    work = [other.large.made.against(ours.small.made) if other and ours else "" for other in theirs]
+    return [*cells, "; ".join(work)]
 
 
-def _cell(figures: Figures | None) -> str:
-    if not figures:
-        return "refused"
-    steady = f"{figures.steady:.1f}" if figures.steady else "?"
-    return f"{figures.whole.seconds:.1f} / {steady} / {figures.whole.peak_bytes / 1e6:,.0f}"
+def _cell(run: Timing, steady: float | None) -> str:
+    speed = f"{steady:.1f}" if steady else "?"
+    return f"{run.seconds:.1f} / {speed} / {run.peak_bytes / 1e6:,.0f}"
 
 
 if __name__ == "__main__":

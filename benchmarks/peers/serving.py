@@ -1,8 +1,7 @@
 """Runs each job in a fork of a process that has imported a tool and loaded a tokenizer.
 
-A job is a line of JSON on standard input. The answers are lines of JSON: the fork's process id,
-whether the tool finished, refused or ran out of time, and then what it made, which is counted
-off the clock.
+A job is a line of JSON on standard input. It is answered with three lines of JSON: the fork's
+process id, whether the tool finished or refused, and what it made. The clock stops at the second.
 """
 
 import json
@@ -26,27 +25,22 @@ def serve(prepare: Callable[[Job], Any], count: Callable[[Any], dict[str, int]])
         print(json.dumps(answer), file=answers, flush=True)
 
     say("ready")
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
     for line in sys.stdin:
         job = Job(**json.loads(line))
         if fork := os.fork():
             try:
                 status = os.waitstatus_to_exitcode(os.waitpid(fork, 0)[1])
             finally:
-                # Its workers must not outlive it, nor it an interrupt.
+                # End the fork and its workers, even if this process was interrupted.
                 with suppress(ProcessLookupError):
                     os.killpg(fork, signal.SIGKILL)
-            if status == -signal.SIGALRM:
-                say({"outrun": True})
-            elif status:
+            if status:
                 sys.exit(f"the job ended with status {status}")
             continue
         os.setpgid(0, 0)
         say(os.getpid())
-        signal.setitimer(signal.ITIMER_REAL, job.most_seconds or 0)
         try:
             made = prepare(job)
-            signal.setitimer(signal.ITIMER_REAL, 0)
         except Exception as error:
             traceback.print_exc()
             say({"refusal": f"{type(error).__name__}: {error}"})

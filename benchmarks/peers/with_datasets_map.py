@@ -22,7 +22,7 @@ def prepare(tokenizer: Any, job: Job) -> datasets.Dataset:
         batched=True,
         remove_columns=data.column_names,
         num_proc=job.processes if job.processes > 1 else None,
-        # Or it would hash the tokenizer, to name a cache.
+        # Without this, `map` spends time hashing the tokenizer to name its cache.
         new_fingerprint="packed",
     )
 
@@ -69,7 +69,6 @@ def count(made: datasets.Dataset) -> dict[str, int]:
         "tokens": len(ids),
         "trained": int((labels != -100).sum()),
         "id_sum": int(ids.sum()),
-        "rows": len(made),
     }
 
 

@@ -11,7 +11,7 @@ from serving import Job, serve
 
 
 def prepare(job: Job) -> tuple[Path, DocumentTokenizer]:
-    """It has one task for a file, in which `tokenizers` uses every core."""
+    """One file is one task, in which `tokenizers` uses every core."""
     data, model, output = Path(job.data), Path(job.model), Path(job.folder, "out")
     writer = DocumentTokenizer(
         str(output),

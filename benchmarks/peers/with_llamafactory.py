@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import transformers
 from serving import Job, serve
 
-# It imports torchaudio, which is built for one torch release, and never calls it on text.
+# LLaMA-Factory imports torchaudio, which works with only one torch release. Text does not need it.
 sys.modules["torchaudio"] = module_from_spec(ModuleSpec("torchaudio", None))
 
 from llamafactory.data import get_dataset, get_template_and_fix_tokenizer  # noqa: E402
@@ -24,7 +24,7 @@ def prepare(tokenizer: Any, job: Job) -> datasets.Dataset:
     described = {
         "file_name": job.data,
         "formatting": "sharegpt",
-        "columns": {"messages": "conversations", "tools": "tools"},
+        "columns": {"messages": "conversations", "system": "system", "tools": "tools"},
     }
     Path(job.folder, "dataset_info.json").write_text(json.dumps({"chats": described}))
     model = ModelArguments(model_name_or_path=job.model, cache_dir=job.folder)
@@ -32,8 +32,8 @@ def prepare(tokenizer: Any, job: Job) -> datasets.Dataset:
         template=job.llamafactory_template,
         dataset="chats",
         dataset_dir=job.folder,
-        cutoff_len=job.max_length,
-        packing=True,
+        cutoff_len=job.max_length or sys.maxsize,
+        packing=job.max_length is not None,
         preprocessing_num_workers=job.processes if job.processes > 1 else None,
     )
     training = transformers.Seq2SeqTrainingArguments(job.folder, use_cpu=True, report_to="none")
@@ -42,18 +42,17 @@ def prepare(tokenizer: Any, job: Job) -> datasets.Dataset:
 
 
 def count(made: datasets.Dataset) -> dict[str, int]:
-    """Padding has position 0, like a sample's first token, but no position 1 follows it."""
-    ids, labels, positions = (
-        pc.list_flatten(made.data[name]).to_numpy()
-        for name in ("input_ids", "labels", "position_ids")
-    )
-    is_real = positions > 0
-    is_real[:-1] |= positions[1:] == 1
+    ids, labels = (pc.list_flatten(made.data[name]).to_numpy() for name in ("input_ids", "labels"))
+    if "position_ids" in made.column_names:
+        # Packed rows are padded. Padding has position 0, and no position 1 follows it.
+        positions = pc.list_flatten(made.data["position_ids"]).to_numpy()
+        is_real = positions > 0
+        is_real[:-1] |= positions[1:] == 1
+        ids = ids[is_real]
     return {
-        "tokens": int(is_real.sum()),
+        "tokens": len(ids),
         "trained": int((labels != -100).sum()),
-        "id_sum": int(ids[is_real].sum()),
-        "rows": len(made),
+        "id_sum": int(ids.sum()),
     }
 
 

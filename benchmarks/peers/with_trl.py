@@ -23,7 +23,7 @@ def prepare(tokenizer: Any, job: Job) -> datasets.Dataset:
         bf16=False,
         report_to="none",
         assistant_only_loss=not job.is_text,
-        packing=True,
+        packing=job.max_length is not None,
         packing_strategy="bfd_split" if job.is_text else "bfd",
         max_length=job.max_length,
         dataset_num_proc=job.processes if job.processes > 1 else None,
@@ -32,11 +32,12 @@ def prepare(tokenizer: Any, job: Job) -> datasets.Dataset:
 
 
 def count(made: datasets.Dataset) -> dict[str, int]:
-    """TRL keeps a sample that the limit left with nothing to train, so those are not counted."""
-    ids, labels, lengths = (
-        pc.list_flatten(made.data[name]).to_numpy()
-        for name in ("input_ids", "labels", "seq_lengths")
-    )
+    """TRL keeps samples that the limit left with nothing to train. They are not counted."""
+    ids, labels = (pc.list_flatten(made.data[name]).to_numpy() for name in ("input_ids", "labels"))
+    if "seq_lengths" in made.column_names:
+        lengths = pc.list_flatten(made.data["seq_lengths"]).to_numpy()
+    else:
+        lengths = pc.list_value_length(made.data["input_ids"]).to_numpy()
     trained = labels != -100
     useful = np.logical_or.reduceat(trained, np.cumsum(lengths) - lengths)
     ids = ids[np.repeat(useful, lengths)]
@@ -44,7 +45,6 @@ def count(made: datasets.Dataset) -> dict[str, int]:
         "tokens": len(ids),
         "trained": int(trained.sum()),
         "id_sum": int(ids.sum()),
-        "rows": len(made),
     }
 
 

@@ -36,11 +36,10 @@ def _set_up_process(signals: list[int]) -> None:
     def on_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
         """Python ignores an exception in a finaliser, and every import runs some. Try again."""
         if unraisable.exc_type is not KeyboardInterrupt:
-            sys.__unraisablehook__(unraisable)
-            return
+            return sys.__unraisablehook__(unraisable)
         from threading import Timer
 
-        Timer(0.01, signal.raise_signal, signals[-1:]).start()
+        return Timer(0.01, signal.raise_signal, signals[-1:]).start()
 
     # SIGTERM too stops the workers, and keeps the finished blocks for the next run.
     signal.signal(signal.SIGTERM, stop)

@@ -51,7 +51,7 @@ def _history_cost(report: Report) -> str:
     )
 
 
-def not_read(report: Report, most_kinds: int = 8) -> list[tuple[str, str]]:
+def not_read(report: Report) -> list[tuple[str, str]]:
     """A label and a sentence for each kind of input that gave no row."""
     facts = []
     if left_out := [group for source in report.sources for group in source.files_left_out]:
@@ -64,15 +64,15 @@ def not_read(report: Report, most_kinds: int = 8) -> list[tuple[str, str]]:
     elif report.files_read > len(report.sources):
         facts.append(("Files", f"{report.files_read:,} read"))
     if report.lines_passed_over:
-        facts.append(("Lines", _by_kind(report.lines_passed_over, "passed over", most_kinds)))
+        facts.append(("Lines", _by_kind(report.lines_passed_over, "passed over")))
     if report.log_events:
-        facts.append(("Events", _by_kind(report.log_events, "not part of a chat", most_kinds)))
+        facts.append(("Events", _by_kind(report.log_events, "not part of a chat")))
     return facts
 
 
-def _by_kind(counts: dict[str, int], what: str, most: int) -> str:
+def _by_kind(counts: dict[str, int], what: str) -> str:
     kinds = [f"{count:,} {kind}" for kind, count in counts.items()]
-    return f"{sum(counts.values()):,} {what} ({_first_few(kinds, len(kinds), most)})"
+    return f"{sum(counts.values()):,} {what} ({_first_few(kinds, len(kinds), most=8)})"
 
 
 def _first_few(items: list[str], count: int, most: int = 3) -> str:

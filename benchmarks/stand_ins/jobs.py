@@ -1,6 +1,6 @@
 """One side of one comparison, in a process of its own. compat.py starts it.
 
-It does the job on one input, which is the whole process's time, and then on another, warm.
+It does the job twice: on one input for the whole process's time, and on another for the warm time.
 Each job imports only what its side needs.
 """
 
@@ -14,16 +14,16 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from compat_inputs import ROLE_TOKENS
+from stand_ins.inputs import ROLE_TOKENS
 
-# Given the input and a place for output. It returns what it does not write.
+# A job takes an input and a place for output. It either writes its result there or returns it.
 Job = Callable[[Path, Path], Any]
 
-TESTS = Path(__file__).resolve().parents[1] / "tests"
+TESTS = Path(__file__).resolve().parents[2] / "tests"
 _PROMPTS = "Answer from the documents.", "{question}\n{context}\nReason, quote, then answer."
 _TELECHAT_WIDTH, _TELECHAT_FILES = 4096, 5
-# Under Llama 2, the corpus fills a place in a row with about 3.4 bytes: just over one pass.
-_BYTES_PER_PLACE = 3.2
+# A Llama 2 token is about 3.4 bytes of the corpus, so this asks for just over one pass of it.
+_BYTES_PER_TOKEN = 3.2
 
 
 def command_line(tool: str, model: str, data: Path, output: Path) -> list[str]:
@@ -40,7 +40,7 @@ def command_line(tool: str, model: str, data: Path, output: Path) -> list[str]:
 
 
 def _telechat_rows(data: Path) -> int:
-    return int(data.stat().st_size / _BYTES_PER_PLACE / _TELECHAT_WIDTH)
+    return int(data.stat().st_size / _BYTES_PER_TOKEN / _TELECHAT_WIDTH)
 
 
 def liger(model: str, ours: bool) -> Job:
@@ -48,9 +48,9 @@ def liger(model: str, ours: bool) -> Job:
         from tokenmill.compat.liger import generate_tokenized_dataset
 
         return partial(generate_tokenized_dataset, model)
-    import compat_by_hand
+    from stand_ins import by_hand
 
-    return partial(compat_by_hand.liger, model)
+    return partial(by_hand.liger, model)
 
 
 def telechat(model: str, ours: bool) -> Job:
@@ -58,9 +58,9 @@ def telechat(model: str, ours: bool) -> Job:
         from tokenmill.compat.telechat import main
 
         return lambda data, output: main(command_line("telechat", model, data, output))
-    import compat_by_hand
+    from stand_ins import by_hand
 
-    return lambda data, output: compat_by_hand.telechat(
+    return lambda data, output: by_hand.telechat(
         model, data, output, _TELECHAT_WIDTH, _telechat_rows(data), _TELECHAT_FILES
     )
 
@@ -75,9 +75,9 @@ def raft(model: str, ours: bool) -> Job:
         return lambda data, _: get_custom_dataset(
             SimpleNamespace(data_path=data), tokenizer, "train", 0.8, *_PROMPTS
         )
-    import compat_by_hand
+    from stand_ins import by_hand
 
-    return lambda data, output: compat_by_hand.raft(tokenizer, data, output, *_PROMPTS)
+    return lambda data, output: by_hand.raft(tokenizer, data, output, *_PROMPTS)
 
 
 def torchtune(model: str, ours: bool) -> Job:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import datasets
-from compat_inputs import ROLE_TOKENS
+from stand_ins.inputs import ROLE_TOKENS
 from transformers import AutoTokenizer
 
 datasets.disable_progress_bars()
