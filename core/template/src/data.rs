@@ -29,6 +29,24 @@ impl Text {
         };
         Text { text, runs }
     }
+
+    /// Adds text at the end. Neighbouring runs with one origin become one run.
+    pub fn push(&mut self, text: &str, origin: Origin) {
+        let (before, len) = (self.text.len() as u32, text.len() as u32);
+        self.text.push_str(text);
+        match self.runs.last_mut() {
+            _ if len == 0 => {}
+            Some(last) if last.origin == origin => last.len += len,
+            Some(_) => self.runs.push(Run { len, origin }),
+            None if origin == 0 => {}
+            None => {
+                if before > 0 {
+                    self.runs.push(Run { len: before, origin: 0 });
+                }
+                self.runs.push(Run { len, origin });
+            }
+        }
+    }
 }
 
 /// A value as Python's `json` reads it.
