@@ -1,5 +1,10 @@
-//! The Python extension. `_native.pyi` describes what it exports.
+//! tokenmill's hot path: a block of chats to token ids and labels.
+//!
+//! The template runs once for each chat (`tokenmill_template`), the rules of `docs/labels.md` are
+//! applied to what it wrote (`labelling`), and each sample is encoded (`tokenmill_encoder`).
+//! `_native.pyi` describes what Python sees.
 
+mod labelling;
 mod python;
 
 use pyo3::prelude::*;
@@ -7,5 +12,6 @@ use pyo3::prelude::*;
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     python::template::register(module)?;
-    python::encoder::register(module)
+    python::encoder::register(module)?;
+    module.add_class::<python::labeller::PyLabeller>()
 }

@@ -12,6 +12,7 @@ from jinja2 import TemplateError
 from support.generated_docs import assert_current
 from support.stock_templates import STOCK, TWINNED, labeller_for, records_of, tokenizer_for
 from support.tiny import turns
+from tokenmill._labelling.rendered import concern_of
 
 PARAMETERS = {"room": {"type": "string", "description": "Where."}}
 LAMP = {
@@ -112,11 +113,11 @@ def spans(name, tokens):
 
 @cache
 def labelled(name, history):
-    return labeller_for(name, history=history).label(records_of(list(CHATS.values())), "compiled")
+    return labeller_for(name, history=history).label(records_of(list(CHATS.values())))
 
 
 def codes(examples, row):
-    return {concern.code for concern, rows in examples.concerns if row in rows}
+    return {concern_of(note.kind).code for at, note in examples.notes if at == row}
 
 
 def test_all_the_stock_templates_are_found():
@@ -192,7 +193,7 @@ def test_labels_agree_with_the_twins_masks(name):
         used = (
             name if renderings(name, messages, tools) == renderings(twin, messages, tools) else twin
         )
-        examples = labeller_for(used, history="keep").label(records_of([chat]), "compiled")
+        examples = labeller_for(used, history="keep").label(records_of([chat]))
         if examples.refused or (kind == "reasoning" and name.startswith(TWIN_SKIPS_REASONING)):
             continue
         ours = tokenizer_for(used).batch_decode([[n] for n in examples.tokens.ids.tolist()])
@@ -223,9 +224,7 @@ def test_labels_agree_with_the_twins_masks(name):
 @pytest.mark.parametrize("name", TWINNED)
 def test_generation_tags_render_as_in_transformers(name):
     twin = f"{name}_training"
-    examples = labeller_for(twin, history="keep").label(
-        records_of([{"messages": PLAIN}]), "compiled"
-    )
+    examples = labeller_for(twin, history="keep").label(records_of([{"messages": PLAIN}]))
     assert tokenizer_for(twin).decode(examples.tokens.ids.tolist()) in renderings(twin, PLAIN, None)
 
 

@@ -222,15 +222,19 @@ def test_a_tool_call_with_no_stop_token_is_an_error():
         shown([*turns("a"), {"role": "assistant", "tool_calls": [CALL]}], "deepseek_r1_distill")
 
 
-def test_a_plain_text_format_is_closed_by_the_next_header_and_then_the_eos(tmp_path):
+def test_a_plain_text_header_is_never_trained_in_place_of_a_stop_token(tmp_path):
     (tmp_path / "t.jinja").write_text(
         "{% for m in messages %}{{ m.role }}:\n{{ m.content }}{{ '\n' if not loop.last }}{% endfor %}"
         "{{ '\nassistant:\n' if add_generation_prompt }}"
     )
     chat_tokenizer = tokenmill.ChatTokenizer(TINY, template=tmp_path / "t.jinja")
-    [sample] = chat_tokenizer.encode(turns("1", "2", "3", "4"))
-    runs = trained_runs(sample.input_ids, sample.labels)
-    assert [TINY.decode(run) for run in runs] == ["2\nuser:", "4<|im_end|>"]
+    samples = chat_tokenizer.encode(turns("1", "2", "3", "4"))
+    runs = [run for sample in samples for run in trained_runs(sample.input_ids, sample.labels)]
+    assert [TINY.decode(run) for run in runs] == ["2<|im_end|>", "4<|im_end|>"]
+    assert TINY.decode(samples[0].input_ids) == "user:\n1\nassistant:\n2<|im_end|>"
+    unsplit = tokenmill.ChatTokenizer(TINY, template=tmp_path / "t.jinja", history="keep")
+    with pytest.raises(tokenmill.TokenmillError, match=r"(?s)message 2.*--history auto"):
+        unsplit.encode(turns("1", "2", "3", "4"))
 
 
 @pytest.mark.parametrize("template", ["llama3", "qwen3", "glm4moe", "gptoss"])
@@ -252,10 +256,14 @@ def test_a_template_that_cannot_render_without_tools_is_probed_with_some(tmp_pat
     assert [TINY.decode(run) for run in runs] == ["2<|im_end|>", "4<|im_end|>"]
 
 
-def test_a_template_that_renders_no_plain_chat_is_refused_with_its_own_message(tmp_path):
-    (tmp_path / "t.jinja").write_text("{{ raise_exception('Set persona.') }}")
+def test_a_template_that_fails_every_probe_still_takes_the_chats_that_it_renders(tmp_path):
+    guard = "{{ raise_exception('Set persona.') if persona is undefined }}"
+    (tmp_path / "t.jinja").write_text(guard + (TINY_MODEL / "chat_template.jinja").read_text())
+    chat_tokenizer = tokenmill.ChatTokenizer(TINY, template=tmp_path / "t.jinja")
     with pytest.raises(tokenmill.TokenmillError, match=r"(?s)Set persona.*--template-arg"):
-        tokenmill.ChatTokenizer(TINY, template=tmp_path / "t.jinja")
+        chat_tokenizer.encode(turns("a", "b"))
+    [sample] = chat_tokenizer.encode(turns("a", "b"), template_arg={"persona": "Pirate"})
+    assert TINY.decode(*trained_runs(sample.input_ids, sample.labels)) == "b<|im_end|>"
 
 
 def test_chats_with_tools_use_the_tool_use_template(tmp_path):

@@ -9,7 +9,7 @@ from tokenmill._config.labelling import Labelling
 from tokenmill._config.reading import Reading
 from tokenmill._input.shapes import detect, to_records
 from tokenmill._labelling.labeller import Labeller
-from tokenmill._tokenizer.encoding import Encoders
+from tokenmill._tokenizer.encoding import Encoder
 from tokenmill._tokenizer.loading import load_model
 
 ALL = sorted(file.stem for file in template_folder().glob("*.jinja"))
@@ -42,12 +42,12 @@ def tokenizer_for(name):
 @cache
 def _loaded(name):
     model = load_model(tokenizer_for(name))
-    return model, Encoders(model)
+    return model, Encoder(model)
 
 
 def labeller_for(name, **settings):
-    model, encoders = _loaded(name)
-    return Labeller(model, encoders, model.templates, Labelling(**settings))
+    model, encoder = _loaded(name)
+    return Labeller(model, encoder, model.templates, Labelling(**settings))
 
 
 def records_of(rows):

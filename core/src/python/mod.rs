@@ -1,4 +1,6 @@
 //! The bindings: Python values to plain Rust ones, and back.
 
+pub mod chat;
 pub mod encoder;
+pub mod labeller;
 pub mod template;

@@ -1,12 +1,13 @@
 """`tokenmill.ChatTokenizer`: chats to ids and labels, in memory."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
 from tokenmill._api.sample import Sample
 from tokenmill._base.chat import Chat, Record
+from tokenmill._base.core import say_if_missing
 from tokenmill._base.errors import RowError, TokenmillError, UsageError
 from tokenmill._base.tokens import Tokens
 from tokenmill._config.labelling import Labelling
@@ -16,21 +17,19 @@ from tokenmill._config.recipe import Recipe, settings_of
 from tokenmill._config.settings import Limit
 from tokenmill._input import cut, find, read, rows_of_batch
 from tokenmill._input.shapes import detect, to_chat, to_records
-from tokenmill._labelling.checking import CHECK_ONE_IN, first_difference
-from tokenmill._labelling.fit import fit
+from tokenmill._labelling.checking import CHECK_ONE_IN, spot_check
+from tokenmill._labelling.fit import fit, useful_length
 from tokenmill._labelling.labeller import Labeller
 from tokenmill._labelling.samples import Samples
 from tokenmill._labelling.templates import choose_templates
 from tokenmill._tokenizer.decoder import Decoder
-from tokenmill._tokenizer.encoding import Encoders, Route
+from tokenmill._tokenizer.encoding import Encoder
 from tokenmill._tokenizer.loading import load_model
 
 _SETTINGS = [
     *names_of(Labelling, Limit),
     *("add_token", "eos_token", "schema", "column", "role", "chosen_only"),
 ]
-# A native encoder takes a second or two to load, which only this many tokens make up for.
-_TOKENS_BEFORE_NATIVE = 300_000
 
 
 class ChatTokenizer:
@@ -56,7 +55,8 @@ class ChatTokenizer:
         self._reading, self._limit = settings_of(recipe, Reading), settings_of(recipe, Limit)
         self._labelling = settings_of(recipe, Labelling)
         self._templates = choose_templates(self._model, recipe.template)
-        self._tokens_made = self._rows_seen = 0
+        self._rows_seen = 0
+        say_if_missing()
         # A template that cannot be used is refused now, not at the first chat.
         _ = self._labeller
 
@@ -83,11 +83,7 @@ class ChatTokenizer:
         template_arg: Mapping[str, Any] | None = None,
     ) -> list[int]:
         """The ids to give the model at inference, with the generation prompt on."""
-        samples = self._labeller.prompt(self._chat(messages, tools, template_arg))
-        for error in samples.refused.values():
-            raise error
-        ids: list[int] = samples.tokens.ids.tolist()
-        return ids
+        return self._labeller.prompt(self._chat(messages, tools, template_arg))
 
     def __call__(self, batch: Mapping[str, Sequence[Any]]) -> dict[str, list[list[int]]]:
         """For `dataset.map(chat, batched=True, remove_columns=dataset.column_names)`."""
@@ -98,7 +94,9 @@ class ChatTokenizer:
                 "the batch holds preference data, which input_ids and labels cannot express",
                 "Use tokenmill.build. For the chosen or good answers alone, pass chosen_only=True.",
             )
-        converted = to_records(rows, schema)
+        converted = to_records(
+            rows, schema, self._labeller.variables, template_words=self._labeller.words
+        )
         for row, detail in converted.invalid:
             raise RowError(f"row {row + 1} of the batch: {detail}")
         records = dict(zip(converted.positions, converted.records, strict=True))
@@ -109,7 +107,7 @@ class ChatTokenizer:
     def __getstate__(self) -> dict[str, Any]:
         # `datasets` keys its cache by this, and sends it to its processes.
         state = {k: v for k, v in vars(self).items() if k not in ("_labeller", "_decoder")}
-        return state | {"_tokens_made": 0, "_rows_seen": 0}
+        return state | {"_rows_seen": 0}
 
     @cached_property
     def _decoder(self) -> Decoder:
@@ -117,22 +115,19 @@ class ChatTokenizer:
 
     @cached_property
     def _labeller(self) -> Labeller:
-        return Labeller(self._model, Encoders(self._model), self._templates, self._labelling)
+        return Labeller(self._model, Encoder(self._model), self._templates, self._labelling)
 
     def _chat(self, messages: Any, tools: Any, template_arg: Any) -> Chat:
         row = {"messages": messages, "tools": tools, "chat_template_kwargs": template_arg}
-        chat = to_chat(row, self._reading.role, "the chat")
+        chat = to_chat(row, self._reading.role, "the chat", template_words=self._labeller.words)
         _refuse_images([chat])
         return chat
 
     def _label(self, records: Mapping[int, Record], place: str) -> Tokens:
-        route: Route = "native" if self._tokens_made > _TOKENS_BEFORE_NATIVE else "compiled"
-        samples = self._labeller.label(records, route)
-        self._tokens_made += len(samples.tokens.ids)
+        label = partial(self._labeller.label, limit=useful_length(self._limit))
+        samples = label(records)
         self._spot_check(records, samples, place)
-        again = (
-            None if self._labelling.train_on == "last" else lambda r: self._labeller.label(r, route)
-        )
+        again = None if self._labelling.train_on == "last" else label
         fitted = fit(samples, records, self._limit.max_length, self._limit.overflow, again)
         for row, error in sorted(fitted.samples.refused.items()):
             if error.reason == "invalid":
@@ -147,10 +142,10 @@ class ChatTokenizer:
     def _spot_check(self, records: Mapping[int, Record], samples: Samples, place: str) -> None:
         rows = list(records)[-(self._rows_seen + 1) % CHECK_ONE_IN :: CHECK_ONE_IN]
         self._rows_seen += len(records)
-        if (row := first_difference(self._labeller, records, samples, rows)) is not None:
+        if (row := spot_check(self._labeller, records, samples, rows, self._rows_seen)) is not None:
             raise TokenmillError(
-                place.format(row + 1) + "the fast path differed from the reference",
-                "Please report it, with that row. tokenmill.build can take the reference path.",
+                place.format(row + 1) + "the Rust core and the reference labeller disagree",
+                "Please report it, with that row. tokenmill.build falls back on the reference.",
             )
 
 

@@ -6,14 +6,14 @@ from typing import Any
 from msgspec import Struct
 
 from tokenmill._base.chat import Chat, Message, ToolCall
-from tokenmill._base.errors import UsageError
-from tokenmill._base.texts import Texts
+from tokenmill._base.errors import RowError, UsageError
 from tokenmill._config.labelling import Labelling
 from tokenmill._config.recipe import Recipe, settings_of
-from tokenmill._labelling.checking import first_difference
+from tokenmill._labelling.checking import verify
 from tokenmill._labelling.labeller import Labeller
-from tokenmill._labelling.templates import Rendered, choose_templates
-from tokenmill._tokenizer.encoding import Encoders
+from tokenmill._labelling.rendered import concern_of
+from tokenmill._labelling.templates import choose_templates
+from tokenmill._tokenizer.encoding import Encoder
 from tokenmill._tokenizer.loading import load_model
 
 _LAMP = {
@@ -67,7 +67,7 @@ class Finding(Struct):
 class Survey(Struct):
     model: str
     stop_tokens: list[str]
-    # Whether the compiled template and this encoder matched the reference on every chat here.
+    # Whether the Rust core takes this template, and matched the reference on every chat here.
     fast_path: bool
     encoder: str
     warnings: list[str]
@@ -85,30 +85,31 @@ def survey(trust_remote_code: bool = False, **settings: Any) -> Survey:
         trust_remote_code=trust_remote_code,
     )
     templates = choose_templates(model, recipe.template)
-    labeller = Labeller(model, Encoders(model), templates, settings_of(recipe, Labelling))
+    labeller = Labeller(model, Encoder(model), templates, settings_of(recipe, Labelling))
     records = dict(enumerate(CHATS.values()))
-    differing = first_difference(labeller, records, labeller.label(records, "native"), records)
+    differing = verify(labeller, records, labeller.label(records))
     return Survey(
         model=model.name,
-        stop_tokens=labeller.renderer.stop_tokens,
-        fast_path=differing is None,
-        encoder=labeller.encoder_name("native"),
-        warnings=[concern.message for concern in (*model.concerns, *labeller.renderer.concerns)],
+        stop_tokens=labeller.stop_tokens,
+        fast_path=bool(labeller.native) and differing is None,
+        encoder=labeller.encoder.name,
+        warnings=[concern.message for concern in (*model.concerns, *labeller.concerns)],
         chats={name: _finding(labeller, chat) for name, chat in CHATS.items()},
     )
 
 
 def _finding(labeller: Labeller, chat: Chat) -> Finding:
-    rendered = Rendered()
-    labeller.renderer.render({0: chat}, rendered)
-    texts = Texts.in_row_order(rendered.parts)
+    try:
+        rendered, notes = labeller.render(chat)
+    except RowError as error:
+        return Finding([], error.cause, {})
     samples = []
-    for number, text in enumerate(texts.texts):
-        bounds = pairwise([0, *texts.spans_of(number).ravel().tolist(), len(text)])
-        samples.append(
-            [Stretch(text[a:b], at % 2 == 1) for at, (a, b) in enumerate(bounds) if a < b]
-        )
+    for sample in rendered:
+        text, edges = sample.text, (edge for _, *span in sample.trained for edge in span)
+        bounds = enumerate(pairwise([0, *edges, len(text)]))
+        samples.append([Stretch(text[a:b], at % 2 == 1) for at, (a, b) in bounds if a < b])
     quirks: dict[str, str] = {}
-    for concern in dict.fromkeys(concern for concern, _ in rendered.concerns):
-        quirks[concern.code] = f"{quirks.get(concern.code, '')} {concern.message}".strip()
-    return Finding(samples, rendered.refused[0].cause if rendered.refused else None, quirks)
+    for concern in (concern_of(note.kind) for note in notes):
+        message = concern.message.replace("{cost}", "more tokens")
+        quirks[concern.code] = f"{quirks.get(concern.code, '')} {message}".strip()
+    return Finding(samples, None, quirks)

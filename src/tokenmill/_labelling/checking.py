@@ -1,25 +1,103 @@
-"""Compares what the fast path made with the reference path."""
+"""Compares what the core made with what the reference labeller makes."""
 
 from collections.abc import Iterable, Mapping
+from random import Random
 
-from tokenmill._base.chat import Record
+import numpy as np
+
+from tokenmill._base.chat import Chat, Record
+from tokenmill._base.errors import RowError
+from tokenmill._base.tokens import Tokens
 from tokenmill._labelling.labeller import Labeller
+from tokenmill._labelling.native import LeftToReference
+from tokenmill._labelling.reference import place_answer
 from tokenmill._labelling.samples import Samples
 
-# The reference is forty times slower, so checking one row in this many adds a few percent.
+# The reference is far slower, so checking one row in this many adds a few percent to a build.
 CHECK_ONE_IN = 1024
+# The reference's time is quadratic. In a longer chat, a spot check takes only a few answers.
+LONGEST_CHECKED_WHOLE = 12
+_ANSWERS_CHECKED = 2
 
 
-def first_difference(
-    labeller: Labeller, records: Mapping[int, Record], made: Samples, rows: Iterable[int]
-) -> int | None:
-    """The first of these rows whose ids, labels or refusal differ, if any does."""
-    chosen = {row: records[row] for row in rows}
-    if not chosen:
-        return None
-    expected = labeller.label(chosen, "reference")
-    for row in chosen:
-        same_fate = (row in made.refused) == (row in expected.refused)
-        if not same_fate or not made.of_row(row).equals(expected.of_row(row)):
+def verify(labeller: Labeller, records: Mapping[int, Record], made: Samples) -> int | None:
+    """The first row that the reference labeller and `tokenizers` treat differently, if any."""
+    for row, record in records.items():
+        if not _agree(row, made, labeller.label({row: record}, reference=True)):
             return row
     return None
+
+
+def spot_check(
+    labeller: Labeller, records: Mapping[int, Record], made: Samples, rows: Iterable[int], seed: int
+) -> int | None:
+    """The first of these rows that the reference labeller treats differently, if any."""
+    for row in rows if labeller.native else ():
+        record = records[row]
+        if is_long(record) and isinstance(record, Chat) and labeller.labelling.train_on != "all":
+            agrees = row in made.refused or _answers_agree(labeller, record, made.of_row(row), seed)
+        else:
+            # The core's encoder serves here, since loading a second one would take too long.
+            agrees = is_long(record) or _agree(
+                row, made, labeller.without_core().label({row: record})
+            )
+        if not agrees:
+            return row
+    return None
+
+
+def is_long(record: Record) -> bool:
+    chat = getattr(record, "chosen", None) or getattr(record, "answered", record)
+    return isinstance(chat, Chat) and len(chat.messages) > LONGEST_CHECKED_WHOLE
+
+
+def _agree(row: int, made: Samples, expected: Samples) -> bool:
+    if row in made.refused or row in expected.refused:
+        return row in made.refused and row in expected.refused
+    numbers, tokens = made.numbers_of(row), made.of_row(row)
+    if made.uncut:
+        ours, theirs = made.uncut.take(numbers), expected.outline()
+        if not (
+            np.array_equal(ours.lengths, theirs.lengths) and np.array_equal(ours.runs, theirs.runs)
+        ):
+            return False
+        return tokens.equals(expected.tokens.pieces(expected.tokens.offsets[:-1], tokens.lengths))
+    return tokens.equals(expected.tokens)
+
+
+def _answers_agree(labeller: Labeller, chat: Chat, made: Tokens, seed: int) -> bool:
+    """Whether the reference finds a few answers where the core did, in the same samples."""
+    template, chat = labeller.prepare(chat)
+    answers = [n for n, m in enumerate(chat.messages) if m.role == "assistant"]
+    answers = answers[-1:] if labeller.labelling.train_on == "last" else answers
+    answers = [number for number in answers if chat.messages[number].train]
+    chosen = Random(seed).sample(answers, min(len(answers), _ANSWERS_CHECKED))
+    try:
+        samples, _ = labeller.native[template].render(chat, chosen)
+    except (KeyError, LeftToReference):
+        # The reference labelled this chat in the first place.
+        return True
+    for number in chosen:
+        own = [sample for sample in samples if any(span[0] == number for span in sample.trained)]
+        if len(own) != 1:
+            return False
+        try:
+            expected = place_answer(template, chat, labeller.labelling, number, own[0].messages)
+        except RowError:
+            return False
+        if not expected or expected.trained != [s for s in own[0].trained if s[0] == number]:
+            return False
+        if not own[0].text.startswith(expected.text[: expected.trained[-1][2]]):
+            return False
+    encoded = labeller.encode({0: (samples, [])}).tokens
+    return all(_is_among(encoded.sample(at), made) for at in range(len(encoded)))
+
+
+def _is_among(sample: Tokens, made: Tokens) -> bool:
+    """The samples that were made may be cut at the length limit."""
+    whole, start = len(sample.ids), np.zeros(1, np.int64)
+    return any(
+        made.sample(at).equals(sample.pieces(start, np.array([length])))
+        for at, length in enumerate(made.lengths.tolist())
+        if length == min(whole, made.lengths.max())
+    )

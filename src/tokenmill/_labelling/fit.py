@@ -9,12 +9,13 @@ from msgspec import structs
 from tokenmill._base.chat import Chat, Record, Text
 from tokenmill._base.errors import RowError
 from tokenmill._base.tokens import Numbers, ranges
-from tokenmill._config.settings import Overflow
+from tokenmill._config.settings import Limit, Overflow
 from tokenmill._labelling.samples import Samples
 
+# Labels records again, as when a chat has been shortened.
 Label = Callable[[Mapping[int, Record]], Samples]
 
-# Up to this many ways to end a chat are all tried. More are first halved.
+# A binary search narrows the places to end a chat down to this many, and then each is tried.
 _ENDINGS_TRIED = 6
 
 
@@ -27,6 +28,11 @@ class Fitted:
     too_long: Numbers
 
 
+def useful_length(limit: Limit) -> int | None:
+    """How many of a chat's tokens `fit` can use, if it will not use them all."""
+    return None if limit.overflow in ("split", "wrap") else limit.max_length
+
+
 def fit(
     samples: Samples,
     records: Mapping[int, Record],
@@ -34,9 +40,9 @@ def fit(
     overflow: Overflow | None,
     label: Label | None,
 ) -> Fitted:
-    """`label` renders a shorter chat. It is None where a chat's end must stay as it is."""
+    """`label` is None where a chat may not lose its last turns."""
     samples = _trainable(samples, "no token of it is trained")
-    lengths = samples.tokens.lengths
+    lengths = samples.outline().lengths
     if max_length is None or overflow == "wrap" or not (lengths > max_length).any():
         return Fitted(samples, np.empty(0, np.int64), np.empty(0, np.int64))
 
@@ -74,7 +80,9 @@ def fit(
 
 
 def _trainable(samples: Samples, why: str) -> Samples:
-    counts = samples.tokens.trained_counts()
+    """Drop the samples with no trained token. A row that loses all of its own is refused."""
+    outline = samples.outline()
+    samples, counts = replace(samples, uncut=outline), outline.run_counts
     if counts.all():
         return samples
     kept = samples.take(np.flatnonzero(counts))
@@ -84,13 +92,13 @@ def _trainable(samples: Samples, why: str) -> Samples:
 
 
 def _cut_up(samples: Samples, counts: Numbers, limit: int) -> Samples:
-    """Each sample as its first so many pieces: one, none or several."""
+    """Cut sample `i` into pieces of `limit` tokens, and keep the first `counts[i]` of them."""
     tokens = samples.tokens
     numbers = np.repeat(np.arange(len(tokens)), counts)
     skipped = ranges(np.zeros_like(counts), counts) * limit
     lengths = np.minimum(tokens.lengths[numbers] - skipped, limit)
     pieces = tokens.pieces(tokens.offsets[numbers] + skipped, lengths)
-    cut = replace(samples, tokens=pieces, rows=samples.rows[numbers])
+    cut = replace(samples, tokens=pieces, rows=samples.rows[numbers], uncut=None)
     return _trainable(cut, f"no trained token is among its first {limit:,}")
 
 
@@ -103,7 +111,7 @@ def _first_turns(row: int, record: Record, limit: int, label: Label) -> Samples 
 
     def attempt(end: int) -> Samples | None:
         shorter = label({row: structs.replace(record, messages=messages[:end])})
-        fits = len(shorter.rows) and shorter.tokens.lengths.max() <= limit
+        fits = len(shorter.rows) and shorter.outline().lengths.max() <= limit
         return shorter if fits else None
 
     while len(ends) > _ENDINGS_TRIED:

@@ -8,21 +8,22 @@ import numpy as np
 
 from tokenmill._base.chat import Chat, Record
 from tokenmill._base.errors import RowError
-from tokenmill._base.texts import Texts
 from tokenmill._base.tokens import Extras, Flags, Ids, Numbers, Tokens, offsets_of
 from tokenmill._config.settings import Limit
 from tokenmill._labelling.labeller import Labeller
 from tokenmill._labelling.samples import Samples
-from tokenmill._labelling.templates import Rendered
-from tokenmill._tokenizer.encoding import Route
 from tokenmill._tokenizer.images.files import decode_image
 from tokenmill._tokenizer.images.processor import TOKEN_TYPES, Processor
 
 
-def aligned(
+def _aligned(
     ours: Tokens, markers: Numbers, ids: Ids, spans: Numbers, decode: Callable[[list[int]], str]
 ) -> Flags:
-    """Which of `ids` are trained. Our token at each marker became that span of them."""
+    """Carry our labels over to the processor's `ids`.
+
+    Our ids have one token for each image, at `markers`. The processor's have all of an image's
+    tokens, at `spans`. The text between images must be the same in both.
+    """
     trained = np.zeros(len(ids), np.bool_)
     own_texts = map(slice, [0, *(markers + 1)], [*markers, None])
     texts = map(slice, [0, *spans[:, 1]], [*spans[:, 0], None])
@@ -49,7 +50,7 @@ def _shared(a: Ids, b: Ids) -> int:
     return int(np.append(a[:size] != b[:size], True).argmax())
 
 
-class _Sample(NamedTuple):
+class _ImageSample(NamedTuple):
     tokens: Tokens
     images: list[str]
     # Each image's first token, and the one after its last.
@@ -69,21 +70,21 @@ class ImageLabeller:
     ) -> None:
         self._labeller, self._processor = labeller, processor
         self._read, self._limit = read, limit
-        self._made: dict[int, list[_Sample]] = {}
+        self._made: dict[int, list[_ImageSample]] = {}
 
-    def label(self, records: Mapping[int, Record], route: Route) -> Samples:
+    def label(self, records: Mapping[int, Record], reference: bool = False) -> Samples:
         chats = {row: r for row, r in records.items() if type(r) is Chat and r.has_images()}
         plain = {row: record for row, record in records.items() if row not in chats}
-        parts = [self._labeller.label(plain, route)]
+        parts = [self._labeller.label(plain, reference)]
         for row, chat in chats.items():
             try:
                 parts.append(self._label_one(row, chat))
             except RowError as error:
-                parts.append(Samples(Tokens.join([]), np.empty(0, np.int64), {row: error}))
+                parts.append(Samples.none({row: error}))
         return Samples.merge(parts)
 
     def extras(self, samples: Samples) -> list[Extras]:
-        """For samples that `label` made, or their starts: the images that each still shows."""
+        """The images that each sample from `label` still shows, now that it may have been cut."""
         found = []
         for number, row in enumerate(samples.rows.tolist()):
             ids = samples.tokens.sample(number).ids
@@ -100,16 +101,16 @@ class ImageLabeller:
 
     def _label_one(self, row: int, chat: Chat) -> Samples:
         images = list(map(self._load, chat.images()))
-        if self._processor().takes_suffix and not self._labeller.renderer.templates:
+        if self._processor().takes_suffix and not self._labeller.templates:
             samples = [self._as_prefix_and_suffix(chat, images)]
             ours = Samples(samples[0].tokens, np.array([row]))
         else:
-            # The processor is far slower than the reference path, so nothing is gained by another.
-            ours, rendered = self._labeller.label({row: chat}, "reference"), Rendered()
+            # `--verify` passes over these rows, so they take the reference labeller in any case.
+            rendered = self._labeller.render(chat, reference=True)
+            ours = self._labeller.encode({row: rendered})
             if ours.refused:
                 return ours
-            self._labeller.renderer.render({row: chat}, rendered)
-            texts = Texts.in_row_order(rendered.parts).texts
+            texts = [sample.text for sample in rendered[0]]
             samples = [
                 self._expanded(ours.tokens.sample(n), t, images) for n, t in enumerate(texts)
             ]
@@ -120,7 +121,7 @@ class ImageLabeller:
         for sample in samples:
             self._check_not_cut(sample)
         self._made.setdefault(row, []).extend(samples)
-        return replace(ours, tokens=Tokens.join([sample.tokens for sample in samples]))
+        return ours.with_tokens(Tokens.join([sample.tokens for sample in samples]))
 
     def _load(self, source: str | bytes | None) -> tuple[str, Any]:
         if source is None:
@@ -129,27 +130,27 @@ class ImageLabeller:
         picture, suffix = decode_image(content)
         return f"{digest}.{suffix}", picture
 
-    def _expanded(self, ours: Tokens, text: str, images: list[tuple[str, Any]]) -> _Sample:
+    def _expanded(self, ours: Tokens, text: str, images: list[tuple[str, Any]]) -> _ImageSample:
         processor = self._processor()
         tokenizer = processor.loaded.tokenizer
         markers = np.flatnonzero(ours.ids == tokenizer.convert_tokens_to_ids(processor.image_token))
         if not len(markers):
-            return _Sample(ours, [], np.empty((0, 2), np.int64), {})
+            return _ImageSample(ours, [], np.empty((0, 2), np.int64), {})
         if len(markers) > len(images) or len(markers) != text.count(processor.image_token):
             raise RowError(
                 f"the text has {processor.image_token} where there is no image", "Take it out."
             )
         sample = self._process(text, images[: len(markers)])
-        trained = aligned(ours, markers, sample.tokens.ids, sample.spans, tokenizer.decode)
+        trained = _aligned(ours, markers, sample.tokens.ids, sample.spans, tokenizer.decode)
         return sample._replace(tokens=replace(sample.tokens, trained=trained))
 
-    def _as_prefix_and_suffix(self, chat: Chat, images: list[tuple[str, Any]]) -> _Sample:
+    def _as_prefix_and_suffix(self, chat: Chat, images: list[tuple[str, Any]]) -> _ImageSample:
         if [m.role for m in chat.messages] != ["user", "assistant"] or chat.tools:
             raise RowError(
                 "a model with no chat template takes one question and its answer", "Split the chat."
             )
         question, answer = ("".join(m.content or "") for m in chat.messages)
-        if self._labeller.renderer.control.search(f"{question} {answer}"):
+        if self._labeller.spells_special_token(f"{question} {answer}"):
             raise RowError("the text beside an image spells a special token", "Take it out.")
         if not (answer and chat.messages[1].train):
             raise RowError("no token of it is trained", reason="nothing_to_train")
@@ -158,7 +159,7 @@ class ImageLabeller:
         trained = np.array(sample.token_types["token_type_ids"]) == 1
         return sample._replace(tokens=replace(sample.tokens, trained=trained))
 
-    def _process(self, text: str, images: list[tuple[str, Any]], **options: Any) -> _Sample:
+    def _process(self, text: str, images: list[tuple[str, Any]], **options: Any) -> _ImageSample:
         made = self._processor()(
             text,
             [picture for _, picture in images],
@@ -181,9 +182,9 @@ class ImageLabeller:
             )
         tokens = Tokens(ids, np.zeros(len(ids), np.bool_), offsets_of([len(ids)]))
         types = {name: list(map(int, made[name][0])) for name in TOKEN_TYPES if name in made}
-        return _Sample(tokens, [name for name, _ in images], np.array(spans), types)
+        return _ImageSample(tokens, [name for name, _ in images], np.array(spans), types)
 
-    def _check_not_cut(self, sample: _Sample) -> None:
+    def _check_not_cut(self, sample: _ImageSample) -> None:
         limit, length = self._limit.max_length, len(sample.tokens.ids)
         if limit is None or length <= limit or not sample.images:
             return

@@ -1,131 +1,207 @@
 """Records to labelled samples, under one model and one source's settings."""
 
+import re
+from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from copy import copy
+from functools import cached_property, partial
 
 import numpy as np
+from msgspec import structs
 
 from tokenmill._base.chat import Chat, Completion, Message, Pair, Rated, Record, Text
+from tokenmill._base.concerns import Concern
 from tokenmill._base.errors import RowError, TokenmillError
 from tokenmill._base.model import Model
-from tokenmill._base.texts import Texts
-from tokenmill._base.tokens import Flags, Tokens
+from tokenmill._base.texts import any_of
 from tokenmill._config.labelling import Labelling
-from tokenmill._labelling.encoding import TextEncoder
+from tokenmill._labelling.native import LeftToReference, NativeLabeller
+from tokenmill._labelling.plain_text import label_plain
 from tokenmill._labelling.preferences import label_preferences
+from tokenmill._labelling.reference import label_chat, render_prompt
+from tokenmill._labelling.rendered import Note, Rendered, left_to_reference
 from tokenmill._labelling.samples import Samples
-from tokenmill._labelling.templates import Rendered, Renderer, render_plain
-from tokenmill._tokenizer.encoding import Encoders, Route
+from tokenmill._labelling.templates import ChatTemplate, built_in_names, check_markers
+from tokenmill._labelling.templates.control_text import guarded_tokens
+from tokenmill._tokenizer.encoding import Encoder
 
-
-@dataclass(frozen=True, slots=True)
-class Draft:
-    """Records with their chats rendered, which is as far as they get with no encoder."""
-
-    chats: Rendered
-    plain: dict[int, Text | Completion]
-    judged: dict[int, Pair | Rated]
-    route: Route
+# The variables that tokenmill itself gives to a template.
+_OWN_VARIABLES = frozenset(("messages", "tools", "add_generation_prompt", "strftime_now"))
+# Rendered text is encoded in batches of about this many characters, to bound memory.
+_BATCH_CHARACTERS = 4 << 20
 
 
 class Labeller:
+    """`sources` are the templates' texts by name, as `choose_templates` gives them."""
+
     def __init__(
-        self, model: Model, encoders: Encoders, templates: Mapping[str, str], labelling: Labelling
+        self, model: Model, encoder: Encoder, sources: Mapping[str, str], labelling: Labelling
     ) -> None:
-        self.renderer = Renderer(model, templates, labelling)
-        self.encoders = encoders
-        self.concerns, self.templates = self.renderer.concerns, self.renderer.templates
-        self.stop_tokens = self.renderer.stop_tokens
-        self._model = model
-        self._labelling = labelling
-        self._encoder = TextEncoder(model, encoders, self.renderer.guarded_tokens)
+        self.encoder, self.labelling, self._model = encoder, labelling, model
+        self._guarded = guarded_tokens(model, sources, labelling)
+        self.templates = {
+            name: ChatTemplate(source, model, labelling, self._guarded)
+            for name, source in sources.items()
+            if name in ("default", "tool_use", "processor")
+        }
+        default = self.templates.get("default")
+        self.concerns: list[Concern] = (
+            check_markers(default, model, labelling.template) if default else []
+        )
+        self.native: dict[ChatTemplate, NativeLabeller] = {}
+        for template in self.templates.values():
+            try:
+                self.native[template] = NativeLabeller(template, labelling)
+            except LeftToReference as lack:
+                if lack.construct:
+                    self.concerns.append(left_to_reference(lack.construct, "template"))
 
-    def label(self, records: Mapping[int, Record], route: Route) -> Samples:
-        return self.complete(self.draft(records, route))
+    @property
+    def stop_tokens(self) -> list[str]:
+        found = [stop for template in self.templates.values() for stop in template.grammar.stops]
+        return list(dict.fromkeys(found or self._model.stop_tokens))
 
-    def draft(self, records: Mapping[int, Record], route: Route) -> Draft:
-        chats: dict[int, Chat] = {}
+    @cached_property
+    def variables(self) -> frozenset[str]:
+        """The template variables that a row may set."""
+        read = {name for t in self.templates.values() for name in t.jinja.names_read()}
+        return frozenset(n for n in read - _OWN_VARIABLES if not n.endswith("_token"))
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        """Every word of the templates. A message's key that is not among them is never read."""
+        sources = (template.jinja.source for template in self.templates.values())
+        return frozenset(re.findall(r"\w+", " ".join(sources)))
+
+    def spells_special_token(self, text: str) -> bool:
+        return bool(any_of(self._guarded).search(text))
+
+    def label(
+        self, records: Mapping[int, Record], reference: bool = False, limit: int | None = None
+    ) -> Samples:
+        """`reference` uses neither the core's labeller nor its encoder.
+
+        With a `limit`, longer samples may come back cut to it. Their outline is still whole.
+        """
+        chats: dict[ChatTemplate, dict[int, Chat]] = defaultdict(dict)
         plain: dict[int, Text | Completion] = {}
         judged: dict[int, Pair | Rated] = {}
         for row, record in records.items():
-            if type(record) is Chat:
-                chats[row] = record
-            elif type(record) is Completion and self.renderer.templates:
+            if type(record) is Completion and self.templates:
                 turns = [Message("user", record.prompt), Message("assistant", record.completion)]
-                chats[row] = Chat(turns)
+                record = Chat(turns)
+            if type(record) is Chat:
+                template, chat = self.prepare(record)
+                chats[template][row] = chat
             elif isinstance(record, Pair | Rated):
                 judged[row] = record
             else:
                 plain[row] = record  # type: ignore[assignment]
-        rendered = Rendered()
-        self.renderer.render(chats, rendered, reference=route == "reference")
-        return Draft(rendered, plain, judged, route)
-
-    def complete(self, draft: Draft) -> Samples:
-        plain, judged, route = draft.plain, draft.judged, draft.route
-        samples = self._encode(draft.chats, route)
+        parts = [self._label_chats(t, own, reference, limit) for t, own in chats.items()]
         if judged:
-            preferences = label_preferences(judged, lambda sides: self.label(sides, route))
-            samples = Samples.merge([samples, preferences])
-        return Samples.merge([samples, self._label_plain(plain, route)]) if plain else samples
-
-    def prompt(self, chat: Chat) -> Samples:
-        rendered = Rendered()
-        self.renderer.render_prompt(chat, rendered)
-        return self._encode(rendered, "reference")
-
-    def encoder_name(self, route: Route) -> str:
-        fast = self.encoders.fast() if route == "native" else None
-        return fast.name if fast else "tokenizers"
-
-    def _encode(self, rendered: Rendered, route: Route) -> Samples:
-        texts = Texts.in_row_order(rendered.parts)
-        samples = self._encoder.encode(texts, self.encoders.fast() if route == "native" else None)
-        refused, concerns = (
-            rendered.refused | samples.refused,
-            rendered.concerns + samples.concerns,
-        )
-        return replace(samples, refused=refused, concerns=concerns)
-
-    def _label_plain(self, records: Mapping[int, Text | Completion], route: Route) -> Samples:
-        model, labelling = self._model, self._labelling
-        eos = "" if labelling.no_eos else model.named_tokens.get("eos_token", "")
-        eos_id, suffix = model.token_id(eos), list(model.suffix_ids)
-        if labelling.no_eos:
-            suffix = []
-        elif eos_id is not None and eos_id not in suffix:
-            suffix.append(eos_id)
-        elif not suffix:
-            raise TokenmillError(
-                "the model has no EOS token to end each text with",
-                "Name one with --eos-token, or go without with --no-eos.",
+            parts.append(label_preferences(judged, partial(self.label, reference=reference)))
+        if plain:
+            encode = partial(self.encode, reference=reference)
+            parts.append(
+                label_plain(plain, self._model, self.labelling, any_of(self._guarded), encode)
             )
-        prefix = [] if labelling.no_bos else list(model.prefix_ids)
-        train_all = labelling.train_on == "all"
-        texts = render_plain(records, eos, self.renderer.control, train_all)
-        empty = {
-            row: RowError("the text is empty", reason="nothing_to_train")
-            for row, text in zip(records, texts.texts, strict=True)
-            if not text
-        }
-        samples = self._encode(Rendered([texts], empty), route).without(list(empty))
-        starts_trained = [train_all or type(records[row]) is Text for row in samples.rows.tolist()]
-        tokens = _wrapped(samples.tokens, prefix, np.array(starts_trained, np.bool_), suffix)
-        return replace(samples, tokens=tokens)
+        return Samples.merge(parts)
 
+    def render(self, chat: Chat, reference: bool = False) -> Rendered:
+        return self._render(*self.prepare(chat), reference)
 
-def _wrapped(tokens: Tokens, prefix: list[int], prefix_trained: Flags, suffix: list[int]) -> Tokens:
-    """Each sample between a prefix and a trained suffix."""
-    count, added = len(tokens), len(prefix) + len(suffix)
-    places = np.column_stack(
-        [np.empty((count, 0), np.int64)]
-        + [tokens.offsets[:-1]] * len(prefix)
-        + [tokens.offsets[1:]] * len(suffix)
-    ).ravel()
-    trained = np.ones((count, added), np.bool_)
-    trained[:, : len(prefix)] = prefix_trained[:, None]
-    return Tokens(
-        np.insert(tokens.ids, places, np.tile(np.array(prefix + suffix, np.uint32), count)),
-        np.insert(tokens.trained, places, trained.ravel()),
-        tokens.offsets + added * np.arange(count + 1),
-    )
+    def prompt(self, chat: Chat) -> list[int]:
+        """The ids that the model is given at inference."""
+        template, chat = self.prepare(chat)
+        if (native := self.native.get(template)) and (encoder := self.encoder.native()):
+            try:
+                return native.prompt(chat, encoder)
+            except LeftToReference:
+                pass
+        samples = self.encode({0: ([render_prompt(template, chat)], [])})
+        for error in samples.refused.values():
+            raise error
+        ids: list[int] = samples.tokens.ids.tolist()
+        return ids
+
+    def without_core(self) -> "Labeller":
+        """The same, but every chat takes the reference labeller."""
+        twin = copy(self)
+        twin.native = {}
+        return twin
+
+    def cancel(self) -> None:
+        """Make the core stop what other threads have under way, since the build is ending."""
+        for native in self.native.values():
+            native.cancel()
+
+    def prepare(self, chat: Chat) -> tuple[ChatTemplate, Chat]:
+        """The template for a chat, and the chat as that template needs it."""
+        templates = self.templates
+        if not templates:
+            raise TokenmillError(
+                "the data holds chats, and there is no chat template to render them with",
+                "Use the model's instruct version, or give --template a Jinja file or one of: "
+                f"{', '.join(built_in_names())}.",
+            )
+        template = templates["default"]
+        if "processor" in templates and chat.has_images():
+            template = templates["processor"]
+        elif chat.tools:
+            template = templates.get("tool_use", template)
+        system = self.labelling.system
+        if system is not None and not any(m.role in ("system", "developer") for m in chat.messages):
+            chat = structs.replace(chat, messages=[Message("system", system), *chat.messages])
+        return template, template.dialect.prepare(chat)
+
+    def encode(self, rendered: Mapping[int, Rendered], reference: bool = False) -> Samples:
+        flat = [(row, sample) for row, (own, _) in rendered.items() for sample in own]
+        trained = [(at, a, b) for at, (_, s) in enumerate(flat) for _, a, b in s.trained]
+        control = [(at, a, b) for at, (_, s) in enumerate(flat) for a, b in s.control_text]
+        tokens, errors = self.encoder.encode(
+            [sample.text for _, sample in flat],
+            np.array(trained, np.int64).reshape(-1, 3),
+            np.array(control, np.int64).reshape(-1, 3),
+            reference=reference,
+        )
+        rows = [row for row, _ in flat]
+        last_length = dict(zip(rows, tokens.lengths.tolist(), strict=True))
+        notes = [
+            # A cost in bytes becomes one in tokens, at the rate of the chat's last sample.
+            (row, note._replace(cost=note.cost * last_length[row] // len(own[-1].text.encode())))
+            for row, (own, about) in rendered.items()
+            for note in about
+        ]
+        refused = {rows[at]: error for at, error in errors.items()}
+        return Samples(tokens, np.array(rows, np.int64), refused, notes).without(list(refused))
+
+    def _label_chats(
+        self, template: ChatTemplate, chats: Mapping[int, Chat], reference: bool, limit: int | None
+    ) -> Samples:
+        parts, left = [], list(chats)
+        native = None if reference else self.native.get(template)
+        if native and (encoder := self.encoder.native()):
+            samples, left = native.label(chats, encoder, limit)
+            parts.append(samples)
+        batch: dict[int, Rendered] = {}
+        size = 0
+        for row in left:
+            try:
+                batch[row] = self._render(template, chats[row], reference)
+                size += sum(len(sample.text) for sample in batch[row][0])
+            except RowError as error:
+                parts.append(Samples.none({row: error}))
+            if batch and (size > _BATCH_CHARACTERS or row == left[-1]):
+                parts.append(self.encode(batch, reference))
+                batch, size = {}, 0
+        return Samples.merge(parts)
+
+    def _render(self, template: ChatTemplate, chat: Chat, reference: bool) -> Rendered:
+        lacks = []
+        if not reference and template in self.native:
+            try:
+                return self.native[template].render(chat)
+            except LeftToReference as lack:
+                lacks = [Note(f"lacks {lack.construct}")] if lack.construct else []
+        samples, notes = label_chat(template, chat, self.labelling)
+        return samples, notes + lacks

@@ -29,9 +29,12 @@ def label_preferences(records: Mapping[int, Pair | Rated], label: Label) -> Samp
             made[row] = _joined([labelled.of_row(s) for s in (2 * row, 2 * row + 1) if s in sides])
         except RowError as error:
             refused[row] = error
-    concerns = [(c, sorted({side // 2 for side in about})) for c, about in labelled.concerns]
+    # A row counts once for each kind of note, even if both of its sides have it.
+    notes = {(side // 2, n.kind): n._replace(times=1) for side, n in reversed(labelled.notes)}
     rows = np.array(list(made), np.int64)
-    return Samples(Tokens.join(list(made.values())), rows, refused, concerns)
+    return Samples(
+        Tokens.join(list(made.values())), rows, refused, [(row, n) for (row, _), n in notes.items()]
+    )
 
 
 def _joined(sides: list[Tokens]) -> Tokens:
@@ -66,12 +69,12 @@ def _answer_span(side: Tokens) -> tuple[int, int]:
 
 
 def longer_sides(pairs: Samples) -> Samples:
-    """What the length limit applies to."""
+    """The longer side of each pair, which is what the length limit applies to."""
     sides = pairs.tokens.sides()
     longer = 2 * np.arange(len(pairs.rows)) + (sides.lengths[1::2] > sides.lengths[::2])
-    return replace(pairs, tokens=sides.take(longer))
+    return pairs.with_tokens(sides.take(longer))
 
 
 def with_both_sides(fitted: Fitted, pairs: Samples) -> Fitted:
     kept = pairs.tokens.take(np.searchsorted(pairs.rows, fitted.samples.rows))
-    return replace(fitted, samples=replace(fitted.samples, tokens=kept))
+    return replace(fitted, samples=fitted.samples.with_tokens(kept))

@@ -5,9 +5,42 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tokenmill._base.concerns import Concern
 from tokenmill._base.errors import RowError
-from tokenmill._base.tokens import Numbers, Tokens
+from tokenmill._base.tokens import Numbers, Tokens, offsets_of, ranges
+from tokenmill._labelling.rendered import Note
+
+
+@dataclass(frozen=True, slots=True)
+class Outline:
+    """Samples without their ids: how long each is, and which runs of its tokens are trained."""
+
+    lengths: Numbers
+    # The start and end of each run within its sample, and how many runs each sample has.
+    runs: Numbers
+    run_counts: Numbers
+
+    @staticmethod
+    def of(tokens: Tokens) -> "Outline":
+        changes = np.flatnonzero(tokens.trained[1:] != tokens.trained[:-1]) + 1
+        bounds = np.union1d(changes, tokens.offsets)
+        runs = np.column_stack([bounds[:-1], bounds[1:]])[tokens.trained[bounds[:-1]]]
+        counts = np.diff(np.searchsorted(runs[:, 0], tokens.offsets))
+        return Outline(
+            tokens.lengths, runs - np.repeat(tokens.offsets[:-1], counts)[:, None], counts
+        )
+
+    @staticmethod
+    def join(parts: Sequence["Outline"]) -> "Outline":
+        columns = zip(*((part.lengths, part.runs, part.run_counts) for part in parts), strict=True)
+        return Outline(*map(np.concatenate, columns))
+
+    def take(self, numbers: Numbers) -> "Outline":
+        counts = self.run_counts[numbers]
+        runs = self.runs[ranges(offsets_of(self.run_counts)[numbers], counts)]
+        return Outline(self.lengths[numbers], runs, counts)
+
+    def trained_counts(self) -> Numbers:
+        return np.diff(offsets_of(self.runs[:, 1] - self.runs[:, 0])[offsets_of(self.run_counts)])
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,28 +49,47 @@ class Samples:
     # The row that each sample came from, in rising order.
     rows: Numbers
     refused: dict[int, RowError] = field(default_factory=dict)
-    concerns: list[tuple[Concern, list[int]]] = field(default_factory=list)
+    notes: list[tuple[int, Note]] = field(default_factory=list)
+    # The core cuts a sample's tokens at the length limit. This describes the whole samples.
+    uncut: Outline | None = None
+
+    @staticmethod
+    def none(refused: dict[int, RowError] | None = None) -> "Samples":
+        return Samples(Tokens.join([]), np.empty(0, np.int64), refused or {})
+
+    def outline(self) -> Outline:
+        return self.uncut or Outline.of(self.tokens)
+
+    def with_tokens(self, tokens: Tokens) -> "Samples":
+        return replace(self, tokens=tokens, uncut=None)
 
     def take(self, numbers: Numbers) -> "Samples":
-        return replace(self, tokens=self.tokens.take(numbers), rows=self.rows[numbers])
+        uncut = self.uncut and self.uncut.take(numbers)
+        return replace(self, tokens=self.tokens.take(numbers), rows=self.rows[numbers], uncut=uncut)
+
+    def numbers_of(self, row: int) -> Numbers:
+        return np.arange(*np.searchsorted(self.rows, [row, row + 1]))
 
     def of_row(self, row: int) -> Tokens:
-        first, last = np.searchsorted(self.rows, [row, row + 1])
-        return self.tokens.take(np.arange(first, last))
+        return self.tokens.take(self.numbers_of(row))
 
     def without(self, rows: Sequence[int]) -> "Samples":
         if not rows:
             return self
         gone = set(rows)
-        concerns = [(c, [row for row in about if row not in gone]) for c, about in self.concerns]
-        return replace(self.take(np.flatnonzero(~np.isin(self.rows, rows))), concerns=concerns)
+        notes = [(row, note) for row, note in self.notes if row not in gone]
+        return replace(self.take(np.flatnonzero(~np.isin(self.rows, rows))), notes=notes)
 
     @staticmethod
     def merge(parts: Sequence["Samples"]) -> "Samples":
-        rows = np.concatenate([np.empty(0, np.int64), *(part.rows for part in parts)])
-        return Samples(
-            Tokens.join([part.tokens for part in parts if len(part.rows)]),
+        filled = [part for part in parts if len(part.rows)]
+        rows = np.concatenate([np.empty(0, np.int64), *(part.rows for part in filled)])
+        is_cut = any(part.uncut for part in filled)
+        joined = Samples(
+            Tokens.join([part.tokens for part in filled]),
             rows,
             {row: error for part in parts for row, error in part.refused.items()},
-            [concern for part in parts for concern in part.concerns],
-        ).take(np.argsort(rows, kind="stable"))
+            [note for part in parts for note in part.notes],
+            Outline.join([part.outline() for part in filled]) if is_cut else None,
+        )
+        return joined.take(np.argsort(rows, kind="stable")) if len(filled) > 1 else joined

@@ -1,4 +1,4 @@
-"""What workers are told, as plain data, and what each makes of it."""
+"""The job that every worker is sent, as plain data, and the tools that each builds from it."""
 
 from dataclasses import dataclass
 from threading import Lock
@@ -11,7 +11,7 @@ from tokenmill._input.overlap import EvaluationSet
 from tokenmill._labelling.labeller import Labeller
 from tokenmill._labelling.templates import choose_templates
 from tokenmill._output.store import Folders
-from tokenmill._tokenizer.encoding import Encoders, Route
+from tokenmill._tokenizer.encoding import Encoder
 from tokenmill._tokenizer.images.processor import Processor
 
 
@@ -28,10 +28,13 @@ class Job:
     model: Model
     sources: list[SourceJob]
     excluded: EvaluationSet | None
-    route: Route
+    # Whether every row takes the reference labeller, as after a failed spot check.
+    reference: bool
     verify: bool
-    # Only a split needs to know which rows are identical, and a cache may serve one later.
+    # A validation split keeps identical rows together by their hashes. A cached block may be
+    # reused by a build with such a split, so it needs them too.
     hashes_rows: bool
+    keep_column: tuple[str, ...]
     running: Running
 
 
@@ -44,17 +47,21 @@ def source_job(recipe: Recipe, source: Source, model: Model) -> SourceJob:
 class Worker:
     """One process's tokenizers and compiled templates. Its threads share them."""
 
-    def __init__(self, job: Job, folders: Folders, encoders: Encoders | None = None) -> None:
+    def __init__(self, job: Job, folders: Folders, encoder: Encoder | None = None) -> None:
         self.job = job
         self.folders = folders
-        self.encoders = encoders or Encoders(job.model)
+        self.encoder = encoder or Encoder(job.model)
         self._labellers: dict[str, Labeller] = {}
         self._lock = Lock()
         self._processor: Processor | None = None
 
+    def cancel(self) -> None:
+        for labeller in list(self._labellers.values()):
+            labeller.cancel()
+
     def unload(self) -> None:
         """Free the tokenizer, to lower peak memory while planning and writing."""
-        self.encoders.unload()
+        self.encoder.unload()
 
     def processor(self) -> Processor:
         with self._lock:
@@ -64,11 +71,11 @@ class Worker:
 
     def labeller(self, source: int) -> Labeller:
         settings = self.job.sources[source]
-        # Sources mostly agree, and then what one's chats taught serves them all.
+        # Sources with the same settings share a labeller, so the template is probed only once.
         key = repr(settings.labelling)
         with self._lock:
             if key not in self._labellers:
                 self._labellers[key] = Labeller(
-                    self.job.model, self.encoders, settings.templates, settings.labelling
+                    self.job.model, self.encoder, settings.templates, settings.labelling
                 )
             return self._labellers[key]

@@ -7,7 +7,7 @@ from tokenmill._base.model import Model
 from tokenmill._config.recipe import Recipe
 from tokenmill._config.settings import Running
 from tokenmill._pipeline.sources import SourceFile
-from tokenmill._tokenizer.encoding import Encoders
+from tokenmill._tokenizer.encoding import Encoder
 
 # Begins a stage with a name and a total, and returns what to call with each amount done.
 Progress = Callable[[str, int | None], Callable[[int], None]]
@@ -30,4 +30,4 @@ class Request:
     progress: Progress
     files: list[SourceFile]
     model: Model
-    encoders: Encoders
+    encoder: Encoder

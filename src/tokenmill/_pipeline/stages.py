@@ -12,7 +12,6 @@ from tokenmill._pipeline.accounting.judge import judge_kept_columns, judge_whole
 from tokenmill._pipeline.accounting.ledger import Ledger
 from tokenmill._pipeline.encode.collect import encode_all
 from tokenmill._pipeline.encode.tasks import BlockTask
-from tokenmill._pipeline.executing import start_workers
 from tokenmill._pipeline.executors import Executor, give_back_memory
 from tokenmill._pipeline.job import Job, Worker
 from tokenmill._pipeline.plan.rows import plan
@@ -23,7 +22,7 @@ from tokenmill._pipeline.request import Request
 from tokenmill._pipeline.sources import listings_of, noticing_changes
 from tokenmill._pipeline.storage.block_file import Summary
 from tokenmill._pipeline.storage.encoded import Encoded
-from tokenmill._pipeline.workers import Workers
+from tokenmill._pipeline.workers import Workers, start_workers
 from tokenmill._pipeline.write.disk_space import DiskSpace
 from tokenmill._pipeline.write.images import check_image_settings, write_images
 from tokenmill._pipeline.write.locating import needs_buckets
@@ -44,7 +43,7 @@ def attempt(
     request: Request, job: Job, workplace: Workplace, workers: Workers, concerns: list[Concern]
 ) -> FinishedBuild:
     recipe, goal = request.recipe, request.goal
-    worker = Worker(job, workplace.folders, request.encoders)
+    worker = Worker(job, workplace.folders, request.encoder)
     with (
         (workplace.small_files / "dropped.jsonl").open("wb") as dropped_file,
         start_workers(worker, workers, workplace.local) as executor,

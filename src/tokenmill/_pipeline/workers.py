@@ -1,26 +1,36 @@
-"""Chooses how a build's blocks are encoded, and by whom."""
+"""Chooses whether threads, processes or Ray encode a build's blocks, and starts them."""
 
-from collections.abc import Sequence
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from pathlib import Path
 from typing import Literal, NamedTuple
 
+from tokenmill._base.errors import TokenmillError, UsageError
 from tokenmill._config.settings import Running
-from tokenmill._pipeline.executors import usable_cores, workers_that_fit
+from tokenmill._output.store import Disk, Folders
+from tokenmill._pipeline.encode.keys import code_fingerprint
+from tokenmill._pipeline.executors import (
+    Executor,
+    in_processes,
+    in_threads,
+    on_ray,
+    usable_cores,
+    workers_that_fit,
+)
+from tokenmill._pipeline.job import Job, Worker
 from tokenmill._pipeline.sources import SourceFile
-from tokenmill._tokenizer.encoding import Encoders, Route
 
-# Under this, `tokenizers` has finished before a native encoder would have loaded.
-_WORTH_A_NATIVE_ENCODER = 1_500_000
-# A process takes seconds to load its tokenizers, so it needs this much text to earn its keep.
+# A process takes about a second to start, so each needs this much text to be worth it.
 _BYTES_PER_PROCESS = 8 << 20
 _BYTES_PER_SLOW_PROCESS = 1 << 20
-# Threads share one loading, but parsing holds the GIL, so past this much text processes win.
+# Threads share one tokenizer, but parsing holds the GIL, so on more text processes are faster.
 _MOST_FOR_THREADS = 400 << 20
-# With so few cores they would win too little to pay for a tokenizer in each.
+# With this few cores, processes would gain too little to pay for a tokenizer in each.
 _CORES_FOR_THREADS = 2
 _MOST_THREADS = 8
-# Blocks, while the encoder loads. More would save a little time, but raise the peak of memory.
-MOST_DRAFTED_AHEAD = 16
-# Standard input is rarely used for a few rows.
+# The size that is assumed for standard input.
 _UNKNOWN_SIZE = 16 << 20
 
 
@@ -29,28 +39,60 @@ class Workers(NamedTuple):
     # On Ray, 0 is as many as the cluster has.
     number: int
 
-    @property
-    def has_spare_thread(self) -> bool:
-        return self.kind == "threads" and self.number > 1
-
 
 def text_size(files: Sequence[SourceFile]) -> int:
-    sizes = (entry.file.text_size for entry in files)
+    sizes = (found.file.text_size for found in files)
     return sum(_UNKNOWN_SIZE if size is None else size for size in sizes)
 
 
-def choose_route(size: int, verify: bool) -> Route:
-    return "native" if verify or size >= _WORTH_A_NATIVE_ENCODER else "compiled"
-
-
-def choose_workers(encoders: Encoders, size: int, running: Running, is_slow: bool) -> Workers:
+def choose_workers(size: int, running: Running, is_slow: bool) -> Workers:
+    """`is_slow` says that Python labels or encodes the rows, which threads cannot share."""
     asked = running.workers
     if running.ray is not None:
         return Workers("ray", asked or 0)
     cores = asked or usable_cores()
     suits_threads = size <= _MOST_FOR_THREADS or cores <= _CORES_FOR_THREADS
-    if not is_slow and suits_threads and encoders.shares_well_among_threads:
+    if not is_slow and suits_threads:
         return Workers("threads", min(cores, _MOST_THREADS))
     worth_it = size // (_BYTES_PER_SLOW_PROCESS if is_slow else _BYTES_PER_PROCESS)
     processes = min(cores, worth_it, asked or workers_that_fit())
     return Workers("processes", processes) if processes > 1 else Workers("threads", 1)
+
+
+def start_workers(
+    worker: Worker, workers: Workers, scratch: Path
+) -> AbstractContextManager[Executor[Worker]]:
+    if workers.kind == "threads":
+        return _in_threads(worker, workers.number)
+    if workers.kind == "processes":
+        return in_processes(partial(Worker, worker.job, worker.folders), workers.number, scratch)
+    make = partial(_on_another_machine, worker.job, worker.folders, code_fingerprint())
+    return on_ray(make, str(worker.job.running.ray), workers.number)
+
+
+@contextmanager
+def _in_threads(worker: Worker, count: int) -> Iterator[Executor[Worker]]:
+    with in_threads(worker, count) as executor:
+        try:
+            yield executor
+        except BaseException:
+            # Only the main thread sees Ctrl-C, and it then waits for the others.
+            worker.cancel()
+            raise
+
+
+def _on_another_machine(job: Job, folders: Folders, code: str) -> Worker:
+    if code_fingerprint() != code:
+        raise TokenmillError(
+            f"{socket.gethostname()} has another version of Python, tokenmill, tokenizers, Jinja2 "
+            "or msgspec than this machine, so it might encode differently",
+            "Install the same versions on every node.",
+        )
+    for folder in (folders.blocks, folders.scratch, folders.unfinished):
+        if isinstance(folder, Disk) and not folder.exists():
+            raise UsageError(
+                f"{socket.gethostname()} cannot see {folder}",
+                "With --ray, give -o, --work-dir and --cache a folder that all nodes share, "
+                "or a URL such as s3://bucket/out.",
+            )
+    return Worker(job, folders)

@@ -8,6 +8,7 @@ from tokenmill._views.terminal import Terminal
 _QUIET_QUIRKS = {
     "history_split": "the template rewrites earlier turns, so a chat becomes several samples.",
     "stop_token_added": "the template writes no stop token after the last answer, so one is added.",
+    "reasoning_restored": "the template removes all reasoning, so it is put back after <think>.",
 }
 
 
@@ -18,10 +19,10 @@ def survey_lines(survey: Survey, terminal: Terminal) -> list[str]:
     for sample in shown:
         lines += [*passage_lines((Stretch(s.text, s.trained) for s in sample), terminal), ""]
 
-    fast = f"yes: the template compiles, and text is encoded by {survey.encoder}"
+    fast = f"yes: the Rust core runs the template, and text is encoded by {survey.encoder}"
     facts = [
         ("Stop tokens", " ".join(survey.stop_tokens)),
-        ("Fast path", fast if survey.fast_path else "no: rows take the slower reference path"),
+        ("Fast path", fast if survey.fast_path else "no: rows take the slower reference labeller"),
         *(("Warning", warning) for warning in survey.warnings),
     ]
     said: set[str] = set()

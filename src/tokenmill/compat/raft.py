@@ -81,7 +81,7 @@ def get_custom_dataset(
     chosen = _choose(len(rows), split, split_ratio, str(path))
 
     labeller = dialog_labeller(tokenizer)
-    labeller.expect(sum(len(message.content or "") for chat in chats for message in chat.messages))
+
     made: dict[str, list[Any]] = {}
     for first in range(0, len(chosen), _BATCH_ROWS):
         batch = chosen[first : first + _BATCH_ROWS]

@@ -12,7 +12,7 @@ from tokenmill._base.tokens import Tokens
 from tokenmill._config.labelling import Labelling
 from tokenmill._labelling.labeller import Labeller
 from tokenmill._tokenizer.decoder import Decoder
-from tokenmill._tokenizer.encoding import Encoders
+from tokenmill._tokenizer.encoding import Encoder
 
 Marker = tuple[int, ...]
 
@@ -47,8 +47,8 @@ def find_landmarks(
     model: Model, templates: Mapping[str, str], labelling: Labelling, decoder: Decoder
 ) -> Landmarks:
     plain = replace(labelling, train_on="assistant", history="keep", system=None)
-    labeller = Labeller(model, Encoders(model), templates, plain)
-    stops = [model.token_id(t) for t in (*labeller.renderer.stop_tokens, *model.stop_tokens)]
+    labeller = Labeller(model, Encoder(model), templates, plain)
+    stops = [model.token_id(t) for t in (*labeller.stop_tokens, *model.stop_tokens)]
     stop_ids = [id_ for id_ in (*stops, *model.suffix_ids) if id_ is not None]
     found = Landmarks(
         vocabulary_size=model.vocabulary_size,
@@ -70,7 +70,7 @@ def _with_turns(
             at: Chat([Message(role, "Yes" if role == "assistant" else text) for role in roles])
             for at, text in enumerate(_QUESTIONS)
         }
-        tokens = labeller.label(chats, "reference").tokens
+        tokens = labeller.label(chats).tokens
         is_whole = len(tokens) == len(chats) and tokens.trained_counts().all()
         return [tokens.sample(at) for at in range(len(tokens))] if is_whole else []
 

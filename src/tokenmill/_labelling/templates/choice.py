@@ -14,7 +14,10 @@ def built_in_names() -> list[str]:
 
 
 def choose_templates(model: Model, choice: str | None) -> dict[str, str]:
-    """Template texts by name: "default", and perhaps "tool_use" for chats with tools."""
+    """Template texts by name: "default", and perhaps "tool_use" and "processor".
+
+    Those two are for chats with tools and with images.
+    """
     if choice == "none":
         return {}
     if choice is None:
@@ -23,7 +26,10 @@ def choose_templates(model: Model, choice: str | None) -> dict[str, str]:
                 "the model has several chat templates, and none is its default",
                 f"Choose one with --template: {', '.join(sorted(model.templates))}.",
             )
-        return dict(model.templates)
+        for_images = {"processor": model.processor_template} if model.processor_template else {}
+        return model.templates | for_images
+    if choice == "processor" and model.processor_template:
+        return {"default": model.processor_template}
     if choice in model.templates:
         return {"default": model.templates[choice]}
     if choice in built_in_names():

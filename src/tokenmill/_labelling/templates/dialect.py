@@ -1,17 +1,15 @@
-"""The form in which a template expects its data."""
+"""The form in which a template expects its data, such as content as a string or as parts."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from msgspec import structs
 
-from tokenmill._base.chat import Chat, Message
-from tokenmill._labelling.templates.sandbox import FILTERS
-from tokenmill._labelling.templates.shape import NO_CONTENT, Shape, message_fields
-from tokenmill._labelling.templates.source import Variables
-from tokenmill._labelling.templates.tracing.graph import Field
+from tokenmill._base.chat import Chat, ImageMessage, Message, ToolCall
+from tokenmill._labelling.templates.jinja import to_json
+
+Variables = dict[str, Any]
 
 _INLINE_REASONING = re.compile(r"\s*<think>(.*?)</think>", re.DOTALL)
 
@@ -19,8 +17,8 @@ _INLINE_REASONING = re.compile(r"\s*<think>(.*?)</think>", re.DOTALL)
 @dataclass(frozen=True, slots=True)
 class Dialect:
     # Roles whose content must be a list of parts, and those whose content may be.
-    needs_parts: frozenset[str] = frozenset()
-    takes_parts: frozenset[str] = frozenset()
+    needs_parts: tuple[str, ...] = ()
+    takes_parts: tuple[str, ...] = ()
     knows_developer: bool = False
     # What stands for the content of a message that is only tool calls.
     no_content: Literal["absent", "empty", "null"] = "empty"
@@ -29,68 +27,57 @@ class Dialect:
     reasoning_keys: tuple[str, ...] = ("thinking", "reasoning_content")
     # If reasoning must be part of the content: the whitespace that goes inside its tags.
     inline_reasoning_gap: str | None = None
-    # The template writes its own reasoning block and would leave <think> in the answer.
+    # The template would double, misplace or remove a <think> block that is part of the content.
     wants_reasoning_apart: bool = False
     # Some templates render nothing without these, so probes must give them.
     needs_system: bool = False
     needs_tools: bool = False
+    needs_reasoning: bool = False
 
     def prepare(self, chat: Chat) -> Chat:
+        """Move inline reasoning to its own field, if the template needs that."""
         if not self.wants_reasoning_apart:
             return chat
         return structs.replace(chat, messages=[_reasoning_apart(m) for m in chat.messages])
 
-    def variables(
-        self,
-        shape: Shape,
-        value: Callable[[Field], Any],
-        as_json: Callable[[Any], Any] = FILTERS["tojson"],
-    ) -> Variables:
-        """The template's variables for a chat."""
-        # A row's own tools come first among the fields, and win over an argument of that name.
-        variables = {str(field.key): value(field) for field in reversed(shape.chat_fields())}
-        numbers = range(len(shape.brief_messages))
-        variables["messages"] = [self._message(shape, n, value, as_json) for n in numbers]
-        return variables
+    def variables(self, chat: Chat) -> Variables:
+        """The template's variables for a chat. Its tools win over an argument of that name."""
+        tools = {"tools": chat.tools} if chat.tools else {}
+        messages = [self._message(message) for message in chat.messages]
+        return {**(chat.template_args or {}), **tools, "messages": messages}
 
-    def _message(
-        self,
-        shape: Shape,
-        number: int,
-        value: Callable[[Field], Any],
-        as_json: Callable[[Any], Any],
-    ) -> Variables:
-        form = shape.message(number)
-        values = map(value, message_fields(number, shape.brief_messages[number]))
-        role = "system" if form.role == "developer" and not self.knows_developer else form.role
-        texts = [next(values) for _ in range(form.parts or 1)]
-        reasoning = next(values) if form.has_reasoning else None
-        if reasoning is not None and (gap := self.inline_reasoning_gap) is not None:
+    def _message(self, message: Message) -> Variables:
+        role, content, reasoning = message.role, message.content, message.reasoning
+        role = "system" if role == "developer" and not self.knows_developer else role
+        texts = [content] if isinstance(content, str) else list(content or ())
+        if reasoning and (gap := self.inline_reasoning_gap) is not None:
             texts = [f"<think>{gap}{reasoning}{gap}</think>{gap * 2}{''.join(texts)}"]
 
-        message: Variables = {"role": role}
-        if form.images:
-            message["content"] = [{"type": "text", "text": text} for text in texts]
-            for at in reversed(form.images):
-                message["content"].insert(at, {"type": "image"})
-        elif form.parts == NO_CONTENT and form.calls and not texts:
+        given: Variables = {"role": role}
+        if isinstance(message, ImageMessage) and message.images:
+            given["content"] = [{"type": "text", "text": text} for text in texts]
+            for at, _ in reversed(message.images):
+                given["content"].insert(at, {"type": "image"})
+        elif message.tool_calls and not texts:
             if self.no_content != "absent":
-                message["content"] = "" if self.no_content == "empty" else None
+                given["content"] = "" if self.no_content == "empty" else None
         elif role in self.needs_parts or (len(texts) > 1 and role in self.takes_parts):
-            message["content"] = [{"type": "text", "text": text} for text in texts or [""]]
+            given["content"] = [{"type": "text", "text": text} for text in texts or [""]]
         else:
-            message["content"] = "".join(texts)
-        if reasoning is not None:
-            message |= dict.fromkeys(self.reasoning_keys, reasoning)
-        for has_id in form.calls:
-            name, arguments = next(values), next(values)
-            arguments = as_json(arguments) if self.wants_json_arguments else arguments
-            call = {"id": next(values)} if has_id else {}
-            call |= {"type": "function", "function": {"name": name, "arguments": arguments}}
-            message.setdefault("tool_calls", []).append(call)
-        if form.extra_keys:
-            return dict(zip(form.extra_keys, values, strict=True)) | message
-        return message
+            given["content"] = "".join(texts)
+        if reasoning:
+            given |= dict.fromkeys(self.reasoning_keys, reasoning)
+        if message.tool_calls:
+            given["tool_calls"] = [self._call(call) for call in message.tool_calls]
+        return (message.extra or {}) | given
+
+    def _call(self, call: ToolCall) -> Variables:
+        arguments = to_json(call.arguments) if self.wants_json_arguments else call.arguments
+        with_id = {} if call.id is None else {"id": call.id}
+        return with_id | {
+            "type": "function",
+            "function": {"name": call.name, "arguments": arguments},
+        }
 
 
 def _reasoning_apart(message: Message) -> Message:

@@ -1,104 +1,132 @@
-"""How a template opens and closes an answer, learnt from small probe chats."""
+"""How a template opens and closes an answer, learnt from small probe chats.
 
-from collections.abc import Sequence
+Under ChatML, a finished answer is `<|im_start|>assistant\\nBlue.<|im_end|>\\n`. Its *header* is
+`<|im_start|>assistant\\n`, and its *closing* is `<|im_end|>`, which is also its stop token. What
+ends every chat after the last closing, such as an EOS or the next header, is the *trailer*.
+"""
+
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from tokenmill._base.chat import Message
 from tokenmill._labelling.templates.dialect import Dialect
-from tokenmill._labelling.templates.markers import Markers
-from tokenmill._labelling.templates.probing import ANSWER, CALL, QUESTION, RESULT, probe
-from tokenmill._labelling.templates.source import Source
+from tokenmill._labelling.templates.jinja import Jinja
+from tokenmill._labelling.templates.markers import Markers, closes_a_pair
+from tokenmill._labelling.templates.probing import (
+    ANSWER,
+    CALL,
+    NEXT_ANSWER,
+    NEXT_QUESTION,
+    QUESTION,
+    RESULT,
+    probe,
+)
 
-_NEXT_QUESTION = Message("user", "Zq8")
-_NEXT_ANSWER = Message("assistant", "Zq9")
+# The assistant's name in a header, with the punctuation or marker that ends it.
+_ROLE_NAME = re.compile(
+    r"(?i)(?:assistant|model|bot|gpt|response)[^\w\s<]*(?:<[^<>\s]*end[^<>\s]*>)?\n*"
+)
 
 
 @dataclass(frozen=True, slots=True)
 class Grammar:
-    markers: Markers
-    # What the generation prompt adds, and the part of it that begins every answer.
     generation_prompt: str
+    # Empty where the user's turn writes it, as with [/INST].
     header: str
-    # What ends an answer when it is the last turn, and when it is not.
     last_closing: str
-    middle_closing: str
-    # What the template writes after the last closing: an end-of-chat EOS, or the next header.
     trailer: str
-    # Where answers have no closing: the tokens that stop an answer and a tool call.
+    # Whether an answer has no closing of its own, so that the next turn's marker has to stop it.
+    is_open_ended: bool
+    # The tokens to append where a chat ends with an answer, or a call, that nothing closes.
     stop_after_answer: str
     stop_after_call: str
-    # The stop tokens that the model's files declare, and all that end an answer here.
+    # The stop tokens that the model's files declare, and those together with the ones found here.
     declared_stops: tuple[str, ...]
     stops: tuple[str, ...]
+    # What ends an answer once more turns follow, where that differs, as gpt-oss's <|end|> does.
+    history_stops: tuple[str, ...]
+    # The template's other markers that may end an answer, since they close no pair.
+    possible_stops: tuple[str, ...]
 
-    @property
-    def is_open_ended(self) -> bool:
-        return not self.middle_closing
+
+def find_grammar(
+    jinja: Jinja, dialect: Dialect, markers: Markers, declared: Sequence[str]
+) -> Grammar:
+    def render(*messages: object, prompt: bool = False) -> str:
+        return probe(jinja, dialect, *messages, prompt=prompt)  # type: ignore[arg-type]
+
+    one_turn = render(QUESTION, ANSWER)
+    two_turns = render(QUESTION, ANSWER, NEXT_QUESTION, NEXT_ANSWER) or one_turn
+    opening = one_turn.partition("Zq1")[0]
+    after_question = render(QUESTION).partition("Zq1")[2]
+    prompt = render(QUESTION, prompt=True).partition("Zq1")[2]
+    generation_prompt = prompt[markers.shared(prompt, after_question) :]
+    before_answers = [_between(text, "Zq1", "Zq2") for text in (one_turn, two_turns)]
+
+    end = one_turn.partition("Zq2")[2]
+    # A template for single turns has no middle, and its end stands for one.
+    middle = _between(two_turns, "Zq2", "Zq8") if "Zq2" in two_turns and "Zq8" in two_turns else end
+    last_closing = _last_closing(end, middle, opening, after_question, markers, declared)
+    middle_closing = last_closing
+    if not middle.startswith(last_closing):
+        middle_closing = _middle_closing(last_closing, middle, opening, markers)
+    trailer = end[len(last_closing) :].rstrip()
+    is_open_ended = "Zq2" in one_turn and not middle_closing
+    after_answer = _next_marker(middle, markers, declared) if is_open_ended else ""
+
+    possible = [m for m in markers.find_all(jinja.source) if not closes_a_pair(m, jinja.source)]
+    found = [markers.last(last_closing), after_answer]
+    call_stop, after_call = _call_stops(render, [*found, *declared], trailer, possible, markers)
+    if is_open_ended and after_call is not None:
+        call_stop, after_call = "", _next_marker(after_call, markers, declared)
+    else:
+        after_call = _through_stop(after_call or "", [*found, *declared]) or ""
+    stops = tuple(
+        dict.fromkeys(
+            filter(None, [*found, call_stop, after_call and markers.last(after_call), *declared])
+        )
+    )
+    return Grammar(
+        generation_prompt=generation_prompt,
+        header=_header(generation_prompt, prompt, before_answers, markers),
+        last_closing=last_closing,
+        trailer=trailer,
+        is_open_ended=is_open_ended,
+        stop_after_answer=after_answer,
+        stop_after_call=after_call,
+        declared_stops=tuple(declared),
+        stops=stops,
+        history_stops=tuple(filter(None, [*stops, markers.last(middle_closing)])),
+        possible_stops=tuple(dict.fromkeys(possible)),
+    )
 
 
 def _between(text: str, first: str, second: str) -> str:
     return text.partition(first)[2].partition(second)[0]
 
 
-def find_grammar(
-    source: Source, dialect: Dialect, markers: Markers, declared_stops: Sequence[str]
-) -> Grammar:
-    def render(*messages: Message, prompt: bool = False) -> str:
-        return probe(source, dialect, *messages, prompt=prompt)
-
-    two_turns = render(QUESTION, ANSWER, _NEXT_QUESTION, _NEXT_ANSWER)
-    one_turn = render(QUESTION, ANSWER)
-    opening = one_turn.partition("Zq1")[0]
-    after_question = render(QUESTION).partition("Zq1")[2]
-    prompt = render(QUESTION, prompt=True).partition("Zq1")[2]
-    generation_prompt = prompt[markers.shared(prompt, after_question) :]
-    asked = len(prompt) - len(generation_prompt)
-    followed = min(
-        markers.shared(prompt, _between(text, "Zq1", "Zq2"))
-        for text in (one_turn, two_turns or one_turn)
-    )
-
-    end = one_turn.partition("Zq2")[2]
-    # A template for single turns only has no middle, and its end stands for one.
-    middle = _between(two_turns, "Zq2", "Zq8") if "Zq2" in two_turns else end
-    last_closing = _last_closing(end, middle, opening, after_question, markers, declared_stops)
-    middle_closing = last_closing
-    if not middle.startswith(last_closing):
-        middle_closing = _middle_closing(last_closing, middle, opening, markers)
-
-    end_of_call = render(QUESTION, CALL).partition("Zq5")[2]
-    if middle_closing:
-        after_answer = after_call = ""
-        call_stop = markers.last(
-            end_of_call.rstrip().removesuffix(end[len(last_closing) :].strip())
-        )
-        ends = [markers.last(last_closing)]
-        if call_stop in markers.tokens and not markers.closes_a_pair(call_stop, source.text):
-            ends.append(call_stop)
-    else:
-        to_result = _between(render(QUESTION, CALL, RESULT), "Zq5", "Zq7")
-        after_answer = _stop_in(middle, markers, declared_stops)
-        after_call = _stop_in(to_result.removeprefix(end_of_call.rstrip()), markers, declared_stops)
-        ends = [markers.last(last_closing), after_answer, after_call]
-
-    return Grammar(
-        markers=markers,
-        generation_prompt=generation_prompt,
-        header=prompt[asked:followed],
-        last_closing=last_closing,
-        middle_closing=middle_closing,
-        trailer=end[len(last_closing) :].rstrip(),
-        stop_after_answer=after_answer,
-        stop_after_call=after_call,
-        declared_stops=tuple(declared_stops),
-        stops=tuple(dict.fromkeys(stop for stop in (*ends, *declared_stops) if stop)),
-    )
-
-
-def through_stop(text: str, stops: Sequence[str]) -> str | None:
+def _through_stop(text: str, stops: Sequence[str]) -> str | None:
     """The text up to the end of the first stop in it."""
     ends = [text.find(stop) + len(stop) for stop in stops if stop and stop in text]
     return text[: min(ends)] if ends else None
+
+
+def _header(
+    generation_prompt: str, prompt: str, before_answers: list[str], markers: Markers
+) -> str:
+    """The longest start of the generation prompt that finished answers have too."""
+    asked = generation_prompt.lstrip()
+    if asked:
+        starts = (before[at:] for before in before_answers[:1] for at in range(len(before)))
+        best = max(starts, key=lambda start: markers.shared(asked, start), default="")
+        header = asked[: markers.shared(asked, best)]
+        while header not in before_answers[-1]:
+            header = header[: markers.shared(header, header[:-1])]
+        return header
+    # With no generation prompt, a header is known by the role that it names.
+    written = before_answers[0][markers.shared(before_answers[0], prompt) :].lstrip()
+    role = None if _ROLE_NAME.search(prompt) else _ROLE_NAME.search(written)
+    return written[: role.end()] if role else ""
 
 
 def _last_closing(
@@ -107,9 +135,12 @@ def _last_closing(
     opening: str,
     after_question: str,
     markers: Markers,
-    declared_stops: Sequence[str],
+    declared: Sequence[str],
 ) -> str:
+    """`end` follows the last answer, and `middle` lies between an answer and the next question."""
     shared = end[: markers.shared(end, middle)]
+    if closing := _through_stop(shared, declared):
+        return closing
     rest = end[len(shared) :].strip()
     ends_every_chat = after_question.rstrip().endswith(rest)
     follows_closing = opening.endswith(middle[len(shared) :])
@@ -117,7 +148,7 @@ def _last_closing(
         # The rest is a trailer. If it is a header, its first marker is among the shared text.
         is_header = markers.through_first(rest) != rest or rest not in markers.find_all(rest)
         end = markers.through_first(shared) if is_header else shared
-    return through_stop(end, declared_stops) or end.rstrip()
+    return _through_stop(end, declared) or end.rstrip()
 
 
 def _middle_closing(last_closing: str, middle: str, opening: str, markers: Markers) -> str:
@@ -128,7 +159,28 @@ def _middle_closing(last_closing: str, middle: str, opening: str, markers: Marke
     return "" if only_header and not shared else middle[:shared] + first
 
 
-def _stop_in(gap: str, markers: Markers, declared_stops: Sequence[str]) -> str:
+def _call_stops(
+    render: Callable[..., str],
+    known: list[str],
+    trailer: str,
+    possible: list[str],
+    markers: Markers,
+) -> tuple[str, str | None]:
+    """A stop token that only calls have, and what the template adds once the result follows.
+
+    The second is None where a call already ends in one of the `known` stop tokens.
+    """
+    end = render(QUESTION, CALL).partition("Zq5")[2].rstrip().removesuffix(trailer.strip()).rstrip()
+    if _through_stop(end, known):
+        return "", None
+    last = markers.last(end)
+    own_stop = last if last in markers.tokens and last in possible else ""
+    to_result = _between(render(QUESTION, CALL, RESULT), "Zq5", "Zq7").removeprefix(end)
+    # Only the first marker is sure to be the call's. Later ones may close the result's header.
+    return own_stop, markers.through_first(to_result)
+
+
+def _next_marker(gap: str, markers: Markers, declared: Sequence[str]) -> str:
     """The next role's marker, if the model can write it as one token, or else the EOS."""
     marker = markers.through_first(gap).strip()
-    return marker if marker in markers.tokens else next(iter(declared_stops), "")
+    return marker if marker in markers.tokens else next(iter(declared), "")

@@ -1,4 +1,4 @@
-"""A block's images, each read once: its entry is named for the very bytes that are encoded."""
+"""Reads each of a block's images once, so that the block's key matches the bytes encoded."""
 
 import hashlib
 from collections.abc import Iterable
@@ -16,9 +16,9 @@ from tokenmill._tokenizer.images.files import Access, read_image
 
 @dataclass(frozen=True, slots=True)
 class BlockImages:
-    # Each image lies here under its hash, until the build ends.
+    # Each image is kept here, named by its hash, until the build ends.
     folder: Place
-    # By what a row says of an image: its hash, or why it could not be read.
+    # By an image's path, URL or bytes: its hash, or why it could not be read.
     hashes: dict[str | bytes, str]
     problems: dict[str | bytes, str]
 

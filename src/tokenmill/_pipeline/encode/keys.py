@@ -9,6 +9,7 @@ import jinja2
 import msgspec
 import tokenizers
 
+from tokenmill._base.core import native
 from tokenmill._base.fingerprint import fingerprint
 from tokenmill._input import content_hash
 from tokenmill._pipeline.encode.tasks import BlockTask
@@ -17,19 +18,20 @@ from tokenmill._pipeline.job import Job
 
 @cache
 def code_fingerprint() -> str:
-    """By our source and not its version number, which an install from git does not change."""
+    """Hashes our code, since the version number does not change between installs from git."""
     package = Path(__file__).parents[2]
     sources = [file.read_bytes() for file in sorted(package.rglob("*.py"))]
+    if native and native.__file__:
+        sources.append(Path(native.__file__).read_bytes())
     libraries = [library.__version__ for library in (jinja2, msgspec, tokenizers)]
     return fingerprint(sources, libraries, sys.version_info[:2])
 
 
 def source_keys(job: Job) -> tuple[str, ...]:
-    """For each source, all that its blocks depend on but their data. No file's name counts."""
+    """For each source, a hash of all that its blocks depend on, except their data and paths."""
     model = fingerprint(replace(job.model, name="", concerns=(), carried_settings=""))
-    # The two fast routes give the same result, and the size of all sources chooses between them.
-    checks = job.route == "reference", job.verify
-    shared = fingerprint(code_fingerprint(), model, checks, job.hashes_rows)
+    checks = job.reference, job.verify
+    shared = fingerprint(code_fingerprint(), model, checks, job.hashes_rows, job.keep_column)
     excluded = fingerprint(job.excluded)
     return tuple(
         fingerprint(

@@ -1,6 +1,6 @@
 """Samples' lengths before the limit, and what each usual limit would do to them.
 
-A block gives a tally whose size does not grow with its samples, and tallies add up.
+Each block gives a small tally, and the build adds those up, so no length is kept for each sample.
 """
 
 from collections import Counter
@@ -11,7 +11,7 @@ import numpy as np
 
 from tokenmill._base.chat import Record, Text
 from tokenmill._base.report import LengthBin, Lengths, LimitEffect
-from tokenmill._base.tokens import Flags, Numbers, Tokens
+from tokenmill._base.tokens import Flags, Numbers, offsets_of
 from tokenmill._labelling.samples import Samples
 from tokenmill._pipeline.job import SourceJob
 
@@ -34,8 +34,8 @@ class LengthTally:
 
 
 @dataclass(frozen=True, slots=True)
-class _Samples:
-    """Those that have something to train. Their trained runs count through the whole block."""
+class _Trainable:
+    """The samples that have something to train. `starts` and `run_ends` count through the block."""
 
     starts: Numbers
     lengths: Numbers
@@ -56,26 +56,17 @@ def tally_lengths(
     return LengthTally(Counter(trainable.lengths.tolist()), dict(zip(limits, effects, strict=True)))
 
 
-def _trainable(samples: Samples, records: Mapping[int, Record]) -> _Samples:
-    tokens = samples.tokens
-    run_starts, run_ends = _trained_runs(tokens)
-    starts = tokens.offsets[:-1]
-    first = np.append(run_starts, len(tokens.ids))[np.searchsorted(run_starts, starts)] - starts
-    kept = first < tokens.lengths
+def _trainable(samples: Samples, records: Mapping[int, Record]) -> _Trainable:
+    outline = samples.outline()
+    starts, kept = offsets_of(outline.lengths)[:-1], outline.run_counts > 0
+    first_trained = outline.runs[offsets_of(outline.run_counts)[:-1][kept], 0]
+    run_ends = outline.runs[:, 1] + np.repeat(starts, outline.run_counts)
     rows = samples.rows[kept]
     is_text = np.array([type(records[row]) is Text for row in rows.tolist()], np.bool_)
-    return _Samples(starts[kept], tokens.lengths[kept], rows, is_text, first[kept], run_ends)
+    return _Trainable(starts[kept], outline.lengths[kept], rows, is_text, first_trained, run_ends)
 
 
-def _trained_runs(tokens: Tokens) -> tuple[Numbers, Numbers]:
-    changes = np.flatnonzero(tokens.trained[1:] != tokens.trained[:-1]) + 1
-    bounds = np.sort(np.concatenate([changes, tokens.offsets]), kind="stable")
-    bounds = bounds[np.diff(bounds, prepend=-1) > 0]
-    is_trained = tokens.trained[bounds[:-1]]
-    return bounds[:-1][is_trained], bounds[1:][is_trained]
-
-
-def _effects(samples: _Samples, limits: Numbers, source: SourceJob) -> Numbers:
+def _effects(samples: _Trainable, limits: Numbers, source: SourceJob) -> Numbers:
     row_starts = np.flatnonzero(np.diff(samples.rows, prepend=-1))
     before = np.add.reduceat(samples.lengths, row_starts)
     effects: Numbers = np.tile([len(before), 0, 0, 0, before.sum()], (len(limits), 1))
@@ -95,7 +86,7 @@ def _effects(samples: _Samples, limits: Numbers, source: SourceJob) -> Numbers:
     return effects
 
 
-def _left_of_long(samples: _Samples, limit: Numbers, way: str | None, train_on: str) -> Numbers:
+def _left_of_long(samples: _Trainable, limit: Numbers, way: str | None, train_on: str) -> Numbers:
     """The tokens that each sample would keep if it were over the limit."""
     if way is None:
         return samples.lengths * samples.is_text

@@ -97,7 +97,7 @@ def test_answers_are_found_where_a_template_works_on_its_whole_output(tmp_path, 
     assert trained_texts(sample) == ["two<|im_end|>", "four<|im_end|>"]
 
 
-def test_a_row_on_which_a_learnt_step_fails_gets_the_templates_own_error(built, tmp_path):
+def test_a_row_on_which_a_step_fails_gets_the_templates_own_error(built, tmp_path):
     (tmp_path / "t.jinja").write_text(FRAME.replace("BODY", "{{ c[:c.index('q')] }}"))
     rows = [chat(question, "a") for question in ("aq", "b", "ccq", "d", "eq")]
     report, output = built(rows, template=tmp_path / "t.jinja", max_invalid=1, verify=True)
@@ -115,10 +115,10 @@ def test_a_step_that_fails_refuses_the_row_even_if_nothing_is_written_of_it(tmp_
         ours.encode(turns("b", "a"))
 
 
-def test_an_answer_that_cannot_be_told_from_its_question_is_refused(tmp_path):
+def test_an_answer_is_found_where_nothing_parts_it_from_its_question(tmp_path):
     text = "{% filter upper %}{% for m in messages %}{{ m.content }}{% endfor %}{% endfilter %}<|im_end|>"
-    with pytest.raises(tokenmill.TokenmillError, match="cannot be found for certain"):
-        with_template(tmp_path, text).encode(turns("one", "two"))
+    [sample] = with_template(tmp_path, text).encode(turns("one.", "two"))
+    assert trained_texts(sample) == ["TWO<|im_end|>"]
 
 
 def test_a_template_that_is_not_repeatable_is_refused(tmp_path):

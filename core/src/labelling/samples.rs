@@ -1,0 +1,238 @@
+//! Builds the text of each of a chat's samples, and finds where its data spells special tokens.
+
+use std::ops::Range;
+
+use super::answers::Answer;
+use super::chat::Kind;
+use super::history::{Note, Share};
+use super::pages::{Extent, Node, Page, Tree};
+use super::{Labeller, Stopped};
+
+/// As Python's `RenderedSample`, but positions count bytes.
+pub struct Sample<'a> {
+    pub messages: usize,
+    pub text: &'a str,
+    /// How many bytes, with their control text, are as in the chat's previous sample.
+    pub shared: usize,
+    /// Each span with its message, which is `None` if all is trained.
+    pub trained: Vec<(Option<usize>, Range<usize>)>,
+    pub control_text: Vec<Range<usize>>,
+    /// The message, the call (`None` for reasoning) and the span of each trained part.
+    pub places: Vec<(usize, Option<usize>, Range<usize>)>,
+}
+
+pub struct Writer<'a> {
+    labeller: &'a Labeller,
+    tree: &'a Tree<'a>,
+    page: &'a mut Page,
+    take: &'a mut dyn FnMut(&Sample) -> Result<(), Stopped>,
+    /// How much of the page is as in the previous sample.
+    unchanged: Extent,
+    control_text: Vec<Range<usize>>,
+    /// For each mark, whether any sample shows it.
+    shown: Vec<bool>,
+    messages: usize,
+    happened: Vec<&'static str>,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(
+        labeller: &'a Labeller,
+        tree: &'a Tree,
+        page: &'a mut Page,
+        take: &'a mut dyn FnMut(&Sample) -> Result<(), Stopped>,
+    ) -> Self {
+        Writer {
+            labeller,
+            tree,
+            page,
+            take,
+            unchanged: Extent::default(),
+            control_text: Vec::new(),
+            shown: vec![false; 2 * tree.segments.all.len()],
+            messages: 0,
+            happened: Vec::new(),
+        }
+    }
+
+    pub fn all_trained(&mut self, node: Node, messages: usize, stop: &str) -> Result<(), Stopped> {
+        let mut sample = self.begin(node, messages);
+        sample.trained.push((None, 0..self.page.text.len()));
+        self.finish(sample, stop)
+    }
+
+    pub fn answers(&mut self, share: &Share, answers: &[Answer]) -> Result<(), Stopped> {
+        let mut sample = self.begin(share.node, share.messages);
+        for (at, turn) in &share.turns {
+            let answer = &answers[*at];
+            sample.trained.extend(
+                turn.spans
+                    .iter()
+                    .map(|span| (Some(answer.number), span.clone())),
+            );
+            self.add_places(answer, &mut sample);
+        }
+        let Some((last, turn)) = share.turns.last() else {
+            return Ok(());
+        };
+        let last = &answers[*last];
+        let Some(restoration) = last
+            .restoration
+            .as_ref()
+            .filter(|_| last.messages == share.messages)
+        else {
+            return self.finish(sample, turn.missing_stop);
+        };
+
+        let Range { start, end } = restoration.span;
+        let reasoning = start + restoration.reasoning.start..start + restoration.reasoning.end;
+        let moved = |span: &mut Range<usize>| {
+            let shifted = |at: usize| (at + restoration.text.len() + start).saturating_sub(end);
+            span.start = if span.start >= start {
+                shifted(span.start)
+            } else {
+                span.start
+            };
+            span.end = if span.end > start {
+                shifted(span.end)
+            } else {
+                span.end
+            };
+        };
+        for (_, span) in &mut sample.trained {
+            let is_restored = span.start == start;
+            moved(span);
+            span.start = if is_restored {
+                reasoning.start
+            } else {
+                span.start
+            };
+        }
+        sample
+            .places
+            .iter_mut()
+            .for_each(|(_, _, span)| moved(span));
+        sample.places.push((last.number, None, reasoning.clone()));
+        sample
+            .control_text
+            .retain(|span| !(start..end).contains(&span.start));
+        sample.control_text.iter_mut().for_each(moved);
+
+        let removed = self.page.text[start..end].to_owned();
+        self.page.text.replace_range(start..end, &restoration.text);
+        sample
+            .control_text
+            .extend(self.labeller.guarded.find_in(&self.page.text, reasoning));
+        sample.control_text.sort_by_key(|span| span.start);
+        sample.shared = sample.shared.min(start);
+        let taken = self.finish(sample, turn.missing_stop);
+        self.page
+            .text
+            .replace_range(start..start + restoration.text.len(), &removed);
+        self.unchanged.text = start;
+        last.marks_of(Kind::Reasoning)
+            .for_each(|mark| self.shown[mark] = true);
+        self.happened.push("reasoning_restored");
+        taken
+    }
+
+    /// What happened to any sample, and the kinds of text that no sample shows whole.
+    pub fn add_notes(mut self, notes: &mut Vec<Note>) {
+        for (segment, shown) in self.tree.segments.all.iter().zip(self.shown.chunks(2)) {
+            // Messages after the last sample have nothing to train, so it is we who leave them out.
+            if shown != [true, true] && segment.message.is_none_or(|n| n < self.messages) {
+                let kind = match segment.kind {
+                    Kind::Content(role) => role.name(),
+                    Kind::Reasoning => "reasoning",
+                    Kind::Name(_) | Kind::Arguments(_) => "call",
+                    Kind::Tools => "tools",
+                };
+                if !notes
+                    .iter()
+                    .any(|note| note.kind.strip_prefix("drops ") == Some(kind))
+                {
+                    notes.push(Note::of(&format!("drops {kind}")));
+                }
+            }
+        }
+        self.happened.sort();
+        self.happened.dedup();
+        notes.extend(self.happened.into_iter().map(Note::of));
+    }
+
+    fn begin(&mut self, node: Node, messages: usize) -> Sample<'static> {
+        self.unchanged.shrink_to(self.page.go_to(self.tree, node));
+        let (page, guarded) = (&*self.page, &self.labeller.guarded);
+        for mark in &page.marks[self.unchanged.marks..] {
+            self.shown[mark.id] = true;
+        }
+        // A special token may lie across the end of the unchanged text.
+        let shared = page
+            .text
+            .floor_char_boundary(self.unchanged.text.saturating_sub(guarded.longest));
+        self.control_text.retain(|span| span.start < shared);
+        let from = self
+            .control_text
+            .last()
+            .map_or(shared, |span| span.end.max(shared));
+        let found = guarded.find_in(&page.text, from..page.text.len());
+        self.control_text
+            .extend(found.filter(|span| page.is_data(span)));
+        self.unchanged = Extent {
+            text: page.text.len(),
+            marks: page.marks.len(),
+        };
+        self.messages = messages;
+        let control_text = self.control_text.clone();
+        Sample {
+            messages,
+            text: "",
+            shared,
+            trained: Vec::new(),
+            control_text,
+            places: Vec::new(),
+        }
+    }
+
+    fn add_places(&self, answer: &Answer, sample: &mut Sample) {
+        let first = sample.places.len();
+        for mark in answer.marks_on(self.page) {
+            let call = match self.tree.segment_of(mark.id).kind {
+                Kind::Name(call) | Kind::Arguments(call) => Some(call),
+                Kind::Reasoning => None,
+                _ => continue,
+            };
+            match sample.places[first..]
+                .last_mut()
+                .filter(|place| place.1 == call)
+            {
+                Some((_, _, span)) => *span = span.start.min(mark.start)..span.end.max(mark.end),
+                None => sample
+                    .places
+                    .push((answer.number, call, mark.start..mark.end)),
+            }
+        }
+    }
+
+    fn finish(&mut self, mut sample: Sample, missing_stop: &str) -> Result<(), Stopped> {
+        if !sample.control_text.is_empty() {
+            self.happened.push("control_text");
+        }
+        if let Some((_, span)) = sample
+            .trained
+            .last_mut()
+            .filter(|_| !missing_stop.is_empty())
+        {
+            span.end += missing_stop.len();
+            self.happened.push("stop_token_added");
+        }
+        let length = self.page.text.len();
+        self.page.text.push_str(missing_stop);
+        let taken = (self.take)(&Sample {
+            text: &self.page.text,
+            ..sample
+        });
+        self.page.text.truncate(length);
+        taken
+    }
+}

@@ -1,0 +1,80 @@
+//! Copies Python's `Chat` into the core's, so that it can be labelled without the GIL.
+
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyString, PyTuple};
+use tokenmill_template::{Data, Origin, Text};
+
+use super::template::{Unsupported, data_of};
+use crate::labelling::chat::{Call, Chat, DATA, Message, Role};
+
+pub fn chat_of(chat: &Bound<'_, PyAny>) -> PyResult<Chat> {
+    let py = chat.py();
+    let messages = chat.getattr(intern!(py, "messages"))?.try_iter()?;
+    let tools = chat.getattr(intern!(py, "tools"))?;
+    Ok(Chat {
+        messages: messages.map(|m| message_of(&m?)).collect::<PyResult<_>>()?,
+        tools: tools
+            .is_truthy()?
+            .then(|| data_of(&tools, DATA))
+            .transpose()?,
+        arguments: variables_of(&chat.getattr(intern!(py, "template_args"))?, DATA)?,
+    })
+}
+
+pub fn variables_of(values: &Bound<'_, PyAny>, origin: Origin) -> PyResult<Vec<(String, Data)>> {
+    Ok(pairs_of(values, origin)?
+        .into_iter()
+        .map(|(name, value)| (name.text, value))
+        .collect())
+}
+
+pub fn role_of(name: &Bound<'_, PyAny>) -> PyResult<Role> {
+    Role::named(name.cast::<PyString>()?.to_str()?).ok_or_else(|| Unsupported::new_err("this role"))
+}
+
+fn message_of(message: &Bound<'_, PyAny>) -> PyResult<Message> {
+    let py = message.py();
+    let content = message.getattr(intern!(py, "content"))?;
+    let texts = match content.cast::<PyTuple>() {
+        Ok(parts) => parts
+            .iter()
+            .filter_map(|part| text_of(&part).transpose())
+            .collect(),
+        Err(_) => text_of(&content).map(Vec::from_iter),
+    };
+    let reasoning = text_of(&message.getattr(intern!(py, "reasoning"))?)?;
+    let calls = message.getattr(intern!(py, "tool_calls"))?.try_iter()?;
+    Ok(Message {
+        role: role_of(&message.getattr(intern!(py, "role"))?)?,
+        texts: texts?,
+        reasoning: reasoning.filter(|reasoning| !reasoning.text.is_empty()),
+        calls: calls.map(|call| call_of(&call?)).collect::<PyResult<_>>()?,
+        train: message.getattr(intern!(py, "train"))?.is_truthy()?,
+        extra: pairs_of(&message.getattr(intern!(py, "extra"))?, DATA)?,
+    })
+}
+
+fn call_of(call: &Bound<'_, PyAny>) -> PyResult<Call> {
+    let py = call.py();
+    Ok(Call {
+        name: text_of(&call.getattr(intern!(py, "name"))?)?.unwrap_or_default(),
+        arguments: data_of(&call.getattr(intern!(py, "arguments"))?, DATA)?,
+        id: text_of(&call.getattr(intern!(py, "id"))?)?,
+    })
+}
+
+fn text_of(value: &Bound<'_, PyAny>) -> PyResult<Option<Text>> {
+    match data_of(value, DATA)? {
+        Data::Str(text) => Ok(Some(text)),
+        Data::None => Ok(None),
+        _ => Err(Unsupported::new_err("text that is not a string")),
+    }
+}
+
+fn pairs_of(value: &Bound<'_, PyAny>, origin: Origin) -> PyResult<Vec<(Text, Data)>> {
+    match data_of(value, origin)? {
+        Data::Dict(pairs) => Ok(pairs),
+        _ => Ok(Vec::new()),
+    }
+}

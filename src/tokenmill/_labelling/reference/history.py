@@ -1,0 +1,209 @@
+"""Which samples a chat gives, and which answers each one trains."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tokenmill._base.chat import Chat
+from tokenmill._base.texts import any_of
+from tokenmill._config.labelling import Labelling
+from tokenmill._labelling.reference.answers import Answer, Turn
+from tokenmill._labelling.reference.pages import NONE, Mark, Page, Pages
+from tokenmill._labelling.rendered import EXAMPLE_LENGTH, Note, Rendered, RenderedSample, refusal
+from tokenmill._labelling.templates import ChatTemplate
+
+
+class _Placed(NamedTuple):
+    """An answer on a page, and how that page differs from the answer's own."""
+
+    answer: Answer
+    turn: Turn
+    differs: bool = False
+    # The first of the user's text that the answer's own page has and this one lacks.
+    lost: Mark | None = None
+
+
+def label_chat(template: ChatTemplate, chat: Chat, labelling: Labelling) -> Rendered:
+    pages, train_all = Pages(template, chat), labelling.train_on == "all"
+    numbers = [n for n, message in enumerate(chat.messages) if message.role == "assistant"]
+    if not train_all:
+        wanted = numbers[-1:] if labelling.train_on == "last" else numbers
+        if not (numbers := [n for n in wanted if chat.messages[n].train]):
+            raise refusal("training_off" if wanted else "no_answer")
+    whole = pages.render(len(chat.messages))
+    answers = [Answer(pages, number, whole) for number in numbers]
+
+    if train_all:
+        ends_chat = answers and answers[-1].number + 1 == whole.messages
+        stop = answers[-1].turn.missing_stop if ends_chat else ""
+        samples = [_all_trained(template, whole, stop)]
+        notes = [Note("stop_token_added")] if stop else []
+        return samples, notes + _notes_on_data(pages, [whole], set(), samples)
+
+    shared = _share_out(answers, whole, labelling.history)
+    samples = [_sample(template, page, placed) for page, placed in shared]
+    restored = {p[-1].answer.number for page, p in shared if _is_restored(page, p[-1].answer)}
+    happened = {
+        "history_split": len(shared) > 1 or shared[0][0] is not whole,
+        "stop_token_added": any(placed[-1].turn.missing_stop for _, placed in shared),
+        "reasoning_restored": bool(restored),
+    }
+    notes = [Note(kind) for kind, did in happened.items() if did]
+    notes += _notes_on_answers(template, shared)
+    return samples, notes + _notes_on_data(pages, [page for page, _ in shared], restored, samples)
+
+
+def place_answer(
+    template: ChatTemplate, chat: Chat, labelling: Labelling, number: int, messages: int
+) -> RenderedSample | None:
+    """For spot checks: one answer in the sample of this many messages, if it belongs there."""
+    pages = Pages(template, chat)
+    page = pages.render(messages)
+    placed = _place(Answer(pages, number, page), page, labelling.history)
+    return placed and _sample(template, page, [placed])
+
+
+def render_prompt(template: ChatTemplate, chat: Chat) -> RenderedSample:
+    """What the model is given at inference."""
+    return _all_trained(template, Pages(template, chat).render(len(chat.messages), prompt=True), "")
+
+
+def _share_out(
+    answers: list[Answer], whole: Page, history: str
+) -> list[tuple[Page, list[_Placed]]]:
+    """Train each answer in the longest sample that shows it well enough. Shortest comes first."""
+    samples, page = [], whole
+    while answers:
+        staying: list[_Placed] = []
+        waiting = []
+        for answer in answers:
+            if placed := _place(answer, page, history, staying[-1].turn.end if staying else 0):
+                staying.append(placed)
+            elif history == "keep":
+                raise refusal("lost_in_history", answer.number)
+            elif page.messages == answer.page.messages:
+                raise refusal("not_found", answer.number)
+            else:
+                waiting.append(answer)
+        if staying:
+            samples.append((page, staying))
+        answers = waiting
+        page = waiting[-1].page if waiting else page
+    return samples[::-1]
+
+
+def _place(answer: Answer, page: Page, history: str, free_from: int = 0) -> _Placed | None:
+    """The answer on this page, unless it belongs in a shorter sample."""
+    turn, own = answer.find(page), answer.turn
+    if turn is None or turn.spans[0][0] < free_from:
+        return None
+    if page.messages == answer.page.messages:
+        return _Placed(answer, turn)
+    here, at_inference = page.text[: turn.end], answer.page.text[: own.end]
+    lost = None
+    if answer.restoration:
+        lost = next(Mark(s, False) for s in answer.segments if s.kind == "reasoning")
+    elif here + turn.missing_stop == at_inference + own.missing_stop:
+        return _Placed(answer, turn)
+    shown = (mark for mark, at in answer.page.first.items() if at < own.end)
+    lost = lost or next((m for m in shown if page.first.get(m, turn.end) >= turn.end), None)
+    if not lost and own.missing_stop and here.startswith(at_inference):
+        # Only the next turn's marker differs, and that depends on who speaks next.
+        return _Placed(answer, turn)
+    if history == "keep":
+        is_gone = lost and any(answer.left_out(page, turn.end, k) for k in ("call", "assistant"))
+        return None if is_gone else _Placed(answer, turn, True, lost)
+    return None if lost or history == "split" else _Placed(answer, turn, True)
+
+
+def _is_restored(page: Page, answer: Answer) -> bool:
+    return bool(answer.restoration) and page.messages == answer.page.messages
+
+
+def _all_trained(template: ChatTemplate, page: Page, stop: str) -> RenderedSample:
+    text = page.text + stop
+    guarded = (token.span() for token in any_of(template.guarded).finditer(text))
+    control = [span for span in guarded if page.is_data(*span)]
+    return RenderedSample(page.messages, text, [(NONE, 0, len(text))], control, [])
+
+
+def _sample(template: ChatTemplate, page: Page, placed: list[_Placed]) -> RenderedSample:
+    last = placed[-1]
+    _, text, _, control, _ = _all_trained(template, page, last.turn.missing_stop)
+    trained = [(p.answer.number, *span) for p in placed for span in p.turn.spans]
+    trained[-1] = *trained[-1][:2], trained[-1][2] + len(last.turn.missing_stop)
+    places = [place for p in placed for place in _places(page, p.answer.number)]
+    if _is_restored(page, last.answer) and last.answer.restoration:
+        (start, end), before, reasoning, after = last.answer.restoration
+        text = text[:start] + before + reasoning + after + text[end:]
+        begins, shift = start + len(before), len(before + reasoning + after) - (end - start)
+
+        def moved(at: int) -> int:
+            return at + shift if at > start else at
+
+        trained = [(n, begins if a == start else moved(a), moved(b)) for n, a, b in trained]
+        places = [(n, call, moved(a + 1) - 1, moved(b)) for n, call, a, b in places]
+        places.append((last.answer.number, NONE, begins, begins + len(reasoning)))
+        spelt = any_of(template.guarded).finditer(text, begins, begins + len(reasoning))
+        kept = [(moved(a + 1) - 1, moved(b)) for a, b in control if not start <= a < end]
+        control = sorted([*kept, *(token.span() for token in spelt)])
+    return RenderedSample(page.messages, text, trained, control, sorted(places))
+
+
+def _places(page: Page, number: int) -> Iterator[tuple[int, int, int, int]]:
+    """Where the text of an answer's reasoning and of each of its calls begins and ends."""
+    positions: dict[int, list[int]] = {}
+    for (segment, _), at in page.first.items():
+        if segment.message == number and segment.kind != "assistant":
+            positions.setdefault(segment.call, []).append(at)
+    return ((number, call, own[0], own[-1] + 1) for call, own in positions.items())
+
+
+def _notes_on_answers(
+    template: ChatTemplate, shared: list[tuple[Page, list[_Placed]]]
+) -> list[Note]:
+    """One note of each kind. Its example is the first that `_share_out` met."""
+    notes: dict[str, Note] = {}
+
+    def add(kind: str, message: int, at_inference: str, in_training: str, cost: int = 0) -> None:
+        if kind not in notes:
+            same = template.markers.shared(at_inference, in_training) if in_training else 0
+            texts = (text[same : same + EXAMPLE_LENGTH] for text in (at_inference, in_training))
+            notes[kind] = Note(kind, 0, message, *texts)  # type: ignore[arg-type]
+        note = notes[kind]
+        notes[kind] = note._replace(times=note.times + 1, cost=note.cost + cost)
+
+    for page, staying in reversed(shared):
+        losing: _Placed | None = None
+        for placed in staying:
+            answer, size = placed.answer, len(placed.answer.page.text.encode())
+            if answer.departure:
+                add(answer.departure[0], answer.number, *answer.departure[1:])
+            if placed.lost:
+                # Under --history auto, answers whose lost text a later one shows share its sample.
+                if losing and losing.lost in answer.page.first:
+                    size = max(0, size - len(losing.answer.page.text.encode()))
+                segment, losing = placed.lost.segment, placed
+                number = answer.number if segment.message == NONE else segment.message
+                add("history_loses_text", number, segment.text, "", size)
+            elif placed.differs and "prompt_not_followed" not in (answer.departure or ())[:1]:
+                own, here = answer.page.text[: answer.turn.end], page.text[: placed.turn.end]
+                add("history_differs", answer.number, own, here, size)
+    return list(notes.values())
+
+
+def _notes_on_data(
+    pages: Pages, shown: list[Page], restored: set[int], samples: list[RenderedSample]
+) -> list[Note]:
+    """The kinds of text that no sample shows whole, and whether the data spells special tokens."""
+    marks, unflagged = {mark for page in shown for mark in page.first}, pages.unflagged
+    kinds = {
+        "call" if segment.call != NONE else segment.kind
+        for segment in pages.segments
+        # Messages after the last sample have nothing to train, so it is we who leave them out.
+        if segment.message < shown[-1].messages
+        and not (segment.kind == "reasoning" and segment.message in restored)
+        and not marks >= {Mark(segment, False), Mark(segment, True)}
+        and not (segment in unflagged and any(segment.text in page.text for page in shown))
+    }
+    control = [Note("control_text")] if any(sample.control_text for sample in samples) else []
+    return [*control, *(Note(f"drops {kind}") for kind in sorted(kinds))]

@@ -1,0 +1,212 @@
+"""Renders a chat's first messages, and finds where the chat's own text lies in the result.
+
+Jinja gives only a string. So each page is rendered twice: once from the chat, and once from a copy
+with a numbered flag around each piece of its text. If removing the flags gives the first rendering,
+they show where the data went. Text that the data merely shares with the template cannot mislead us.
+"""
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from typing import Any, NamedTuple
+
+from msgspec import structs
+
+from tokenmill._base.chat import Chat, Message, ToolCall
+from tokenmill._base.errors import RowError
+from tokenmill._base.texts import Span, any_of
+from tokenmill._labelling.templates import ChatTemplate
+
+NONE = -1
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Segment:
+    """A run of a message's text between the template's markers, without whitespace at its ends."""
+
+    # A role, "reasoning", "name" or "arguments" of a call, or "tools".
+    kind: str
+    message: int
+    call: int
+    text: str
+
+    @property
+    def is_placed(self) -> bool:
+        """Templates move system text and tools about, so those cannot show where a turn is."""
+        return self.kind not in ("system", "developer", "tools")
+
+
+class Mark(NamedTuple):
+    """The first or the last character of a segment."""
+
+    segment: Segment
+    is_last: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """The rendering of a chat's first `messages`."""
+
+    messages: int
+    text: str
+    # Every mark with its position, in the page's order, and the first position of each.
+    marks: list[tuple[int, Mark]]
+    first: dict[Mark, int]
+    # The positions of all flags. A marker with a flag inside it came from the data.
+    flags: list[int]
+
+    def is_data(self, start: int, end: int) -> bool:
+        after = bisect_left(self.flags, start + 1)
+        return after < len(self.flags) and self.flags[after] < end
+
+    def find_stop(self, stops: tuple[str, ...], start: int, end: int) -> Span | None:
+        """The first of these tokens that the template itself wrote between two positions."""
+        found = (stop.span() for stop in any_of(stops).finditer(self.text, start, end))
+        return next((span for span in found if not self.is_data(*span)), None)
+
+
+class Pages:
+    def __init__(self, template: ChatTemplate, chat: Chat) -> None:
+        self.template, self.chat = template, chat
+        self._variables = template.dialect.variables(chat)
+        spelt = repr(self._variables)
+        self._size = len(spelt)
+        # Digits and tildes pass unchanged through `upper`, `tojson` and escaping.
+        self._flag = next(f"~{n}~" for n in count(73829164) if f"~{n}~" not in spelt)
+        # What each flag stands for: a segment, or None inside a marker that the data spells.
+        self._flagged: list[Segment | None] = []
+        self._cuts = re.compile(f"({any_of(template.cuts).pattern})")
+        self._watched = any_of(template.watched)
+        # The flags that would change what the template does, as when it tests a text's length.
+        self._left_off: set[int] = set()
+        self._with_flags = self._flag_chat(lambda _: True)
+        self.segments = [segment for segment in self._flagged if segment]
+
+    @property
+    def unflagged(self) -> set[Segment | None]:
+        return {self._flagged[number] for number in self._left_off}
+
+    def render(self, messages: int, prompt: bool = False) -> Page:
+        text = self._render(self._variables, messages, prompt)
+        read = partial(self._read_flags, text, messages, prompt)
+        if page := read(self._with_flags):
+            return page
+        if not read(self._flag_chat(lambda _: False)):
+            raise RowError(
+                "the labels cannot be found for certain, since the chat template renders the same "
+                "chat in different ways",
+                "Choose another template with --template.",
+            )
+        # Put the flags back, half of those in doubt at a time, keeping all that do no harm.
+        harmless: set[int] = set()
+        doubtful = [sorted(set(range(len(self._flagged))) - self._left_off)]
+        while doubtful:
+            trial = doubtful.pop()
+            if read(self._flag_chat((harmless | set(trial)).__contains__)):
+                harmless.update(trial)
+            elif len(trial) > 1:
+                doubtful += [trial[len(trial) // 2 :], trial[: len(trial) // 2]]
+            else:
+                self._left_off.update(trial)
+        self._with_flags = self._flag_chat(harmless.__contains__)
+        return self.render(messages, prompt)
+
+    def _render(self, variables: dict[str, Any], messages: int, prompt: bool) -> str:
+        own = {"messages": variables["messages"][:messages], "add_generation_prompt": prompt}
+        # Flags make the text longer, and the budget must allow for them.
+        return self.template.jinja.render(variables | own, self._size + 40 * len(self._flagged))
+
+    def _read_flags(
+        self, text: str, messages: int, prompt: bool, variables: dict[str, Any]
+    ) -> Page | None:
+        try:
+            parts = re.split(rf"{self._flag}(\d+)~", self._render(variables, messages, prompt))
+        except RowError:
+            return None
+        if "".join(parts[::2]) != text:
+            return None
+        page, at = Page(messages, text, [], {}, []), 0
+        for before, flag in zip(parts[::2], parts[1::2], strict=False):
+            at += len(before)
+            page.flags.append(at)
+            number, is_last = divmod(int(flag), 2)
+            if segment := self._flagged[number]:
+                page.marks.append((at - is_last, Mark(segment, bool(is_last))))
+                page.first.setdefault(page.marks[-1][1], at - is_last)
+        return page
+
+    def _flag_chat(self, is_wanted: Callable[[int], bool]) -> dict[str, Any]:
+        """The template's variables for a copy of the chat that has the wanted flags."""
+        numbers = count()
+
+        def flag(segment: Segment | None) -> tuple[str, str]:
+            if (number := next(numbers)) == len(self._flagged):
+                self._flagged.append(segment)
+            opening, closing = (f"{self._flag}{2 * number + end}~" for end in (0, 1))
+            return (opening, closing) if is_wanted(number) else ("", "")
+
+        def inside_markers(value: Any) -> Any:
+            def flagged(text: str) -> str:
+                return self._watched.sub(lambda m: m[0][0] + flag(None)[0] + m[0][1:], text)
+
+            return _map_strings(value, flagged, flagged)
+
+        def around_segments(value: Any, kind: str, message: int, call: int = NONE) -> Any:
+            def flagged(text: str) -> str:
+                parts = self._cuts.split(text)
+                for at, part in enumerate(parts):
+                    if at % 2:
+                        parts[at] = inside_markers(part)
+                    elif core := part.strip():
+                        opening, closing = flag(Segment(kind, message, call, core))
+                        parts[at] = part.replace(core, opening + core + closing, 1)
+                return "".join(parts)
+
+            return _map_strings(value, flagged, inside_markers)
+
+        def flag_message(number: int, message: Message) -> Message:
+            calls = tuple(
+                ToolCall(
+                    around_segments(call.name, "name", number, at),
+                    around_segments(call.arguments, "arguments", number, at),
+                    inside_markers(call.id),
+                )
+                for at, call in enumerate(message.tool_calls)
+            )
+            return structs.replace(
+                message,
+                content=around_segments(message.content, message.role, number),
+                reasoning=around_segments(message.reasoning, "reasoning", number),
+                tool_calls=calls,
+                extra=inside_markers(message.extra),
+            )
+
+        def flag_tool(tool: dict[str, Any]) -> Any:
+            # Templates branch on a tool's types and names, so its description stands for it.
+            function, flagged = tool.get("function"), inside_markers(tool)
+            if isinstance(function, dict):
+                key = "description" if function.get("description") else "name"
+                if key in function:
+                    flagged["function"][key] = around_segments(function[key], "tools", NONE)
+            return flagged
+
+        messages = [flag_message(*numbered) for numbered in enumerate(self.chat.messages)]
+        tools = list(map(flag_tool, self.chat.tools or ()))
+        flagged = Chat(messages, tools, inside_markers(self.chat.template_args))
+        return self.template.dialect.variables(flagged)
+
+
+def _map_strings(value: Any, on_value: Callable[[str], str], on_key: Callable[[Any], Any]) -> Any:
+    if isinstance(value, str):
+        return on_value(value)
+    if isinstance(value, dict):
+        return {
+            on_key(key) if isinstance(key, str) else key: _map_strings(item, on_value, on_key)
+            for key, item in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return type(value)(_map_strings(item, on_value, on_key) for item in value)
+    return value

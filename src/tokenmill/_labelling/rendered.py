@@ -1,0 +1,169 @@
+"""What either labeller makes of a chat, and the words for its warnings and refusals."""
+
+import json
+import re
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from tokenmill._base.concerns import (
+    CONTROL_TEXT,
+    HISTORY_SPLIT,
+    REASONING_RESTORED,
+    STOP_TOKEN_ADDED,
+    Concern,
+)
+from tokenmill._base.errors import RowError
+from tokenmill._base.texts import Span
+
+
+class RenderedSample(NamedTuple):
+    """One sample as text. Positions count characters."""
+
+    # How many of the chat's first messages it shows.
+    messages: int
+    text: str
+    # The message, start and end of each trained span. The message is -1 if all is trained.
+    trained: list[tuple[int, int, int]]
+    # Where the data spells a special token.
+    control_text: list[Span]
+    # The message, call, start and end of the text of each trained call. Call -1 is the reasoning.
+    places: list[tuple[int, int, int, int]]
+
+
+class Note(NamedTuple):
+    """Something to report about one chat, with its first occurrence as an example."""
+
+    # What `concern_of` takes.
+    kind: str
+    times: int = 1
+    message: int = 0
+    # The text from where inference and training first differ.
+    at_inference: str = ""
+    in_training: str = ""
+    # What the remedy would add: bytes of text at first, and tokens once the chat is encoded.
+    cost: int = 0
+
+
+Rendered = tuple[list[RenderedSample], list[Note]]
+
+EXAMPLE_LENGTH = 120
+
+_LEFT_OUT = {
+    "tools": "tool definitions",
+    "system": "system messages",
+    "developer": "developer messages",
+    "user": "text of user messages",
+    "assistant": "text of answers",
+    "tool": "tool results",
+    "reasoning": "reasoning",
+    "call": "tool calls",
+}
+_CONCERNS = {
+    "history_differs": Concern(
+        "history_differs",
+        "the template changes its own markers in or before an answer once more turns follow. None "
+        "of your text is lost, so this matters only if the model must learn those markers from "
+        "every turn. --history split trains each answer exactly as at inference, for {cost}.",
+        "answer",
+    ),
+    "history_loses_text": Concern(
+        "history_loses_text",
+        "the template removes some of your text, such as reasoning, once more turns follow. This "
+        "matters: the text is not trained, and later answers are trained without it. --history "
+        "auto keeps it, in further samples, for {cost}.",
+        "answer",
+    ),
+    "prompt_not_followed": Concern(
+        "prompt_not_followed",
+        "the template's finished turn does not begin with its own generation prompt, so training "
+        "starts where they first differ. This matters if you serve with that prompt. --history "
+        "split cannot help; a --template-arg that changes the prompt may, at no cost in tokens.",
+        "answer",
+    ),
+    "prompt_rewritten": Concern(
+        "prompt_not_followed",
+        "the template rewrites earlier turns as soon as an answer follows, so the answer is "
+        "trained after other text than at inference. This matters if it relies on that text. "
+        "--history split cannot help; only another template can.",
+        "answer",
+    ),
+    **{c.code: c for c in (CONTROL_TEXT, HISTORY_SPLIT, REASONING_RESTORED, STOP_TOKEN_ADDED)},
+    **{
+        f"drops {kind}": Concern(
+            "template_drops_data",
+            f"the template leaves out {what}, which the model will not see. "
+            "If it should, choose another with --template.",
+        )
+        for kind, what in _LEFT_OUT.items()
+    },
+}
+
+_ANOTHER_TEMPLATE = "Choose a template that can express it with --template."
+_REFUSALS = {
+    "call_left_out": (
+        "the chat template leaves out the tool call in message {}",
+        _ANOTHER_TEMPLATE,
+    ),
+    "answer_left_out": ("the chat template leaves out the answer in message {}", _ANOTHER_TEMPLATE),
+    "no_stop": (
+        "the chat template ends the answer in message {} with no token that stops generation",
+        _ANOTHER_TEMPLATE,
+    ),
+    "stop_inside": (
+        "the chat template writes a stop token in the middle of the answer in message {}",
+        _ANOTHER_TEMPLATE,
+    ),
+    "not_found": (
+        "the answer in message {} cannot be found for certain in what the chat template renders",
+        "",
+    ),
+    "lost_in_history": (
+        "the chat template leaves out or breaks up the answer in message {} once more turns follow",
+        "--history auto trains it in a sample of its own.",
+    ),
+}
+
+
+def concern_of(kind: str) -> Concern:
+    return _CONCERNS.get(kind) or left_to_reference(kind.removeprefix("lacks "), "row")
+
+
+def left_to_reference(construct: str, unit: str) -> Concern:
+    message = (
+        f"the Rust core lacks {construct}, so the reference labeller was used. "
+        "The result is the same, but much slower."
+    )
+    return Concern("reference_labeller", message, unit)
+
+
+def refusal(kind: str, message: int = 0) -> RowError:
+    if kind == "no_answer":
+        return RowError("the chat has no answer", reason="nothing_to_train")
+    if kind == "training_off":
+        return RowError("training is turned off for its answers", reason="nothing_to_train")
+    cause, remedy = _REFUSALS[kind]
+    return RowError(cause.format(message + 1), remedy)
+
+
+def example(note: Note) -> str:
+    """A sentence that names the message and quotes the text that differs, if the note has any."""
+    if not (note.at_inference or note.in_training):
+        return ""
+    if note.kind == "history_loses_text":
+        return (
+            f"message {note.message + 1} loses the text that begins {_quoted(note.at_inference)}."
+        )
+    before, after = (re.findall(r"<[^<>\s]+>|\w+|.", text, re.DOTALL) for text in note[3:5])
+    # The texts are taken to agree again where they share their longest run.
+    again = SequenceMatcher(None, before, after, autojunk=False).find_longest_match()
+    if again.size and (again.a or again.b):
+        before, after = before[: again.a], after[: again.b]
+    return (
+        f"the answer in message {note.message + 1} comes with {_quoted(''.join(before))} at "
+        f"inference, and with {_quoted(''.join(after))} there in training."
+    )
+
+
+def _quoted(text: str) -> str:
+    shown = text[:60] + ("…" if len(text) > 60 else "")
+    return json.dumps(shown, ensure_ascii=False) if text else "nothing"

@@ -1,0 +1,48 @@
+"""Parses one block's rows and converts them to records."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tokenmill._base.chat import Chat, Record
+from tokenmill._base.errors import RowError
+from tokenmill._base.tokens import Numbers
+from tokenmill._input import Rows, read
+from tokenmill._input.shapes import Records, to_records
+from tokenmill._pipeline.encode.block_images import BlockImages, set_images_aside
+from tokenmill._pipeline.encode.tasks import BlockTask
+from tokenmill._pipeline.job import Worker
+
+
+@dataclass(frozen=True, slots=True)
+class BlockRows:
+    """A row's number is its position among the block's parsed rows."""
+
+    parsed: Rows
+    converted: Records
+    # Each row's line in the block.
+    lines: Numbers
+    # By row: those to label, and those that are dropped already.
+    records: dict[int, Record]
+    refused: dict[int, RowError]
+    with_images: set[int]
+    images: BlockImages | None
+
+
+def read_rows(worker: Worker, task: BlockTask) -> BlockRows:
+    job, parsed, converted = worker.job, read(task.block), Records()
+    if task.schema:
+        labeller = worker.labeller(task.source)
+        converted = to_records(
+            parsed.values, task.schema, labeller.variables, template_words=labeller.words
+        )
+    records = dict(zip(converted.positions, converted.records, strict=True))
+    refused = {row: RowError(detail) for row, detail in converted.invalid} | converted.unwanted
+    if job.excluded and not job.sources[task.source].is_validation:
+        for row, place in job.excluded.matches(records).items():
+            refused[row] = RowError(f"it overlaps the evaluation row {place}", reason="excluded")
+            del records[row]
+    with_images = {row: r for row, r in records.items() if type(r) is Chat and r.has_images()}
+    images = set_images_aside(worker, task, with_images.values()) if with_images else None
+    lines = np.array(parsed.lines, np.int64)
+    return BlockRows(parsed, converted, lines, records, refused, set(with_images), images)
