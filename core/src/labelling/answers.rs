@@ -333,10 +333,18 @@ impl<'a> Answer<'a> {
         if !self.labeller.grammar.is_open_ended && stop.is_empty() {
             return None;
         }
-        if let Some(length) = self.labeller.markers.through_token(following) {
-            return Some((after.start + length, ""));
+        let rest = after.end - trim_start(following).len()..after.end;
+        let marker = self
+            .labeller
+            .grammar
+            .history_stops
+            .find_in(&page.text, rest.clone())
+            .next();
+        if let Some(marker) = marker.filter(|marker| marker.start == rest.start) {
+            return Some((marker.end, ""));
         }
-        let is_last = trim_start(following).is_empty() && after.end == page.text.len();
+        // Any other header, such as "User:" in plain text, would not stop generation.
+        let is_last = rest.is_empty() && after.end == page.text.len();
         (is_last && !stop.is_empty()).then_some((after.end, stop))
     }
 

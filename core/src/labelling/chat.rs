@@ -10,6 +10,7 @@ use super::history::excerpt;
 
 /// The origin of all the user's text, but for the first and last character of a segment.
 pub const DATA: Origin = 1;
+pub const REPLACED: Origin = 1 << 31;
 const IS_FIRST: Origin = 1;
 const IS_LAST: Origin = 2;
 
@@ -135,7 +136,9 @@ impl Segments {
 
     /// The marks that a piece of text with this origin carries.
     pub fn marks_of(origin: Origin) -> impl Iterator<Item = usize> {
-        let segment = (origin >> 2).checked_sub(1).map(|segment| segment as usize);
+        let segment = ((origin & !REPLACED) >> 2)
+            .checked_sub(1)
+            .map(|segment| segment as usize);
         let ends = [IS_FIRST, IS_LAST].into_iter().enumerate();
         ends.filter_map(move |(end, flag)| Some(2 * segment.filter(|_| origin & flag != 0)? + end))
     }
@@ -244,7 +247,9 @@ impl Dialect {
             None => given.push((Text::new(name, 0), value)),
         };
         set("role", literal(role.name()));
-        if !message.calls.is_empty() && texts.is_empty() {
+        let needs_null = matches!(self.no_content, Some(Data::None));
+        let is_blank = needs_null && matches!(&texts[..], [only] if only.text.is_empty());
+        if !message.calls.is_empty() && (texts.is_empty() || is_blank) {
             if let Some(content) = &self.no_content {
                 set("content", content.clone());
             }

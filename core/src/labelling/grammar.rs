@@ -47,22 +47,19 @@ const LOOK_BACK: usize = 80;
 
 /// A marker is an added token, or any text that looks like one: `<...>` or `[NAME]`.
 pub struct Markers {
-    tokens: Vec<String>,
     /// The added tokens that do not look like markers, longest first.
     unusual: Vec<String>,
     begins_unusual: [bool; 256],
 }
 
 impl Markers {
-    pub fn new(mut tokens: Vec<String>, mut unusual: Vec<String>) -> Self {
-        tokens.sort();
+    pub fn new(mut unusual: Vec<String>) -> Self {
         unusual.sort_by_key(|token| std::cmp::Reverse(token.len()));
         let mut begins_unusual = [false; 256];
         for first in unusual.iter().filter_map(|token| token.bytes().next()) {
             begins_unusual[first as usize] = true;
         }
         Markers {
-            tokens,
             unusual,
             begins_unusual,
         }
@@ -88,17 +85,6 @@ impl Markers {
             }
         }
         length
-    }
-
-    /// The end of the added token that the text begins with, after any whitespace.
-    pub fn through_token(&self, text: &str) -> Option<usize> {
-        let rest = trim_start(text);
-        let line = || trim_end(rest.split('\n').next().unwrap_or_default()).len();
-        let marker = &rest[..self.length_at(rest).unwrap_or_else(line)];
-        let found = self
-            .tokens
-            .binary_search_by(|token| token.as_str().cmp(trim_end(marker)));
-        found.ok().map(|_| text.len() - rest.len() + marker.len())
     }
 
     fn length_at(&self, text: &str) -> Option<usize> {
@@ -159,7 +145,7 @@ mod tests {
 
     #[test]
     fn a_shared_start_splits_no_marker_word_or_character() {
-        let markers = Markers::new(vec![], vec!["### Answer".into()]);
+        let markers = Markers::new(vec!["### Answer".into()]);
         assert_eq!(markers.shared("a<|im_start|>", "a<|im_end|>"), 1);
         assert_eq!(markers.shared("1 [/INST]", "1 [/IN]"), 2);
         assert_eq!(markers.shared("to assistant", "to assume"), 3);

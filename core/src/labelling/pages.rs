@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use tokenmill_template::{Failure, Rendering};
 
-use super::chat::{Segment, Segments};
+use super::chat::{REPLACED, Segment, Segments};
 use super::grammar::{Tokens, shared_bytes};
 
 pub type Node = usize;
@@ -180,10 +180,11 @@ impl Page {
                 let start = self.text.len();
                 self.text
                     .push_str(&tree.rendering.text[piece.bytes.clone()]);
-                if piece.origin != 0 {
+                // What a template puts in place of some data keeps its marks, but is the template's.
+                if piece.origin != 0 && piece.origin & REPLACED == 0 {
                     self.data.push(start..self.text.len());
-                    Segments::marks_of(piece.origin).for_each(|id| self.add_mark(tree, id, start));
                 }
+                Segments::marks_of(piece.origin).for_each(|id| self.add_mark(tree, id, start));
             }
         }
         kept

@@ -64,7 +64,7 @@ impl PyLabeller {
             variables: variables_of(&jinja.getattr("variables")?, 0)?,
             dialect: dialect_of(&template.getattr("dialect")?)?,
             grammar: grammar_of(&template.getattr("grammar")?)?,
-            markers: Markers::new(texts(&markers, "tokens")?, texts(&markers, "unusual")?),
+            markers: Markers::new(texts(&markers, "unusual")?),
             guarded: tokens(template, "guarded")?,
             cuts: tokens(template, "cuts")?,
             train_on: match text(labelling, "train_on")?.as_str() {

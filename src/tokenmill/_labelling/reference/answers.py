@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tokenmill._base.errors import RowError
-from tokenmill._base.texts import Span
+from tokenmill._base.texts import Span, any_of
 from tokenmill._labelling.reference.pages import Mark, Page, Pages, Segment
 from tokenmill._labelling.rendered import refusal
 from tokenmill._labelling.templates.probing import OPEN_THINK
@@ -194,12 +194,11 @@ class Answer:
         """An answer with no closing ends with the next turn's token, or else gets a stop token."""
         if not (self._grammar.is_open_ended or self._stop_to_add()):
             return None
-        marker = self._markers.through_first(page.text[at:limit])
-        if marker.strip() in self._markers.tokens:
-            return at + len(marker), ""
-        # A header in plain text, such as "User:", cannot stop generation.
-        is_last = not marker and limit == len(page.text)
-        return (limit, self._stop_to_add()) if is_last and self._stop_to_add() else None
+        rest, stop = page.text[at:limit].lstrip(), self._stop_to_add()
+        if marker := any_of(self._grammar.history_stops).match(rest):
+            return limit - len(rest) + marker.end(), ""
+        # Any other header, such as "User:" in plain text, would not stop generation.
+        return (limit, stop) if stop and not rest and limit == len(page.text) else None
 
     def _spans(self, page: Page, start: int, body_end: int, end: int) -> list[Span] | None:
         """Training never runs past a stop token. It resumes after the header that follows it."""

@@ -58,7 +58,7 @@ class Dialect:
             given["content"] = [{"type": "text", "text": text} for text in texts]
             for at, _ in reversed(message.images):
                 given["content"].insert(at, {"type": "image"})
-        elif message.tool_calls and not texts:
+        elif message.tool_calls and (not texts or (texts == [""] and self.no_content == "null")):
             if self.no_content != "absent":
                 given["content"] = "" if self.no_content == "empty" else None
         elif role in self.needs_parts or (len(texts) > 1 and role in self.takes_parts):

@@ -6,9 +6,11 @@ ends every chat after the last closing, such as an EOS or the next header, is th
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
+from tokenmill._base.chat import Message
 from tokenmill._labelling.templates.dialect import Dialect
 from tokenmill._labelling.templates.jinja import Jinja
 from tokenmill._labelling.templates.markers import Markers, closes_a_pair
@@ -52,9 +54,7 @@ class Grammar:
 def find_grammar(
     jinja: Jinja, dialect: Dialect, markers: Markers, declared: Sequence[str]
 ) -> Grammar:
-    def render(*messages: object, prompt: bool = False) -> str:
-        return probe(jinja, dialect, *messages, prompt=prompt)  # type: ignore[arg-type]
-
+    render = partial(probe, jinja, dialect)
     one_turn = render(QUESTION, ANSWER)
     two_turns = render(QUESTION, ANSWER, NEXT_QUESTION, NEXT_ANSWER) or one_turn
     opening = one_turn.partition("Zq1")[0]
@@ -73,19 +73,27 @@ def find_grammar(
     trailer = end[len(last_closing) :].rstrip()
     is_open_ended = "Zq2" in one_turn and not middle_closing
     after_answer = _next_marker(middle, markers, declared) if is_open_ended else ""
+    stops = [stop for stop in (markers.last(last_closing), after_answer) if stop]
 
+    # A call may end in a stop token of its own, or get one only once its result follows.
     possible = [m for m in markers.find_all(jinja.source) if not closes_a_pair(m, jinja.source)]
-    found = [markers.last(last_closing), after_answer]
-    call_stop, after_call = _call_stops(render, [*found, *declared], trailer, possible, markers)
-    if is_open_ended and after_call is not None:
-        call_stop, after_call = "", _next_marker(after_call, markers, declared)
-    else:
-        after_call = _through_stop(after_call or "", [*found, *declared]) or ""
-    stops = tuple(
-        dict.fromkeys(
-            filter(None, [*found, call_stop, after_call and markers.last(after_call), *declared])
-        )
-    )
+    call_end = render(QUESTION, CALL).partition("Zq5")[2].rstrip()
+    call_end, after_call = call_end.removesuffix(trailer.strip()).rstrip(), ""
+    if not _through_stop(call_end, [*stops, *declared]):
+        to_result = _between(render(QUESTION, CALL, RESULT), "Zq5", "Zq7").removeprefix(call_end)
+        if is_open_ended:
+            after_call = _next_marker(to_result, markers, declared)
+            stops.append(after_call)
+        elif (first := markers.through_first(to_result).strip()) in (*stops, *declared):
+            after_call = first
+        elif markers.last(call_end) in markers.tokens.intersection(possible):
+            stops.append(markers.last(call_end))
+
+    # What closes earlier answers stops generation too, unless answers also hold it.
+    middle_stop = markers.last(middle_closing)
+    reasoned = render(QUESTION, Message("assistant", "Zq2", reasoning="Zq8"))
+    if middle_stop in markers.tokens and middle_stop not in _between(reasoned, "Zq8", "Zq2"):
+        stops.append(middle_stop)
     return Grammar(
         generation_prompt=generation_prompt,
         header=_header(generation_prompt, prompt, before_answers, markers),
@@ -95,10 +103,14 @@ def find_grammar(
         stop_after_answer=after_answer,
         stop_after_call=after_call,
         declared_stops=tuple(declared),
-        stops=stops,
-        history_stops=tuple(filter(None, [*stops, markers.last(middle_closing)])),
-        possible_stops=tuple(dict.fromkeys(possible)),
+        stops=_distinct(*stops, *declared),
+        history_stops=_distinct(*stops, *declared, middle_stop),
+        possible_stops=_distinct(*possible),
     )
+
+
+def _distinct(*texts: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, texts)))
 
 
 def _between(text: str, first: str, second: str) -> str:
@@ -157,27 +169,6 @@ def _middle_closing(last_closing: str, middle: str, opening: str, markers: Marke
     first = markers.through_first(middle[shared:])
     only_header = len(markers.find_all(middle)) <= 1 and opening.endswith(middle.lstrip())
     return "" if only_header and not shared else middle[:shared] + first
-
-
-def _call_stops(
-    render: Callable[..., str],
-    known: list[str],
-    trailer: str,
-    possible: list[str],
-    markers: Markers,
-) -> tuple[str, str | None]:
-    """A stop token that only calls have, and what the template adds once the result follows.
-
-    The second is None where a call already ends in one of the `known` stop tokens.
-    """
-    end = render(QUESTION, CALL).partition("Zq5")[2].rstrip().removesuffix(trailer.strip()).rstrip()
-    if _through_stop(end, known):
-        return "", None
-    last = markers.last(end)
-    own_stop = last if last in markers.tokens and last in possible else ""
-    to_result = _between(render(QUESTION, CALL, RESULT), "Zq5", "Zq7").removeprefix(end)
-    # Only the first marker is sure to be the call's. Later ones may close the result's header.
-    return own_stop, markers.through_first(to_result)
 
 
 def _next_marker(gap: str, markers: Markers, declared: Sequence[str]) -> str:
