@@ -28,11 +28,11 @@ _FILTERS = """
     dictsort(reverse=true) unique(attribute=_) sum(start=_) sum('a') max(attribute='a') min(_)
     map('string') map('default',_) map(attribute=_) map(attribute='b.a',default=_) join(_,'a')
     select('in',_) reject('eq',_) select('odd') selectattr(_) rejectattr('a','gt',_)
-""".split()
+"""
 _TESTS = """
     defined undefined none boolean true false integer float number string escaped mapping iterable
     sequence callable even odd upper lower divisibleby(_) sameas(_) in(_) eq(_) ne(_) lt(_) ge(_)
-""".split()
+"""
 _METHODS = """
     strip() strip(_) lstrip() rstrip(_) split() split(_) split(_,_) split(none,1) rsplit(none,1)
     rsplit(_,1) split(maxsplit=_) splitlines() splitlines(true) startswith(_) endswith((_,_))
@@ -41,14 +41,14 @@ _METHODS = """
     lower() title() capitalize() isdigit() isalpha() isalnum() isspace() isupper() isascii()
     format(_) format(_,_) format(a=_) get(_) get(_,_) items() keys() values() copy() append(_)
     a items pop role real
-""".split()
-_OPERATORS = "+ - * / // % ** ~ == != < <= > >= in and or".split() + ["not in"]
+"""
+_OPERATORS = "+ - * / // % ** ~ == != < <= > >= and or"
 _OTHERS = """
     (_)[_] (_)[_:] (_)[:_] (_)[_:_:_] (_)[::-1] -(_) +(_) not(_) [_,_] (_,) (_,_) {_:_} {'a':_,_:_}
     (_)if(_)else(_) (_)if(_) (_)<(_)<=(_) range(_) range(_,_,_)|list dict(_) dict(a=_,**_) dict(*_)
     '%s|%r'%(_,_) '%5.2s|%-4d|%+05d'%(_,_,_) '%.2f'%(_) '%(a)s'%(_) '{:05}|{:+.1f}'.format(_,_)
     '{:*^6}|{!s:.2}'.format(_,_)
-""".split()
+"""
 
 
 def _fill(pattern, make):
@@ -64,13 +64,14 @@ def expression(random, depth):
         return random.choice([*VARIABLES, "missing", "missing", "(v40|safe)", "(v25|safe)"])
     pattern = random.choice(
         [
-            f"_|{random.choice(_FILTERS)}",
-            f"_|{random.choice(_FILTERS)}|list",
-            f"_ is {random.choice(_TESTS)}",
-            f"_.{random.choice(_METHODS)}",
-            f"v{random.randrange(23, 50)}.{random.choice(_METHODS)}",
-            f"_ {random.choice(_OPERATORS)} _",
-            random.choice(_OTHERS),
+            f"_|{random.choice(_FILTERS.split())}",
+            f"_|{random.choice(_FILTERS.split())}|list",
+            f"_ is {random.choice(_TESTS.split())}",
+            f"_.{random.choice(_METHODS.split())}",
+            f"v{random.randrange(23, 50)}.{random.choice(_METHODS.split())}",
+            f"_ {random.choice(_OPERATORS.split())} _",
+            f"_ {random.choice(['in', 'not in'])} _",
+            random.choice(_OTHERS.split()),
         ]
     )
     return f"({_fill(pattern, lambda: expression(random, random.randrange(depth)))})"

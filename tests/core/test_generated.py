@@ -3,7 +3,6 @@
 from random import Random
 
 import pytest
-
 from core.generated_templates import MESSAGES, VARIABLES, expression, program
 from core.side_by_side import compare
 

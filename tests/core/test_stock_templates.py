@@ -1,8 +1,8 @@
 """The core renders TRL's templates as Jinja does, in every world. The chats are model-written."""
 
 import pytest
-
 from core.side_by_side import compare
+
 from support.real_models import template_folder
 
 pytestmark = pytest.mark.core
