@@ -173,7 +173,7 @@ def _candidates(tokenizer: Any, folder: Path | None) -> Iterator[Document]:
 
 
 def _base_documents(tokenizer: Any, folder: Path | None) -> Iterator[Document]:
-    """The folder's tokenizer.json, then any SentencePiece or tiktoken object that it wraps."""
+    """From its folder, from a SentencePiece or tiktoken object in it, or from transformers."""
     if folder and (folder / "tokenizer.json").is_file():
         yield Document.parse(read_bytes(folder / "tokenizer.json"))
     for part in list(vars(tokenizer).values()):
@@ -185,6 +185,12 @@ def _base_documents(tokenizer: Any, folder: Path | None) -> Iterator[Document]:
             document = convert_ranks(part._mergeable_ranks, part._pat_str)
             document.add(map(special, sorted(part._special_tokens, key=part._special_tokens.get)))
             yield document
+    # In transformers 4, classes such as Qwen2Tokenizer are written in Python, and have a converter.
+    if type(tokenizer).__module__.startswith("transformers."):
+        from transformers.convert_slow_tokenizer import SLOW_TO_FAST_CONVERTERS
+
+        if converter := SLOW_TO_FAST_CONVERTERS.get(type(tokenizer).__name__):
+            yield Document.parse(converter(tokenizer).converted().to_str().encode())
 
 
 def _copy_frame(tokenizer: Any, document: Document) -> None:
