@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenmill._base.errors import TokenmillError, UsageError
-from tokenmill._base.layout import Layout
+from tokenmill._base.layout import RowPlan
 from tokenmill._base.model import Model
 from tokenmill._base.tokens import IGNORE, Numbers, Tokens, ranges
 from tokenmill._base.wording import counted
@@ -76,15 +76,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
         del parts
         lengths = samples.lengths[mixed].astype(np.int32)
         random = generator(args.seed, "order")
-        layout = fill_rows(mixed, lengths, args.max_seq_len, args.num_samples, random)
+        plan = fill_rows(mixed, lengths, args.max_seq_len, args.num_samples, random)
         file_count = args.num_workers if args.process_method == "multiple" else 1
-        shards = enumerate(np.array_split(np.arange(len(layout)), file_count))
-        write = partial(_write_shard, folder, layout, args.max_seq_len, _pad_id(model, turns))
+        shards = enumerate(np.array_split(np.arange(len(plan)), file_count))
+        write = partial(_write_shard, folder, plan, args.max_seq_len, _pad_id(model, turns))
         with in_threads(samples, min(file_count, usable_cores())) as executor:
             list(executor.map(write, shards))
     _say(
-        f"Wrote {counted(len(layout), 'row')} in {counted(file_count, 'file')} to "
-        f"{args.data_output_path}: {len(layout.samples) / len(mixed):,.2f} passes over the mix."
+        f"Wrote {counted(len(plan), 'row')} in {counted(file_count, 'file')} to "
+        f"{args.data_output_path}: {len(plan.samples) / len(mixed):,.2f} passes over the mix."
     )
 
 
@@ -164,7 +164,7 @@ def _mix(
 
 def _write_shard(
     folder: Path,
-    layout: Layout,
+    plan: RowPlan,
     width: int,
     pad_id: int,
     samples: Tokens,
@@ -175,7 +175,7 @@ def _write_shard(
 
     def batches() -> Iterator[dict[str, NDArray[np.int64]]]:
         for first in range(0, len(rows), step):
-            part = layout.take(rows[first : first + step])
+            part = plan.take(rows[first : first + step])
             ids = samples.ids[ranges(samples.offsets[part.samples], part.lengths)]
             is_real = np.arange(width) >= width - part.row_lengths()[:, None]
             input_ids = np.full(is_real.shape, pad_id, np.int64)

@@ -5,13 +5,13 @@ from bisect import bisect_left, insort
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenmill._base.layout import Layout
+from tokenmill._base.layout import RowPlan
 from tokenmill._base.tokens import Numbers
 
 
 def fill_rows(
     samples: Numbers, lengths: NDArray[np.int32], size: int, rows: int, random: np.random.Generator
-) -> Layout:
+) -> RowPlan:
     """Fills `rows` rows of `size` tokens. Each pass over the data is shuffled and packed apart.
 
     Every length must be from 1 to `size`. A build's `pack` would not do here: it sorts by length,
@@ -29,7 +29,7 @@ def fill_rows(
         orders.append(order[np.argsort(row_of, kind="stable")][: counts[-1].sum()])
         rows -= len(counts[-1])
     order = np.concatenate(orders)
-    return Layout.of_whole(samples[order].astype(np.int32), lengths[order], np.concatenate(counts))
+    return RowPlan.of_whole(samples[order].astype(np.int32), lengths[order], np.concatenate(counts))
 
 
 def _best_fit_as_they_come(lengths: list[int], size: int) -> Numbers:
