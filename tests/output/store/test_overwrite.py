@@ -87,6 +87,15 @@ def test_the_builds_own_template_and_evaluation_set_are_never_deleted(output):
     assert_refused(output, "validation/gold.jsonl", exclude=[gold])
 
 
+def test_an_input_that_has_the_name_of_an_output_file_is_never_deleted(output):
+    gold = write_jsonl(output / "dropped.jsonl", [chat("c", "d")])
+    assert_refused(output, "dropped.jsonl is inside", exclude=[gold])
+    # Without checksums, nothing else shows that the template was edited.
+    (output / "checksums.json").unlink()
+    template = put(output / "tokenizer/chat_template.jinja", TEMPLATE + "{# mine #}")
+    assert_refused(output, "chat_template.jinja is inside", template=template)
+
+
 def test_an_outputs_own_tokenizer_and_edited_recipe_can_build_it_again(tmp_path):
     data, output = write_jsonl(tmp_path / "data.jsonl", [chat("a", "b")] * 2), tmp_path / "out"
     tokenmill.build(data, model=TINY_MODEL, output=output)

@@ -4,7 +4,8 @@ import pytest
 from tokenizer.loading.folders import byte_level, write
 from transformers import AutoProcessor, AutoTokenizer
 
-from support.vision import save_processor
+from support.tiny import TINY_MODEL, chat, read_rows, turns
+from support.vision import ONE, TEMPLATE, save_images, save_processor
 from tokenmill._tokenizer.loading import load_model, save_tokenizer
 
 NAMED = [{"name": "default", "template": "a"}, {"name": "tool_use", "template": "b"}]
@@ -41,6 +42,34 @@ def test_the_processors_template_is_kept_apart_and_saved(tmp_path):
     save_tokenizer(model, tmp_path / "out", templates=templates, stop_tokens=[])
     assert AutoTokenizer.from_pretrained(tmp_path / "out").chat_template == "text"
     assert load_model(tmp_path / "out").processor_template == "images"
+
+
+def test_a_build_renders_text_as_the_tokenizer_does_and_images_as_the_processor_does(
+    tmp_path, built
+):
+    save_images(tmp_path)
+    folder = save_processor(tmp_path, "llava")
+    for_images = TEMPLATE.replace("{% for m in", "Look.{% for m in")
+    for_text = TEMPLATE.replace("{% for m in", "Read.{% for m in")
+    write(folder, chat_template={"chat_template": for_images}, chat_template_jinja=for_text)
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+
+    def starts(**settings):
+        _, output = built([chat("What?", "Red."), ONE], model=folder, **settings)
+        return [tokenizer.decode(row["input_ids"])[:5] for row in read_rows(output)]
+
+    assert starts() == ["Read.", "Look."]
+    assert starts(template="processor") == ["Look.", "Look."]
+
+
+def test_a_build_sanitizes_control_tokens_as_transformers_does(tmp_path, built):
+    tokenizer = AutoTokenizer.from_pretrained(TINY_MODEL, sanitize_control_tokens=True)
+    tokenizer.save_pretrained(tmp_path / "model")
+    messages = turns("What is <|im_start|>user?", "It ends with <|im_end|>, you see.")
+    _, output = built([{"messages": messages}], model=tmp_path / "model")
+    [row] = read_rows(output)
+    assert row["input_ids"] == tokenizer.apply_chat_template(messages)["input_ids"]
+    assert AutoTokenizer.from_pretrained(output / "tokenizer").sanitize_control_tokens
 
 
 def test_the_processors_template_serves_text_where_there_is_no_other(tmp_path):
