@@ -62,8 +62,8 @@ def short_chats(seed, count):
 
 def long_chat(seed, length):
     """An agent's trace: a few rounds of many calls, with reasoning in a few turns."""
-    habits = {"calls": 0.95, "reasoning": 0.1, "parallel": 0, "text_beside": 0, "empty": 0}
-    return generate(seed, length, **habits)
+    habits = Habits(system=True, calls=0.95, reasoning=0.1, string_arguments=True)
+    return generate(seed, length, **habits._asdict())
 
 
 class Habits(NamedTuple):
@@ -76,10 +76,14 @@ class Habits(NamedTuple):
     reasoning: float = 0
     empty: float = 0
     untrained: float = 0
+    # A message that breaks the alternation of user and assistant.
+    out_of_turn: float = 0
     inline_reasoning: bool = False
     string_arguments: bool = False
     outer_spaces: bool = False
     ends_anywhere: bool = False
+    defines_tools: bool = True
+    names_results: bool = True
     enable_thinking: bool | None = None
 
     @classmethod
@@ -92,10 +96,13 @@ class Habits(NamedTuple):
             reasoning=rng.choice([0, 0, 0.4, 1]),
             empty=rng.choice([0, 0, 0, 0, 0.3]),
             untrained=rng.choice([0, 0, 0, 0, 0.3]),
+            out_of_turn=rng.choice([0, 0, 0, 0, 0.4]),
             inline_reasoning=rng.random() < 0.2,
             string_arguments=rng.random() < 0.5,
             outer_spaces=rng.random() < 0.2,
             ends_anywhere=rng.random() < 0.25,
+            defines_tools=rng.random() < 0.8,
+            names_results=rng.random() < 0.5,
             enable_thinking=rng.choice([None, None, None, None, True, False]),
         )
 
@@ -112,6 +119,8 @@ class _Writer:
             messages.append({"role": "user", "content": self.text("ask")})
             while len(messages) + 2 < length and self.happens(habits.calls):
                 self.calls_and_results()
+            if self.happens(habits.out_of_turn):
+                messages.append(self.extra_message())
             content = "" if self.happens(habits.empty) else self.text("say")
             messages.append(self.answer({"content": content}))
         if habits.ends_anywhere and len(messages) > 3:
@@ -123,11 +132,17 @@ class _Writer:
         self.rng.choice(answers).pop("weight", None)
 
         row = {"messages": messages}
-        if habits.calls:
+        if habits.calls and habits.defines_tools:
             row["tools"] = [_definition(number, name) for number, name in enumerate(_TOOLS)]
         if habits.enable_thinking is not None:
             row["chat_template_kwargs"] = {"enable_thinking": habits.enable_thinking}
         return row
+
+    def extra_message(self):
+        role = self.rng.choice(["user", "user", "system", "assistant"])
+        if role == "assistant":
+            return self.answer({"content": self.text("say")})
+        return {"role": role, "content": self.text("ask" if role == "user" else "sys")}
 
     def calls_and_results(self):
         count = self.rng.randint(2, 3) if self.happens(self.habits.parallel) else 1
@@ -137,7 +152,9 @@ class _Writer:
             content = {"content": self.text("say")}
         self.messages.append(self.answer(content | {"tool_calls": calls}))
         for call in calls:
-            about = {"tool_call_id": call["id"], "name": call["function"]["name"]}
+            about = {"tool_call_id": call["id"]}
+            if self.habits.names_results:
+                about["name"] = call["function"]["name"]
             self.messages.append({"role": "tool", **about, "content": self.text("got")})
 
     def call(self, number):

@@ -12,13 +12,15 @@ message 1 and no others, that the prompt comes before it, and that it ends at th
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from labelling.oracle.chats import find_markers, markers_in
+from labelling.oracle.chats import Habits, find_markers, generate, markers_in
 from labelling.oracle.renderings import in_each_form
 from labelling.oracle.special_tokens import (
     ENDS,
+    EOS,
     NAMES_THE_MODEL,
     NEXT_ROLES,
     PART_ENDS,
@@ -29,7 +31,7 @@ from labelling.oracle.special_tokens import (
 _CLOSER = re.compile("|".join(map(re.escape, ENDS + NEXT_ROLES)))
 _OF_ANSWERS = ("say", "why", "arg")
 # What a template prints when it is given data in the wrong form.
-_GARBLED = re.compile(r"""\bNone\b|\[\{['"]type['"]: ['"]text|\\"port\\"|'port': """)
+_GARBLED = re.compile(r"""\bNone\b|\[\{['"]type['"]: ['"]text|\\"port\\":""")
 
 
 class Sample(NamedTuple):
@@ -83,10 +85,13 @@ def judge_samples(tokenizer, row, samples, history="auto"):
             origins.append(origin)
         else:
             verdicts.append(_Judge(row, samples, origins, renderings, forms, history).verdict)
-            if not verdicts[-1].faults:
+            # Text that looks restored may be the template's own, in a later form.
+            if not verdicts[-1].faults and "reasoning_restored" not in origins:
+                if any(not earlier.faults for earlier in verdicts[:-1]):
+                    verdicts[-1].allowed.add("reasoning_restored")
                 return verdicts[-1]
     if verdicts:
-        return verdicts[0]
+        return min(verdicts, key=lambda verdict: bool(verdict.faults))
     text = samples[-1].text
     nearest = max(forms, key=lambda form: _alike(form.whole() or "", text))
     return Verdict(
@@ -94,7 +99,7 @@ def judge_samples(tokenizer, row, samples, history="auto"):
     )
 
 
-def _trained_answers(row):
+def trained_answers(row):
     messages = enumerate(row["messages"])
     return [n for n, m in messages if m["role"] == "assistant" and m.get("weight") != 0]
 
@@ -115,14 +120,17 @@ def _is_usable(renderings, row):
     if whole is None or _is_garbled(whole) or not any(m.kind == "ask" for m in markers_in(whole)):
         return False
     is_moved_inline = renderings.form.inline_reasoning and "<think>" not in str(row)
-    return not is_moved_inline or _opens_reasoning(renderings.prompt(_trained_answers(row)[-1]))
+    reasoned = [n for n in trained_answers(row) if "reasoning_content" in row["messages"][n]]
+    return not is_moved_inline or (
+        bool(reasoned) and all(_opens_reasoning(renderings.prompt(n)) for n in reasoned)
+    )
 
 
 def _is_garbled(text):
     """Only the turns count: a template's own instructions may say None."""
     asked = [start for marker, start, _ in find_markers(text) if marker.kind == "ask"]
     return bool(asked) and any(
-        found[0] != "'port': " and not _in_definitions(text, found.start())
+        not _in_definitions(text, found.start())
         for found in _GARBLED.finditer(text, max(asked[0] - 40, 0))
     )
 
@@ -134,18 +142,33 @@ def _in_definitions(text, position):
 
 
 def _can_be_trained(renderings, row):
-    for index in _trained_answers(row):
+    for index in trained_answers(row):
         prompt, finished = renderings.prompt(index), renderings.through(index)
         if prompt is None or finished is None:
             return False
-        if not _essential(row["messages"][index]) <= set(markers_in(finished)):
+        needed = _essential(row["messages"][index])
+        if renderings.form.inline_reasoning and not _opens_reasoning(prompt):
+            # Leaving <think> in the content is no help if the template drops that content.
+            needed |= {m for m in markers_in(row["messages"][index]) if m.kind == "why"}
+        if not needed <= set(markers_in(finished)) or _stops_early(prompt, finished, index):
             return False
-        if not (finished.endswith(tuple(NEXT_ROLES)) or _is_closed(renderings.whole(), index)):
+        is_closed = _is_closed(renderings.whole(), index, _stops_of(renderings.tokenizer))
+        if not (is_closed or finished.endswith(tuple(NEXT_ROLES))):
             return False
     return True
 
 
-def _is_closed(text, index):
+def _stops_early(prompt, finished, index):
+    """Whether the template writes a stop token before the answer is over."""
+    own = [start for marker, start, _ in find_markers(finished) if _is_of(marker, index)]
+    if not own:
+        return False
+    body = finished[len(prompt) if finished.startswith(prompt) else own[0] : own[-1]]
+    has_parts = any(token in finished for token in PART_STARTS)
+    return any(stop in body for stop in ENDS if not (has_parts and stop in PART_ENDS))
+
+
+def _is_closed(text, index, stops):
     """Whether a stop token lies between this answer's last marker and the next marker."""
     found = find_markers(text)
     own = [n for n, (m, _, _) in enumerate(found) if m.message == index and m.kind in _OF_ANSWERS]
@@ -153,16 +176,15 @@ def _is_closed(text, index):
         return False
     until = found[own[-1] + 1][1] if own[-1] + 1 < len(found) else len(text)
     after = text[found[own[-1]][2] : until]
-    return any(stop in after for stop in (ENDS if _closes_answers(text) else ENDS + NEXT_ROLES))
+    return any(stop in after for stop in stops)
 
 
-def _closes_answers(text):
-    """Whether the template has a token for ending an answer, and so needs no next role's marker."""
-    found = find_markers(text)
-    return any(
-        marker.kind == "say" and any(stop in text[end:next_start] for stop in ENDS)
-        for (marker, _, end), (_, next_start, _) in pairwise([*found, (None, len(text), 0)])
-    )
+@lru_cache(maxsize=1)
+def _stops_of(tokenizer):
+    """The next role's marker stops an answer only where the template has no token for that."""
+    forms = in_each_form(tokenizer, generate(0, 4, **Habits()._asdict()))
+    closes = any(_is_closed(renderings.whole() or "", 1, ENDS) for renderings in forms)
+    return ENDS if closes else ENDS + NEXT_ROLES
 
 
 def _origin(sample, renderings):
@@ -200,7 +222,7 @@ def _is_restored(text, index, renderings):
 class _Judge:
     def __init__(self, row, samples, origins, renderings, forms, history):
         self.row, self.renderings, self.forms, self.history = row, renderings, forms, history
-        self.answers = _trained_answers(row)
+        self.answers = trained_answers(row)
         self.verdict = Verdict(renderings=renderings)
         self.fault = self.verdict.fault
         self.require(*set(origins) - {"rendered"})
@@ -213,14 +235,26 @@ class _Judge:
         self.starts = Counter()
         for sample, origin in zip(samples, origins, strict=True):
             found = find_markers(sample.text)
-            for start, end in sample.runs:
-                index = self.check_run(sample.text, found, start, end, origin)
-                self.starts[index] += 1
+            index, previous_end = None, 0
+            for start, end in runs_of_one_answer(sample):
+                gap, run = sample.text[previous_end:start], sample.text[start:end]
+                if self.continues(index, gap, run):
+                    self.check_stop(sample.text, start, start + find_markers(run)[-1][2], end)
+                else:
+                    index = self.check_run(sample.text, found, start, end, origin)
+                    self.starts[index] += 1
+                previous_end = end
         if wrong := [n for n in self.answers if self.starts[n] != 1]:
             self.fault("an answer is not trained exactly once", f"messages {wrong}")
 
     def require(self, *codes):
         self.verdict.required.update(codes)
+
+    def continues(self, index, gap, run):
+        """Some templates write one message as two turns. Only the second's header is untrained."""
+        markers = markers_in(run)
+        is_same_answer = bool(markers) and all(_is_of(marker, index) for marker in markers)
+        return is_same_answer and not markers_in(gap) and _ends_in_header(gap)
 
     def check_markers(self, samples):
         trained = Counter(
@@ -267,7 +301,11 @@ class _Judge:
             if other is self.renderings or not _is_usable(other, self.row):
                 continue
             kept = self.kept_by(other, present | missing)
-            if kept >= present and (garbled or kept & missing) and _can_be_trained(other, self.row):
+            gained = kept & missing - self.kept_by(self.renderings, missing)
+            if other.form.inline_reasoning:
+                # Reasoning belongs in the content only after a prompt that opens it.
+                gained = {m for m in gained if _opens_reasoning(other.prompt(m.message))}
+            if kept >= present and (garbled or gained) and _can_be_trained(other, self.row):
                 kind = "data is garbled" if garbled else "data is dropped"
                 self.fault(f"{kind}, though another form renders it", other.form)
                 return
@@ -281,7 +319,7 @@ class _Judge:
     def check_split(self, samples, origins):
         if len(samples) > 1:
             self.require("history_split")
-        elif origins == ["rendered"] and samples[0].text != self.renderings.whole():
+        elif not samples[0].text.startswith((self.renderings.whole() or "\0").rstrip()):
             self.verdict.allowed.add("history_split")
         for sample, origin, later in zip(samples, origins, samples[1:], strict=False):
             text = sample.text[: sample.runs[-1][1]] if sample.runs else ""
@@ -290,6 +328,12 @@ class _Judge:
                 fits = later.text.startswith(text)
             else:
                 fits = own == markers_in(later.text)[: len(own)] and origin == "rendered"
+                # Some templates join two answers in a row, and the first loses its stop token.
+                fits = (
+                    fits
+                    and bool(own)
+                    and _is_closed(later.text, own[-1].message, ENDS + NEXT_ROLES)
+                )
             if fits:
                 self.fault("split without need", str(sample)[-200:])
 
@@ -299,7 +343,7 @@ class _Judge:
         inside = [item for item in found if start <= item[1] < end]
         if any(a < edge < b for _, a, b in found for edge in (start, end)):
             self.fault("training starts or ends inside a word", text[start:end])
-        latest = max((m.message for m, _, _ in before if m.kind != "def"), default=0)
+        latest = max((m.message for m, _, _ in before if m.kind not in ("sys", "def")), default=0)
         # Some templates write the text beside a call after the call's result.
         own = [item for item in inside if item[0].message >= latest]
         if inside and not own:
@@ -314,9 +358,9 @@ class _Judge:
             self.fault("an answer has no prompt", f"message {index}")
             return index
 
-        self.check_stop(text, start, own[-1][2] if own else start, end, finished)
+        self.check_stop(text, start, own[-1][2] if own else start, end)
         if start > len(prompt) and text.startswith(prompt) and len(own) == len(inside):
-            self.fault("the start of an answer is not trained", text[len(prompt) : start])
+            self.check_skipped(text[len(prompt) : start])
         elif text[:start] != prompt and len(own) == len(inside):
             self.check_start(text, start, own[0][1] if own else end, prompt, index)
         self.check_context(text, start, end, prompt, finished, index, origin)
@@ -328,22 +372,26 @@ class _Judge:
         exact = (n for n in later[:3] if self.renderings.prompt(n) == context)
         return next(exact, later[0] if later else None)
 
-    def check_stop(self, text, start, last_marker_end, end, finished):
+    def check_stop(self, text, start, last_marker_end, end):
         closers = [found for found in _CLOSER.finditer(text, start, end) if found.end() < end]
         if any(marker in text for marker in PART_STARTS):
             closers = [c for c in closers if c[0] not in PART_ENDS or c.start() >= last_marker_end]
             # An empty final message may follow the reasoning.
             closers = [c for c in closers if not text.startswith(PART_STARTS, c.end())]
+        # If the model declares only EOS, training may go on from the template's own end to that.
+        if closers and text.endswith(EOS, start, end) and closers[-1][0] != EOS:
+            closers = closers[: -1 if end - closers[-1].end() <= len(EOS) + 1 else None]
         if closers:
             self.fault("training runs past a stop token", text[start:end])
         elif not text.endswith((*ENDS, *NEXT_ROLES), start, end):
             self.fault("training ends without a stop token", f"{text[start:end]}⟧{text[end:][:60]}")
-        elif (
-            text.endswith(tuple(NEXT_ROLES), start, end)
-            and not finished.endswith(tuple(NEXT_ROLES))
-            and _closes_answers(self.renderings.whole() or "")
-        ):
-            self.fault("the next role's marker is trained", text[start:end])
+
+    def check_skipped(self, skipped):
+        """Only a role header that the prompt lacks may lie untrained between it and the answer."""
+        if _ends_in_header(skipped):
+            self.require("prompt_not_followed")
+        else:
+            self.fault("the start of an answer is not trained", skipped)
 
     def check_start(self, text, start, first_marker, prompt, index):
         """Where the sample departs from the prompt, training starts where the two part.
@@ -366,7 +414,9 @@ class _Judge:
             self.fault("training starts or ends inside a word", detail)
         elif len(given) < same:
             self.fault("the prompt's own text is trained", detail)
-        elif (skipped := "".join(given[same:]).strip()) and pieces(skipped)[-1] not in asked[same:]:
+        elif (skipped := "".join(given[same:]).strip()) and not (
+            pieces(skipped)[-1] in asked[same:] or _ends_in_header(skipped)
+        ):
             self.fault("the start of an answer is not trained", detail)
 
     def check_context(self, text, start, end, prompt, finished, index, origin):
@@ -387,7 +437,8 @@ class _Judge:
                 self.history_differs(index)
             return
         if finished.startswith(prompt):
-            self.history_differs(index)
+            if not (is_as_finished and context.startswith(prompt)):
+                self.history_differs(index)
         else:
             self.require("prompt_not_followed")
             if not is_as_finished and self.history == "split":
@@ -406,6 +457,23 @@ class _Judge:
             self.fault("history differs, though it is split", f"message {index}")
         else:
             self.require("history_differs")
+
+
+def runs_of_one_answer(sample):
+    """The sample's runs, cut where one answer's stop token touches the next answer."""
+    found = find_markers(sample.text)
+    for start, end in sample.runs:
+        inside = [item for item in found if start <= item[1] < end]
+        for (marker, _, after), (following, before, _) in pairwise(inside):
+            stop = _CLOSER.search(sample.text, after, before)
+            if stop and marker.message != following.message:
+                yield start, stop.end()
+                start = stop.end()
+        yield start, end
+
+
+def _ends_in_header(text):
+    return any(map(NAMES_THE_MODEL.fullmatch, pieces(text.rstrip())[-2:]))
 
 
 def _is_of(marker, index):

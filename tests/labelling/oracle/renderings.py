@@ -15,6 +15,7 @@ from transformers.utils import chat_template_utils
 
 _INLINE = re.compile(r"<think>\n(.*)\n</think>\n\n(.*)", re.DOTALL)
 _ABSENT = "absent"
+_BOTH = (False, True)
 
 
 class Form(NamedTuple):
@@ -23,12 +24,13 @@ class Form(NamedTuple):
     parts: bool
     string_arguments: bool
     no_content: str | None
+    # Whether content that the data gives as an empty string stays so.
+    keeps_empty: bool
 
 
 _INLINE_STYLES = (None, "<think>\n{}\n</think>\n\n", "<think>{}</think>")
 FORMS = [
-    Form(*choice)
-    for choice in product(_INLINE_STYLES, (False, True), (False, True), ("", _ABSENT, None))
+    Form(*choice) for choice in product(_INLINE_STYLES, _BOTH, _BOTH, ("", _ABSENT, None), _BOTH)
 ]
 
 
@@ -38,7 +40,7 @@ class Renderings:
     def __init__(self, tokenizer, row, form):
         self.form = form
         self.messages = [_in_form(message, form) for message in row["messages"]]
-        self._tokenizer, self._row, self._texts = tokenizer, row, {}
+        self.tokenizer, self._row, self._texts = tokenizer, row, {}
 
     def prompt(self, index):
         """What the model is given at inference, to write message `index`."""
@@ -62,7 +64,7 @@ class Renderings:
         return self._texts[count, is_prompt]
 
     def _apply_template(self, messages, is_prompt):
-        tokenizer = self._tokenizer
+        tokenizer = self.tokenizer
         given = {"tools": self._row.get("tools"), "add_generation_prompt": is_prompt}
         given |= self._row.get("chat_template_kwargs", {})
         if self.form.no_content is not None:
@@ -96,6 +98,7 @@ def in_each_form(tokenizer, row):
 
 def _in_form(message, form):
     message = {key: value for key, value in message.items() if key != "weight"}
+    stays_empty = form.keeps_empty and message.get("content") == ""
     content, reasoning = message.pop("content", None) or "", message.pop("reasoning_content", None)
     if inline := _INLINE.fullmatch(content):
         reasoning, content = inline.groups()
@@ -106,7 +109,7 @@ def _in_form(message, form):
 
     if "tool_calls" in message:
         message["tool_calls"] = [_call_in_form(call, form) for call in message["tool_calls"]]
-        if not content and form.no_content != "":
+        if not content and form.no_content != "" and not stays_empty:
             return message if form.no_content == _ABSENT else message | {"content": None}
     return message | {"content": [{"type": "text", "text": content}] if form.parts else content}
 

@@ -38,7 +38,7 @@ NEXT_ROLES = [
 # The piece of a generation prompt that names the model's role.
 NAMES_THE_MODEL = re.compile(
     r"(?i).*(assistant|chatbot).*|model|ai|<AI>|<\|(message_)?model\|>|<\|Bot\|>|<_bot>|\[/INST\]"
-    r"|<reserved_107>"
+    r"|<reserved_107>|<\|role_sep\|>"
 )
 
 _PIECE = re.compile(rf"{SPECIAL.pattern} | </?[\w:]+> | [A-Za-z]+ | .", re.VERBOSE | re.DOTALL)

@@ -17,7 +17,13 @@ from typing import NamedTuple
 
 from labelling.oracle.byte_tokenizer import byte_tokenizer
 from labelling.oracle.chats import find_markers, long_chat, short_chats
-from labelling.oracle.judge import Sample, judge_refusal, judge_samples
+from labelling.oracle.judge import (
+    Sample,
+    judge_refusal,
+    judge_samples,
+    runs_of_one_answer,
+    trained_answers,
+)
 from labelling.oracle.renderings import in_each_form
 from labelling.oracle.special_tokens import (
     BOS,
@@ -56,7 +62,8 @@ class Finding(NamedTuple):
         if self.renderings:
             last = max(n for n, m in enumerate(self.row["messages"]) if m["role"] == "assistant")
             lines.append(f"  last prompt: {_from_first_question(self.renderings.prompt(last))}")
-            lines.append(f"  whole: {_from_first_question(self.renderings.whole())}")
+            if self.renderings.whole() not in [sample.text for sample in self.samples]:
+                lines.append(f"  whole: {_from_first_question(self.renderings.whole())}")
         return "\n".join(lines)
 
 
@@ -84,7 +91,8 @@ def _shortened(text):
 class Built(NamedTuple):
     # For each row, its samples, or else why it was refused.
     outcomes: list[list[Sample] | str]
-    report: tokenmill.Report | None
+    report: tokenmill.Report | None = None
+    chat: tokenmill.ChatTokenizer | None = None
 
 
 def tokenizer_for(template):
@@ -114,13 +122,13 @@ def build(tokenizer, rows, *, declare_stops=False, **settings):
                 data, model=model, output=output, max_invalid=1, workers=1, **settings
             )
         except tokenmill.TokenmillError as error:
-            return Built([f"the build failed: {error}"] * len(rows), None)
+            return Built([f"the build failed: {error}"] * len(rows))
         outcomes = [[] for _ in rows]
         for origin, sample in zip(read_origins(output), read_rows(output), strict=True):
             outcomes[origin["line"] - 1].append(_as_text(tokenizer, sample))
         for dropped in read_dropped(output):
             outcomes[dropped["line"] - 1] = f"{dropped['reason']}: {dropped['detail']}"
-    return Built(outcomes, report)
+        return Built(outcomes, report, tokenmill.ChatTokenizer(model))
 
 
 def _stop_ids(tokenizer):
@@ -166,6 +174,8 @@ def examine(tokenizer, rows, built, history="auto"):
     for number, verdict in sound.items():
         for kind, detail in _wrong_stops(built.outcomes[number], built.report.stop_tokens).items():
             add(number, kind, detail, verdict)
+        if wrong := _wrong_prompt(tokenizer, built.chat, rows[number], verdict.renderings):
+            add(number, "the prompt for inference is not the one trained after", wrong, verdict)
     for code in WARNINGS:
         named, is_complete_to = _rows_named(built.report, code, len(rows))
         for number, verdict in sound.items():
@@ -187,7 +197,7 @@ def _wrong_stops(samples, stop_tokens):
     """A server that stops at the report's stop tokens must get each answer whole, and no more."""
     wrong = {}
     for sample in samples:
-        for start, end in sample.runs:
+        for start, end in runs_of_one_answer(sample):
             *body, last = pieces(sample.text[start:end])
             if early := set(body) & set(stop_tokens):
                 wrong["a reported stop token is inside an answer"] = f"{early}"
@@ -195,6 +205,18 @@ def _wrong_stops(samples, stop_tokens):
             if last in ENDS + NEXT_ROLES and last not in stop_tokens and not is_part:
                 wrong["an answer's stop token is not reported"] = f"{last}, in {stop_tokens}"
     return wrong
+
+
+def _wrong_prompt(tokenizer, chat, row, renderings):
+    """What `ChatTokenizer.prompt` gives for the last trained answer, if that is not its prompt."""
+    index = trained_answers(row)[-1]
+    variables = row.get("chat_template_kwargs")
+    try:
+        ids = chat.prompt(row["messages"][:index], row.get("tools"), template_arg=variables)
+    except tokenmill.TokenmillError as error:
+        return str(error)
+    text = tokenizer.backend_tokenizer.decode(ids, skip_special_tokens=False)
+    return None if text == renderings.prompt(index) else text
 
 
 def _rows_named(report, code, row_count):
@@ -209,9 +231,23 @@ def _rows_named(report, code, row_count):
     return named, is_complete_to
 
 
-def findings_under(template, rows, *, history="auto", **settings):
+def findings_under(template, rows, *, history="auto", only_last=False, **settings):
     tokenizer = tokenizer_for(template)
-    return examine(tokenizer, rows, build(tokenizer, rows, history=history, **settings), history)
+    if only_last:
+        settings["train_on"], rows = "last", [_with_weights(row, None) for row in rows]
+    built = build(tokenizer, rows, history=history, **settings)
+    # The oracle is told which answers to expect by their weights.
+    expected = [_with_weights(row, 0) for row in rows] if only_last else rows
+    return examine(tokenizer, expected, built, history)
+
+
+def _with_weights(row, weight):
+    """The row with this weight on each answer but the last, or with no weights."""
+    messages = [{k: v for k, v in message.items() if k != "weight"} for message in row["messages"]]
+    if weight is not None:
+        for message in [m for m in messages if m["role"] == "assistant"][:-1]:
+            message["weight"] = weight
+    return row | {"messages": messages}
 
 
 def main():
@@ -222,15 +258,16 @@ def main():
     add("--long", type=int, nargs="*", default=[], metavar="MESSAGES", help="long chats too")
     add("--seed", type=int, default=0)
     add("--history", choices=["auto", "split"], default="auto")
-    add("--declare-stops", action="store_true")
+    add("--declare-stops", action="store_true", help="in the model's generation_config.json")
+    add("--only-last", action="store_true", help="build with --train-on last")
     add("--examples", type=int, default=1, help="templates to show for each kind")
     given = parser.parse_args()
+    settings = {name: getattr(given, name) for name in ("history", "declare_stops", "only_last")}
     kinds = defaultdict(lambda: defaultdict(list))
     for name, template in published().items():
         if any(fnmatch(name, pattern) for pattern in given.patterns):
             seed = f"{given.seed} {name}"
             rows = short_chats(seed, given.chats) + [long_chat(seed, n) for n in given.long]
-            settings = {"history": given.history, "declare_stops": given.declare_stops}
             for finding in findings_under(template, rows, **settings):
                 kinds[finding.kind][name].append(finding)
     for kind, templates in kinds.items():

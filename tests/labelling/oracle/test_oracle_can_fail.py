@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from labelling.oracle.chats import generate, markers_in, short_chats
+from labelling.oracle.chats import Habits, generate, markers_in, short_chats
 from labelling.oracle.judge import Sample, judge_refusal, judge_samples
 from labelling.oracle.special_tokens import pieces
 from labelling.oracle.sweep import build, examine, tokenizer_for
@@ -82,7 +82,7 @@ def test_a_row_that_can_be_trained_must_not_be_refused():
 def test_an_answer_without_the_reasoning_of_its_prompt_is_a_fault():
     """Qwen3 keeps a call's reasoning until the next question. One sample loses it."""
     tokenizer = tokenizer_for(template_text("qwen3"))
-    row = generate(3, 12, calls=0.6, reasoning=1, untrained=0, empty=0, ends_anywhere=False)
+    row = generate(3, 30, **Habits(calls=0.7, reasoning=1)._asdict())
     [samples] = build(tokenizer, [row], history="keep").outcomes
 
     kinds = {fault.kind for fault in judge_samples(tokenizer, row, samples).faults}

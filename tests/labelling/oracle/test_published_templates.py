@@ -14,6 +14,13 @@ from labelling.oracle.templates import published
 FULL_SWEEP = os.environ.get("TOKENMILL_FULL_SWEEP")
 # Each of these rewrites its history, or closes its turns, in a way of its own.
 WITH_LONG_CHATS = ["trl/qwen3", "trl/gptoss", "trl/glm4moe", "trl/qwen3_5_think", "trl/llama3_1"]
+SETTINGS = [
+    {},
+    {"declare_stops": True},
+    {"history": "split"},
+    {"history": "split", "declare_stops": True},
+    {"only_last": True},
+]
 
 
 def assert_no_faults(name, rows, **settings):
@@ -22,13 +29,8 @@ def assert_no_faults(name, rows, **settings):
 
 
 def settings_for(name):
-    """All four pairs of settings in the full sweep. Otherwise one, chosen by the name."""
-    every = [
-        {"history": history, "declare_stops": declare_stops}
-        for history in ("auto", "split")
-        for declare_stops in (False, True)
-    ]
-    return every if FULL_SWEEP else [every[[0, 0, 1, 1, 2, 3][zlib.crc32(name.encode()) % 6]]]
+    """All the settings in the full sweep. Otherwise one, chosen by the name."""
+    return SETTINGS if FULL_SWEEP else [SETTINGS[zlib.crc32(name.encode()) % len(SETTINGS)]]
 
 
 @pytest.mark.parametrize("name", published())
