@@ -4,13 +4,12 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::hash::BuildHasher;
 
-use foldhash::fast::RandomState;
-use foldhash::{HashMap, HashMapExt};
-use hashbrown::HashTable;
+use foldhash::quality::RandomState;
 
 use crate::cuts::Cuts;
 use crate::definition::{AddedToken, Merge, Model};
 use crate::rewrite::MARK;
+use crate::tables::{KEY_BITS, PackedMap, VALUE_BITS};
 use crate::{Declined, Unsupported};
 
 /// How a vocabulary spells text.
@@ -25,9 +24,8 @@ pub enum Alphabet {
 
 /// No id, or no rank.
 const NONE: u32 = u32::MAX;
-/// A merge is packed into 64 bits: two ids and a rank.
-const ID_BITS: u32 = 21;
-const RANK_BITS: u32 = 22;
+/// Two ids must fit into one key.
+const ID_BITS: u32 = KEY_BITS / 2;
 /// Up to this many tokens, searching them all for the next merge is faster than a heap.
 const SHORT: usize = 48;
 
@@ -37,7 +35,10 @@ pub struct Bpe {
     byte_ids: [u32; 256],
     /// By code point: its token.
     character_ids: Vec<u32>,
-    merges: HashTable<u64>,
+    /// By pair of ids: the rank of their merge.
+    ranks: PackedMap,
+    /// A bit for the hash of each of those pairs. It is small enough to stay in the CPU's cache.
+    filter: Vec<u64>,
     /// By rank: the token that the merge makes.
     products: Vec<u32>,
     /// By id: how many bytes of text the token stands for.
@@ -45,14 +46,57 @@ pub struct Bpe {
     /// With `ignore_merges`, a word that is in the vocabulary is one token whatever the merges say.
     whole_words: Option<WholeWords>,
     pub cuts: Cuts,
+    /// The odd number by which pairs are hashed. It is random, so no file can make them collide.
+    multiplier: u64,
+}
+
+/// Ids by the hash of their token. It keeps no text, which makes loading twice as fast, so it is
+/// certain only of the tokens that were put in: it may take a stranger for one of them.
+struct Hashes {
+    ids: PackedMap,
     hasher: RandomState,
 }
 
+impl Hashes {
+    fn new(capacity: usize) -> Result<Self, Unsupported> {
+        Ok(Self {
+            ids: packed_map(capacity)?,
+            hasher: RandomState::default(),
+        })
+    }
+
+    /// The bucket comes from the hash's high bits, and the key from its low ones.
+    #[inline]
+    fn hash_and_key(&self, token: &[u8]) -> (u64, u64) {
+        let hash = self.hasher.hash_one(token);
+        (hash, hash & ((1 << KEY_BITS) - 2))
+    }
+
+    /// Two different tokens look the same in under one load in a million. Python then encodes.
+    fn insert(&mut self, token: &[u8], id: u32) -> Result<(), Unsupported> {
+        let (hash, key) = self.hash_and_key(token);
+        match self.ids.insert(hash, key, id) {
+            true => Ok(()),
+            false => Unsupported::because("a token is in the vocabulary twice"),
+        }
+    }
+
+    #[inline]
+    fn get(&self, token: &[u8]) -> Option<u32> {
+        let (hash, key) = self.hash_and_key(token);
+        self.ids.get(hash, key)
+    }
+}
+
+fn packed_map(capacity: usize) -> Result<PackedMap, Unsupported> {
+    PackedMap::new(capacity).ok_or_else(|| Unsupported("there is not enough memory".into()))
+}
+
 struct WholeWords {
-    /// The bytes of all the tokens, end to end.
+    ids: Hashes,
+    /// The bytes of all the tokens, end to end, and by id where each starts.
     text: Vec<u8>,
-    /// The start, end and id of each.
-    table: HashTable<[u32; 3]>,
+    starts: Vec<usize>,
 }
 
 /// The buffers of `merge_long`.
@@ -83,41 +127,41 @@ impl Bpe {
         added: &[AddedToken],
         alphabet: Alphabet,
     ) -> Result<Self, Unsupported> {
-        let mut ids = HashMap::with_capacity(model.vocab.len());
-        ids.extend(
-            model
-                .vocab
-                .iter()
-                .map(|(token, id)| (token.as_bytes(), *id)),
-        );
-        let id_count = ids.values().max().map_or(0, |&id| id as usize + 1);
-        if id_count >> ID_BITS > 0 || model.merges.len() >> RANK_BITS > 0 {
+        let id_count = model
+            .vocab
+            .iter()
+            .map(|(_, id)| *id as usize + 1)
+            .max()
+            .unwrap_or(0);
+        if id_count >> ID_BITS > 0 || model.merges.len() >> VALUE_BITS > 0 {
             return Unsupported::because("the vocabulary is too large");
         }
-        if ids.len() < model.vocab.len() {
-            return Unsupported::because("a token is in the vocabulary twice");
+        let mut ids = Hashes::new(model.vocab.len())?;
+        for (token, id) in &model.vocab {
+            ids.insert(token.as_bytes(), *id)?;
         }
-        check_added_ids(added, &ids)?;
+        check_added_ids(added, &ids, model.vocab.len())?;
 
         let mut bpe = Self {
             is_byte_level: alphabet == Alphabet::Bytes,
             byte_ids: [NONE; 256],
             character_ids: Vec::new(),
-            merges: HashTable::with_capacity(model.merges.len()),
+            ranks: packed_map(model.merges.len())?,
+            filter: vec![0; (model.merges.len() / 12 + 1).next_power_of_two()],
             products: Vec::with_capacity(model.merges.len()),
             lengths: vec![0; id_count],
             whole_words: None,
             cuts: Cuts::new(),
-            hasher: RandomState::default(),
+            multiplier: ids.hasher.hash_one(0) | 1,
         };
         bpe.add_tokens(model, alphabet)?;
-        if alphabet == Alphabet::MarkedSpaces && !ids.contains_key(MARK.to_string().as_bytes()) {
+        if alphabet == Alphabet::MarkedSpaces && ids.get(MARK.to_string().as_bytes()).is_none() {
             return Unsupported::because("the vocabulary has no token for a space");
         }
         let mut is_fallback = vec![false; id_count];
         if !bpe.is_byte_level && model.byte_fallback == Some(true) {
             for (byte, place) in bpe.byte_ids.iter_mut().enumerate() {
-                if let Some(&id) = ids.get(format!("<0x{byte:02X}>").as_bytes()) {
+                if let Some(id) = ids.get(format!("<0x{byte:02X}>").as_bytes()) {
                     *place = id;
                     bpe.lengths[id as usize] = 1;
                     is_fallback[id as usize] = true;
@@ -131,7 +175,11 @@ impl Bpe {
     fn add_tokens(&mut self, model: &Model, alphabet: Alphabet) -> Result<(), Unsupported> {
         let byte_of = bytes_of_letters();
         let mut is_used = vec![false; self.lengths.len()];
-        let (mut text, mut entries) = (Vec::new(), Vec::with_capacity(model.vocab.len()));
+        let (mut text, mut starts) = (Vec::new(), vec![0; self.lengths.len()]);
+        let mut whole_words = match model.ignore_merges {
+            Some(true) => Some(Hashes::new(model.vocab.len())?),
+            _ => None,
+        };
         for (token, id) in &model.vocab {
             if std::mem::replace(&mut is_used[*id as usize], true) {
                 return Unsupported::because("two tokens have the same id");
@@ -142,27 +190,20 @@ impl Bpe {
                 continue;
             }
             let bytes = &text[start..];
-            let (Ok(length), Ok(end)) = (u16::try_from(bytes.len()), u32::try_from(text.len()))
-            else {
+            let Ok(length) = u16::try_from(bytes.len()) else {
                 return Unsupported::because("a token is too long");
             };
             self.lengths[*id as usize] = length;
             self.cuts.forbid_within(bytes);
-            entries.push([start as u32, end, *id]);
+            if let Some(whole_words) = &mut whole_words {
+                whole_words.insert(bytes, *id)?;
+                starts[*id as usize] = start;
+            }
             if let Ok(letter) = token.parse::<char>() {
                 self.add_letter(letter, bytes, *id, alphabet);
             }
         }
-        if model.ignore_merges == Some(true) {
-            let hash = |&[start, end, _]: &[u32; 3]| {
-                self.hasher.hash_one(&text[start as usize..end as usize])
-            };
-            let mut table = HashTable::with_capacity(entries.len());
-            for entry in entries {
-                table.insert_unique(hash(&entry), entry, hash);
-            }
-            self.whole_words = Some(WholeWords { text, table });
-        }
+        self.whole_words = whole_words.map(|ids| WholeWords { ids, text, starts });
         Ok(())
     }
 
@@ -181,28 +222,29 @@ impl Bpe {
     fn add_merges(
         &mut self,
         merges: &[Merge],
-        ids: &HashMap<&[u8], u32>,
+        ids: &Hashes,
         is_fallback: &[bool],
     ) -> Result<(), Unsupported> {
         let id_of = |token: &[u8]| match ids.get(token) {
-            Some(&id) if !is_fallback[id as usize] => Ok(id),
+            Some(id) if !is_fallback[id as usize] => Ok(id),
             Some(_) => Unsupported::because("a merge involves a fallback byte"),
             None => Unsupported::because("a merge involves a token that is not in the vocabulary"),
         };
         let mut joined = Vec::new();
-        for (rank, Merge(left, right)) in merges.iter().enumerate() {
+        let mut pairs = Vec::with_capacity(merges.len());
+        for Merge(left, right) in merges {
             joined.clear();
             joined.extend_from_slice(left.as_bytes());
             joined.extend_from_slice(right.as_bytes());
             self.products.push(id_of(&joined)?);
-            let pair = pair(id_of(left.as_bytes())?, id_of(right.as_bytes())?);
-            let hash = |merge: &u64| self.hasher.hash_one(merge >> RANK_BITS);
-            let merge = pair << RANK_BITS | rank as u64;
-            // If a pair is listed twice, its last rank counts.
-            let entry = self
-                .merges
-                .entry(hash(&merge), |m| m >> RANK_BITS == pair, hash);
-            entry.insert(merge);
+            pairs.push(pair(id_of(left.as_bytes())?, id_of(right.as_bytes())?));
+        }
+        // If a pair is listed twice, its last rank counts.
+        for (pair, rank) in pairs.into_iter().zip(0..) {
+            let hash = self.hash(pair);
+            let (word, bits) = self.filter_place(hash);
+            self.filter[word] |= bits;
+            self.ranks.insert(hash, pair, rank);
         }
         Ok(())
     }
@@ -213,20 +255,31 @@ impl Bpe {
 
     /// The token for a word that is not to be merged.
     pub fn whole_word(&self, word: &[u8]) -> Option<u32> {
-        let WholeWords { text, table } = self.whole_words.as_ref()?;
-        let is_word = |&[start, end, _]: &[u32; 3]| text[start as usize..end as usize] == *word;
-        table
-            .find(self.hasher.hash_one(word), is_word)
-            .map(|entry| entry[2])
+        let WholeWords { ids, text, starts } = self.whole_words.as_ref()?;
+        let spelling = |id: usize| &text[starts[id]..][..self.lengths[id].into()];
+        ids.get(word).filter(|&id| spelling(id as usize) == word)
     }
 
     #[inline]
+    fn hash(&self, pair: u64) -> u64 {
+        let product = pair.wrapping_mul(self.multiplier);
+        (product ^ product >> 32).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+    }
+
+    #[inline(always)]
     fn rank(&self, left: u32, right: u32) -> u32 {
         let pair = pair(left, right);
-        let found = self
-            .merges
-            .find(self.hasher.hash_one(pair), |m| m >> RANK_BITS == pair);
-        found.map_or(NONE, |&merge| merge as u32 & ((1 << RANK_BITS) - 1))
+        let hash = self.hash(pair);
+        let (word, bits) = self.filter_place(hash);
+        // A pair that has no merge is sought in the first bucket, which is always in the cache.
+        let hash = std::hint::select_unpredictable(self.filter[word] & bits == bits, hash, 0);
+        self.ranks.get(hash, pair).unwrap_or(NONE)
+    }
+
+    #[inline(always)]
+    fn filter_place(&self, hash: u64) -> (usize, u64) {
+        let word = (hash >> 32) as usize & (self.filter.len() - 1);
+        (word, 1 << (hash >> 26 & 63) | 1 << (hash >> 20 & 63))
     }
 
     /// Appends the tokens of `text`. It declines text that the vocabulary cannot spell.
@@ -271,8 +324,8 @@ impl Bpe {
         };
         let mut keys = [NONE; SHORT];
         let keys = &mut keys[..ids.len()];
-        for left in 0..ids.len() - 1 {
-            keys[left] = key(ids, left, left + 1);
+        for (place, right) in keys.iter_mut().zip(1..ids.len()) {
+            *place = key(ids, right - 1, right);
         }
         let mut alive = (1u64 << ids.len()) - 1;
         loop {
@@ -356,10 +409,10 @@ fn pair(left: u32, right: u32) -> u64 {
 }
 
 /// `tokenizers` ignores the ids that a file gives its added tokens, and numbers them itself.
-fn check_added_ids(added: &[AddedToken], ids: &HashMap<&[u8], u32>) -> Result<(), Unsupported> {
-    let mut free = ids.len() as u32..;
+fn check_added_ids(added: &[AddedToken], ids: &Hashes, count: usize) -> Result<(), Unsupported> {
+    let mut free = count as u32..;
     for token in added {
-        let known = ids.get(token.content.as_bytes()).copied();
+        let known = ids.get(token.content.as_bytes());
         if known.or_else(|| free.next()) != Some(token.id) {
             return Unsupported::because("the ids of the added tokens are not in sequence");
         }

@@ -18,6 +18,7 @@ mod definition;
 mod rewrite;
 mod session;
 mod split;
+mod tables;
 mod words;
 
 use std::sync::Mutex;

@@ -7,9 +7,10 @@ use foldhash::HashMap;
 
 use crate::Declined;
 use crate::bpe::{Bpe, Queue};
+use crate::tables::Pages;
 
-/// The table has this many slots of 32 bytes. A new word replaces the one in its slot.
-const SLOT_BITS: u32 = 17;
+/// The table has 2 to this power of buckets, which is 8 MB.
+const BUCKET_BITS: u32 = 17;
 /// The longest word whose bytes fit into a key, beside its length.
 const SHORT: usize = 15;
 /// The longest piece that is cached at all.
@@ -17,70 +18,71 @@ const LONG: usize = 256;
 /// Past either of these sizes the cache is emptied, which bounds its memory.
 const MOST_LONG_PIECES: usize = 1 << 15;
 const MOST_SPILLED_IDS: usize = 1 << 20;
+/// How many words are fetched from memory together.
+const BATCH: usize = 64;
 
 /// A key in four numbers, the count of ids, and three ids. A word with more ids than that has
 /// their place in `spilled` instead.
 type Slot = [u32; 8];
+/// One cache line. A new word takes the second slot, and moves to the first when it is seen again,
+/// so that rare words do not push out common ones.
+type Bucket = [Slot; 2];
 
 #[derive(Default)]
 pub struct Cache {
-    slots: Vec<Slot>,
+    pages: Option<Pages>,
     long_pieces: HashMap<Box<[u8]>, Range<usize>>,
     spilled: Vec<u32>,
     pub queue: Queue,
 }
 
-/// The bytes of a short word, and its length in the last byte.
+/// The bytes of a word, and its length in the last byte. A word that is too long for that gets a
+/// key that is never stored.
 #[derive(Clone, Copy)]
 struct Key(u128);
 
+/// By length: the bits of a key that hold the word. The last is for words that are too long.
+const MASKS: [u128; SHORT + 2] = {
+    let (mut masks, mut length) = ([0; SHORT + 2], 0);
+    while length <= SHORT {
+        masks[length] = (1 << (8 * length)) - 1;
+        length += 1;
+    }
+    masks
+};
+
 impl Key {
-    #[inline]
-    fn new(text: &[u8], range: Range<usize>) -> Option<Self> {
-        const MASKS: [u128; SHORT + 1] = {
-            let mut masks = [0; SHORT + 1];
-            let mut length = 0;
-            while length <= SHORT {
-                masks[length] = (1 << (8 * length)) - 1;
-                length += 1;
-            }
-            masks
-        };
-        let length = range.end - range.start;
-        let mask = MASKS.get(length)?;
+    /// `is_apart` gives the same bytes another key.
+    #[inline(always)]
+    fn new(text: &[u8], span: Span, is_apart: bool) -> Self {
+        let length = ((span.end - span.start) as usize).min(SHORT + 1);
         // Reading past the word and masking is faster than copying its bytes.
-        let bytes = text[range.start..]
+        let rest = &text[span.start as usize..];
+        let bytes = rest
             .first_chunk()
-            .copied()
-            .unwrap_or_else(|| {
-                let mut bytes = [0; 16];
-                bytes[..length].copy_from_slice(&text[range]);
-                bytes
-            });
-        Some(Self(
-            u128::from_le_bytes(bytes) & mask | (length as u128) << 120,
-        ))
+            .map_or_else(|| padded(rest), |&b| u128::from_le_bytes(b));
+        let last = length as u128 | u128::from(is_apart) << 7;
+        Self(bytes & MASKS[length] | last << 120)
     }
 
-    /// With `ignore_merges`, the same bytes may have other ids as a piece than as a word.
-    fn of_piece(self, bpe: &Bpe) -> Self {
-        Self(self.0 | u128::from(bpe.ignores_merges()) << 127)
-    }
-
-    #[inline]
+    #[inline(always)]
     fn place(self) -> usize {
         let (low, high) = (self.0 as u64, (self.0 >> 64) as u64);
         let mixed = (low ^ high.rotate_left(29)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        (mixed >> (64 - SLOT_BITS)) as usize
+        (mixed >> (64 - BUCKET_BITS)) as usize
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_in(self, slot: &Slot) -> bool {
-        self.0
-            == slot[..4]
-                .iter()
-                .rfold(0, |key, &part| key << 32 | u128::from(part))
+        self.0 == bytemuck::cast::<_, [u128; 2]>(*slot)[0]
     }
+}
+
+#[cold]
+fn padded(short: &[u8]) -> u128 {
+    short
+        .iter()
+        .rfold(0, |bytes, &byte| bytes << 8 | u128::from(byte))
 }
 
 impl Cache {
@@ -92,125 +94,154 @@ impl Cache {
         words: &[Span],
         ids: &mut Vec<u32>,
     ) -> Result<(), Declined> {
-        if self.slots.is_empty() {
-            self.slots = vec![[0; 8]; 1 << SLOT_BITS];
+        if self.pages.is_none() {
+            self.pages = Pages::new(size_of::<Bucket>() << BUCKET_BITS);
         }
-        for word in words {
-            let key = Key::new(text, word.range());
-            if !key.is_some_and(|key| self.look_up(key, ids)) {
-                self.new_word(bpe, text, word.range(), key, ids)?;
+        let buckets = self.pages.as_mut().ok_or(Declined)?.view_mut();
+        let mut lookup = Lookup {
+            bpe,
+            text,
+            buckets: buckets.try_into().map_err(|_| Declined)?,
+            long_pieces: &mut self.long_pieces,
+            spilled: &mut self.spilled,
+            queue: &mut self.queue,
+            ids,
+        };
+        words
+            .chunks(BATCH)
+            .try_for_each(|words| lookup.batch(words, true))
+    }
+}
+
+/// The cache at work on one text.
+struct Lookup<'a> {
+    bpe: &'a Bpe,
+    text: &'a [u8],
+    buckets: &'a mut [Bucket; 1 << BUCKET_BITS],
+    long_pieces: &'a mut HashMap<Box<[u8]>, Range<usize>>,
+    spilled: &'a mut Vec<u32>,
+    queue: &'a mut Queue,
+    ids: &'a mut Vec<u32>,
+}
+
+impl Lookup<'_> {
+    /// Encodes up to `BATCH` spans, which are either whole words or the pieces of one.
+    fn batch(&mut self, spans: &[Span], are_words: bool) -> Result<(), Declined> {
+        // With `ignore_merges`, the same bytes may have other ids as a piece than as a word.
+        let is_apart = !are_words && self.bpe.ignores_merges();
+        let text = self.text;
+        // Touch all the buckets first. The CPU then waits for them together, and not in turn.
+        let mut touched = 0;
+        for &span in spans {
+            touched ^= self.buckets[Key::new(text, span, is_apart).place()][0][0];
+        }
+        std::hint::black_box(touched);
+        for &span in spans {
+            let key = Key::new(text, span, is_apart);
+            let slot = &self.buckets[key.place()][0];
+            if key.is_in(slot) {
+                append(slot, self.spilled, self.ids);
+            } else {
+                self.miss(span.range(), key, are_words)?;
             }
         }
         Ok(())
     }
 
-    #[inline(always)]
-    fn look_up(&self, key: Key, ids: &mut Vec<u32>) -> bool {
-        let slot = &self.slots[key.place()];
-        if !key.is_in(slot) {
-            return false;
+    #[inline(never)]
+    fn miss(&mut self, range: Range<usize>, key: Key, is_word: bool) -> Result<(), Declined> {
+        let bucket = &mut self.buckets[key.place()];
+        if key.is_in(&bucket[1]) {
+            bucket.swap(0, 1);
+            append(&bucket[0], self.spilled, self.ids);
+            return Ok(());
         }
-        let count = slot[4] as usize;
-        if count <= 3 {
-            // Copying all three saves a branch that the CPU could not predict.
-            let length = ids.len();
-            ids.extend_from_slice(&slot[5..]);
-            ids.truncate(length + count);
-        } else {
-            ids.extend_from_slice(&self.spilled[slot[5] as usize..][..count]);
+        let (first, bytes) = (self.ids.len(), &self.text[range.clone()]);
+        if is_word && let Some(id) = self.bpe.whole_word(bytes) {
+            self.ids.push(id);
+        } else if !(is_word && self.in_pieces(range)?) {
+            self.merge(bytes)?;
         }
-        true
+        if bytes.len() <= SHORT {
+            self.store(key, first);
+        }
+        Ok(())
     }
 
-    fn store(&mut self, key: Key, ids: &[u32]) {
-        let mut slot: Slot = std::array::from_fn(|n| key.0.unbounded_shr(32 * n as u32) as u32);
+    /// Encodes a word piece by piece. If it cannot be cut, this does nothing and returns false.
+    fn in_pieces(&mut self, word: Range<usize>) -> Result<bool, Declined> {
+        let mut pieces = [Span::default(); BATCH];
+        let (mut start, mut count) = (word.start as u32, 0);
+        for from in (word.start + 1..word.end).step_by(64) {
+            let mut cuts = self.bpe.cuts.find(&self.text[..word.end], from);
+            while cuts != 0 {
+                let end = from as u32 + cuts.trailing_zeros();
+                pieces[count] = Span::new(start, end);
+                (start, count, cuts) = (end, count + 1, cuts & (cuts - 1));
+                if count == BATCH {
+                    self.batch(&pieces, false)?;
+                    count = 0;
+                }
+            }
+        }
+        if start as usize == word.start {
+            return Ok(false);
+        }
+        pieces[count] = Span::new(start, word.end as u32);
+        self.batch(&pieces[..=count], false).map(|()| true)
+    }
+
+    /// Merges a piece. One that is too long for a key is cached in `long_pieces`.
+    fn merge(&mut self, piece: &[u8]) -> Result<(), Declined> {
+        if !(SHORT + 1..=LONG).contains(&piece.len()) {
+            return self.bpe.encode(piece, self.queue, self.ids);
+        }
+        if let Some(known) = self.long_pieces.get(piece) {
+            self.ids.extend_from_slice(&self.spilled[known.clone()]);
+            return Ok(());
+        }
+        let first = self.ids.len();
+        self.bpe.encode(piece, self.queue, self.ids)?;
+        let place = self.spill(first);
+        self.long_pieces.insert(piece.into(), place);
+        Ok(())
+    }
+
+    /// Remembers the ids from `first` on as those of `key`.
+    fn store(&mut self, key: Key, first: usize) {
+        let mut slot: Slot = bytemuck::cast([key.0, 0]);
+        let ids = &self.ids[first..];
         slot[4] = ids.len() as u32;
         match slot[5..].get_mut(..ids.len()) {
             Some(inline) => inline.copy_from_slice(ids),
-            None => slot[5] = self.spill(ids).start as u32,
+            None => slot[5] = self.spill(first).start as u32,
         }
-        self.slots[key.place()] = slot;
+        let bucket = &mut self.buckets[key.place()];
+        let is_first_taken = bucket[0][4] > 0;
+        bucket[usize::from(is_first_taken)] = slot;
     }
 
-    fn spill(&mut self, ids: &[u32]) -> Range<usize> {
+    fn spill(&mut self, first: usize) -> Range<usize> {
         if self.spilled.len() > MOST_SPILLED_IDS || self.long_pieces.len() > MOST_LONG_PIECES {
-            self.slots.fill([0; 8]);
+            self.buckets.fill([[0; 8]; 2]);
             self.long_pieces.clear();
             self.spilled.clear();
         }
-        self.spilled.extend_from_slice(ids);
-        self.spilled.len() - ids.len()..self.spilled.len()
+        let start = self.spilled.len();
+        self.spilled.extend_from_slice(&self.ids[first..]);
+        start..self.spilled.len()
     }
+}
 
-    #[inline(never)]
-    fn new_word(
-        &mut self,
-        bpe: &Bpe,
-        text: &[u8],
-        word: Range<usize>,
-        key: Option<Key>,
-        ids: &mut Vec<u32>,
-    ) -> Result<(), Declined> {
-        let first = ids.len();
-        if let Some(id) = bpe.whole_word(&text[word.clone()]) {
-            ids.push(id);
-        } else {
-            let mut start = word.start;
-            for from in (word.start + 1..word.end).step_by(64) {
-                let mut cuts = bpe.cuts.find(&text[..word.end], from);
-                while cuts != 0 {
-                    let end = from + cuts.trailing_zeros() as usize;
-                    self.piece(bpe, text, start..end, ids)?;
-                    (start, cuts) = (end, cuts & (cuts - 1));
-                }
-            }
-            match key {
-                Some(_) if start == word.start => bpe.encode(&text[word], &mut self.queue, ids)?,
-                _ => self.piece(bpe, text, start..word.end, ids)?,
-            }
-        }
-        if let Some(key) = key {
-            self.store(key, &ids[first..]);
-        }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn piece(
-        &mut self,
-        bpe: &Bpe,
-        text: &[u8],
-        piece: Range<usize>,
-        ids: &mut Vec<u32>,
-    ) -> Result<(), Declined> {
-        let key = Key::new(text, piece.clone()).map(|key| key.of_piece(bpe));
-        match key {
-            Some(key) if self.look_up(key, ids) => Ok(()),
-            _ => self.new_piece(bpe, &text[piece], key, ids),
-        }
-    }
-
-    #[inline(never)]
-    fn new_piece(
-        &mut self,
-        bpe: &Bpe,
-        piece: &[u8],
-        key: Option<Key>,
-        ids: &mut Vec<u32>,
-    ) -> Result<(), Declined> {
-        let is_long = key.is_none() && piece.len() <= LONG;
-        if is_long && let Some(known) = self.long_pieces.get(piece) {
-            ids.extend_from_slice(&self.spilled[known.clone()]);
-            return Ok(());
-        }
-        let first = ids.len();
-        bpe.encode(piece, &mut self.queue, ids)?;
-        if let Some(key) = key {
-            self.store(key, &ids[first..]);
-        } else if is_long {
-            let place = self.spill(&ids[first..]);
-            self.long_pieces.insert(piece.into(), place);
-        }
-        Ok(())
+#[inline(always)]
+fn append(slot: &Slot, spilled: &[u32], ids: &mut Vec<u32>) {
+    let count = slot[4] as usize;
+    if count <= 3 {
+        // Copying all three saves a branch that the CPU could not predict.
+        let length = ids.len();
+        ids.extend_from_slice(&slot[5..]);
+        ids.truncate(length + count);
+    } else {
+        ids.extend_from_slice(&spilled[slot[5] as usize..][..count]);
     }
 }
