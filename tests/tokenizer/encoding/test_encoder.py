@@ -5,6 +5,8 @@ import os
 import pickle
 import random
 import re
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
@@ -15,6 +17,7 @@ import pytest
 from tokenizers import Tokenizer
 
 from support.awkward_text import LETTERS, LOOK_ALIKES, WHITESPACE
+from support.peers import peer_environment
 from support.real_models import model_folder
 from support.tiny import TINY_MODEL
 from tokenmill._base import core
@@ -288,6 +291,45 @@ def test_unigram_and_wordpiece_take_the_library(name):
     assert samples(tokens) == [
         expected_sample(tokenizer, {}, *pair) for pair in zip(texts, own_spans, strict=True)
     ]
+
+
+WITHOUT_OFFSETS = """
+import pickle, sys, tokenizers
+from tokenmill._tokenizer.encoding import Encoder
+assert tokenizers.__version__.startswith("1.")
+model, *arguments = pickle.load(sys.stdin.buffer)
+pickle.dump(Encoder(model).encode(*arguments, reference=True), sys.stdout.buffer)
+"""
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize(
+    "name", ["qwen3", "llama2", "normalised tokens", "digits", "google-bert/bert-base-uncased"]
+)
+def test_tokenizers_1_gives_what_the_offsets_give_or_refuses(name):
+    model = edited(*VARIANTS[name]) if name in VARIANTS else load_model(name)
+    texts, token = random_texts(model, 300), model.added_tokens[2].content
+    firsts = [(number, text.find(token)) for number, text in enumerate(texts) if token in text]
+    as_text = np.array([(number, at, at + len(token)) for number, at in firsts[::2]])
+    arguments = texts, random_spans(texts)[1::3], as_text
+    made = subprocess.check_output(
+        [sys.executable, "-c", WITHOUT_OFFSETS],
+        input=pickle.dumps((model, *arguments)),
+        env=with_tokenizers_1(),
+    )
+    tokens, refused = pickle.loads(made)
+    expected = samples(Encoder(model).encode(*arguments, reference=True)[0])
+    # The spans are random, so some end inside a token's text or a character's accents.
+    assert len(refused) < len(texts) / 3
+    assert all("tokenizers<1" in error.remedy for error in refused.values())
+    assert samples(tokens) == [([], []) if n in refused else s for n, s in enumerate(expected)]
+
+
+def with_tokenizers_1():
+    environment = peer_environment("tokenizers", ["tokenizers==1.0.1"])
+    # It must import the tokenmill that is under test.
+    environment["PYTHONPATH"] += os.pathsep + os.environ.get("PYTHONPATH", "")
+    return environment
 
 
 @pytest.mark.core
