@@ -11,6 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import tokenmill
+from support.api_forms import request_and_response
 from support.real_models import llama3_tiktoken_file
 from support.tiny import EXAMPLES, TINY_MODEL, chat, turns, write_jsonl
 
@@ -53,9 +54,20 @@ def _write_data():
         "mix.json": [{"a.jsonl": 2.5, "b.jsonl": 0.5}],
         "data/dataset_info.json": [{"NAME": {"file_name": "chats.jsonl", "formatting": "openai"}}],
     }
+    Path("runs").mkdir()
+    rows["runs/proxy.jsonl"] = list(_proxy_log())
     for name, content in rows.items():
         write_jsonl(Path(name), content)
     Image.new("RGB", (16, 16), "red").save("red.png")
+
+
+def _proxy_log():
+    """Runs of two exchanges, with a line for each request."""
+    for number, pair in enumerate(_SUMS):
+        for so_far in (chat(*pair), chat(*pair, "Sure?", "Yes.")):
+            request, response = request_and_response(so_far, "anthropic")
+            facts = {"reward": number % 2, "task_id": f"sum-{number}"}
+            yield {"request": request, "response": response, **facts}
 
 
 def _add_telechat_tokens(folder):

@@ -1,4 +1,4 @@
-"""What a row means, whatever shape it was saved in. Stages after `_schemas` know only these."""
+"""Records: the forms that every input row is converted to. Later stages see only these."""
 
 from typing import Any, Literal
 
@@ -20,7 +20,7 @@ class ToolCall(Struct, gc=False):
 
 class Message(Struct, gc=False):
     role: Role
-    # A tuple holds two or more text parts. None means that the row gave no content.
+    # Text, or a tuple of two or more text parts. None if the row gave no content.
     content: str | tuple[str, ...] | None
     reasoning: str | None = None
     tool_calls: tuple[ToolCall, ...] = ()
@@ -30,9 +30,9 @@ class Message(Struct, gc=False):
 
 
 class ImageMessage(Message, gc=False):
-    """Its content is always a tuple of text parts, perhaps of one or none."""
+    """A message with images. Its content is always a tuple, even of one text part or none."""
 
-    # How many text parts come before each image, and its path, URL or bytes.
+    # For each image: how many text parts come before it, and its path, URL or bytes.
     images: tuple[tuple[int, str | bytes | None], ...] = ()
 
 
@@ -51,28 +51,36 @@ class Chat(Struct, gc=False):
 
 
 class Completion(Struct, gc=False):
-    """A user turn and its answer under a template; one text, its end trained, under none."""
+    """A prompt and its answer, as two strings.
+
+    With a chat template they are a user turn and an assistant turn. With none they are joined
+    into one text, of which only the completion is trained.
+    """
 
     prompt: str
     completion: str
 
 
 class Continuation(Completion, gc=False):
-    """One text, its end trained, whether or not there is a template."""
+    """A completion that is always joined to its prompt, even if there is a chat template."""
 
 
 class Text(Struct, gc=False):
+    """Plain text, of which every token is trained."""
+
     text: str
 
 
 class Pair(Struct, gc=False):
-    """The two sides differ only in their final answers, and train nothing else."""
+    """A preference pair. The sides differ only in their last answer, and only that is trained."""
 
     chosen: Chat | Completion
     rejected: Chat | Completion
 
 
 class Rated(Struct, gc=False):
+    """A chat or completion whose last answer is labelled good or bad, as for KTO."""
+
     answered: Chat | Completion
     is_good: bool
 

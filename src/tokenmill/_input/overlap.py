@@ -1,4 +1,4 @@
-"""Finds texts that overlap an evaluation set, by runs of words."""
+"""Finds rows that overlap an evaluation set: those that share a run of 13 words with it."""
 
 import re
 import unicodedata
@@ -14,22 +14,26 @@ from tokenmill._base.layout import Hashes
 from tokenmill._base.tokens import Numbers, offsets_of, ranges
 
 RUN = 13
-# A shorter text must be found whole, and one under this many words is too common to mean anything.
+# An evaluation text shorter than RUN matches only as a whole. One shorter than this never matches,
+# since so few words recur by chance.
 FEWEST_WORDS = 5
 
+# A character is a separator, part of a word, or a word by itself, as in Chinese.
 _OTHER, _LETTER, _WORD = 0, 1, 2
 # Kana, CJK ideographs and Hangul syllables.
 _CJK = "[\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7a3\uf900-\ufaff\U00020000-\U0003ffff]"
+# A large odd multiplier, which mixes the bits of a hash.
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _FILTER_BITS = np.uint64(24)
 
 
 @dataclass(frozen=True, slots=True)
 class EvaluationSet:
-    # For each length of run: the runs' hashes in order, and the place that each came from.
+    # For each length of run: the runs' sorted hashes, and for each an index into `places`.
     runs: dict[int, tuple[Hashes, Numbers]]
+    # The file and line of each evaluation text.
     places: list[str]
-    # Whether any run's hash has these top bits. Nearly every look-up ends here.
+    # Indexed by a hash's top bits: whether any run has them. This rules out nearly every run.
     possible: NDArray[np.bool_]
 
     def matches(self, records: Mapping[int, Record]) -> dict[int, str]:
@@ -73,7 +77,7 @@ def index_evaluation_set(texts: Sequence[str], places: list[str]) -> EvaluationS
 
 
 def strings_in(value: object) -> Iterator[str]:
-    """An evaluation row's texts, whatever its shape. What many rows share is left out."""
+    """Every string in a row, except system prompts and tools, which unrelated rows share."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, Mapping):
@@ -113,7 +117,7 @@ def _runs(words: Hashes) -> Iterator[tuple[int, Hashes]]:
 
 
 def _words(texts: Sequence[str]) -> tuple[Hashes, Numbers]:
-    """A hash of every word, and the number of its text."""
+    """The hash of every word in all the texts, and the index of the text that each is in."""
     folded = [unicodedata.normalize("NFKC", text).casefold() + " " for text in texts]
     letters = np.frombuffer(f" {''.join(folded)} ".encode("utf-32-le", "replace"), "<u4")
     kinds = _kinds()[letters]
@@ -122,6 +126,7 @@ def _words(texts: Sequence[str]) -> tuple[Hashes, Numbers]:
     lengths = np.flatnonzero((kinds[:-1] != _OTHER) & ~joined) + 1 - starts
     if not len(starts):
         return np.empty(0, np.uint64), np.empty(0, np.int64)
+    # Hash each letter with its position in its word, and sum over the word.
     places = ranges(np.zeros_like(starts), lengths).view(np.uint64)
     mixed = ((places << np.uint64(21)) + letters[kinds != _OTHER]) * _ODD
     mixed ^= mixed >> np.uint64(29)
@@ -132,6 +137,7 @@ def _words(texts: Sequence[str]) -> tuple[Hashes, Numbers]:
 
 @cache
 def _kinds() -> NDArray[np.uint8]:
+    """For each code point: _OTHER, _LETTER or _WORD."""
     kinds = np.zeros(0x110000, np.uint8)
     characters = "".join(map(chr, range(0x40000)))
     # Marks count as letters, or a Hindi word would fall apart at every vowel.

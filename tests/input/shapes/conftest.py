@@ -2,19 +2,20 @@ import pickle
 
 import pytest
 
+from support.command import command  # noqa: F401
 from tokenmill._config.reading import Reading
 from tokenmill._input.shapes import detect, to_records
 
 
 @pytest.fixture(scope="session")
 def convert():
-    def convert(*rows, **settings):
+    def convert(*rows, words=frozenset(), **settings):
         rows = list(rows)
         before = repr(rows)
         schema = detect(rows[:200], Reading(**settings), "a.jsonl")
-        result = to_records(rows, pickle.loads(pickle.dumps(schema)))
+        result = to_records(rows, pickle.loads(pickle.dumps(schema)), template_words=words)
         assert repr(rows) == before
-        accounted = result.positions + [position for position, _ in result.invalid]
+        accounted = [*result.positions, *result.unwanted, *dict(result.invalid)]
         assert sorted(accounted) == list(range(len(rows)))
         return result
 

@@ -1,4 +1,5 @@
 import json
+from collections import OrderedDict
 from contextlib import suppress
 
 import msgspec
@@ -38,6 +39,10 @@ def answered(**keys):
         answered(content="Hello.", tool_calls=None, name=None, weight=1),
         answered(content=[{"type": "text", "text": "Hello."}]),
         [ASK, ANSWER],
+        {"messages": [{"role": "USER", "message": "Hi"}, {"role": "CHATBOT", "message": "Hello."}]},
+        {"conversation": [{"human": "Hi", "assistant": "Hello."}]},
+        {"input": [ASK], "output": "Hello.", "reasoning": "on"},
+        {"input": json.dumps([ASK]), "output": "Hello."},
     ],
 )
 def test_every_spelling_of_a_chat_is_the_same_chat(record, row):
@@ -87,6 +92,8 @@ def test_a_tools_result_keeps_its_other_keys_and_may_be_json(record):
     [
         answered(content="4", reasoning_content="2+2"),
         answered(content=4, thinking="2+2"),
+        answered(content="4", reasoning_details=[{"text": "2+2"}, {"data": "encrypted"}]),
+        answered(content="4", reasoning="2+2", thinking_blocks=[{"thinking": "2+2"}]),
         answered(content="4", reasoning="2+2", reasoning_content="2+2"),
         answered(content=[{"type": "reasoning", "value": "2+2"}, {"type": "text", "value": "4"}]),
     ],
@@ -149,6 +156,55 @@ def test_an_invalid_row_says_why(reason, row, cause):
     assert cause in reason(row)
 
 
+def test_text_under_an_unknown_key_is_named_unless_the_template_reads_it(convert, reason):
+    row = answered(content="Hello.", function_calls="lamp(id=2)", name="Ann", timestamp="noon")
+    [(concern, _)] = convert(row).concerns
+    assert (concern.code, '"function_calls"' in concern.message) == ("unused_key", True)
+    empty = answered(content="", function_calls="lamp(id=2)")
+    assert 'an empty answer with text under "function_calls"' in reason(empty)
+    result = convert(row, empty, words=frozenset(["function_calls"]))
+    assert (result.invalid, result.concerns) == ([], [])
+
+
+def written(role, *texts):
+    return [{"role": role, "content": text} for text in texts]
+
+
+def test_swifts_text_and_calls_are_one_turn(record):
+    row = {"messages": [ASK, ANSWER, *written("tool_call", *[json.dumps(CALL)] * 2)]}
+    calls = (ToolCall("lamp", ARGUMENTS),) * 2
+    assert record(row).messages[1:] == [Message("assistant", "Hello.", tool_calls=calls)]
+
+
+@pytest.mark.parametrize("around", ["{}", "<tool_call>\n{}\n</tool_call>"])
+def test_reasoning_may_come_before_a_calls_json(record, around):
+    text = "<think>\nDark.\n</think>\n" + around.format(json.dumps(CALL))
+    assert record({"messages": written("function_call", text)}).messages == [
+        Message("assistant", None, "Dark.", (ToolCall("lamp", ARGUMENTS),))
+    ]
+
+
+def test_hermes_results_lose_their_tags(record):
+    both = "<tool_response>\non\n</tool_response>\n<tool_response>\noff\n</tool_response>\n"
+    assert record({"messages": written("tool", both)}).messages == [
+        Message("tool", "on"),
+        Message("tool", "off"),
+    ]
+
+
+@pytest.mark.parametrize(("ids", "expected"), [("ba", "ab"), ("cab", "abc"), ("bx", "bx")])
+def test_results_follow_the_order_of_their_calls_if_all_ids_are_known(record, ids, expected):
+    row = answered(tool_calls=[CALL | {"id": id} for id in "abc"])
+    row["messages"] += [{"role": "tool", "tool_call_id": id, "content": id} for id in ids]
+    assert "".join(m.content for m in record(row).messages[2:]) == expected
+
+
+def test_an_image_marker_in_an_answer_is_text(record):
+    messages = [*written("user", "<image>Which tag?"), *written("assistant", "Use <image>.")]
+    chat = record({"messages": messages, "images": ["sea.png"]})
+    assert (chat.images(), chat.messages[1].content) == (["sea.png"], "Use <image>.")
+
+
 words = st.sampled_from(
     [
         *("role", "content", "type", "text", "user", "assistant", "tool", "from", "value"),
@@ -177,3 +233,25 @@ def test_any_row_becomes_plain_utf8_or_has_a_reason(convert, names, first, secon
             msgspec.to_builtins(result.records), allow_nan=False, ensure_ascii=False
         ).encode()
         msgspec.json.encode([result.invalid, result.concerns])
+
+
+call = st.fixed_dictionaries(
+    {"function": st.fixed_dictionaries({"name": words, "arguments": words | anything})},
+    optional={"id": words | anything},
+)
+usual_keys = {
+    "content": words | anything | st.lists(st.fixed_dictionaries({"text": words}), max_size=1),
+    "tool_calls": st.lists(call, max_size=2) | anything,
+    **dict.fromkeys(["reasoning_content", "tool_call_id", "is_error"], words | st.booleans()),
+}
+roles = {"role": st.sampled_from(["user", "assistant", "tool", "tool_call"])}
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.fixed_dictionaries(roles, optional=usual_keys))
+def test_the_shortcuts_read_a_message_as_the_general_reader_does(convert, message):
+    # Only an exact dict takes a shortcut.
+    quick, general = (
+        convert({"messages": [m]}, schema="messages") for m in (message, OrderedDict(message))
+    )
+    assert repr(quick) == repr(general)

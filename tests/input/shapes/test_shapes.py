@@ -1,6 +1,6 @@
 import pytest
 
-from tokenmill._base.chat import Chat, Completion, Message, Text
+from tokenmill._base.chat import Chat, Completion, Message, Pair, Text, ToolCall
 from tokenmill._base.errors import TokenmillError, UsageError
 from tokenmill._config.reading import Reading
 from tokenmill._input.shapes import detect
@@ -170,3 +170,70 @@ def test_a_label_of_zero_is_a_warning_and_any_label_can_be_ignored(convert, reco
     [(concern, _)] = convert({"messages": [ASK, ANSWER], "label": 0}).concerns
     assert "--column kto_tag=label" in concern.message
     assert record({"messages": [ASK, ANSWER], "label": False}, column={"label": ""}) == EXCHANGE
+
+
+WRONG = {"role": "assistant", "content": "B"}
+
+
+@pytest.mark.parametrize(
+    "rejected",
+    [
+        {"rejected_response": "B"},
+        {"rejected_response": [WRONG]},
+        {"rejected_messages": [ASK, WRONG]},
+    ],
+)
+def test_swifts_rejected_answer_makes_a_pair(record, rejected):
+    row = {"messages": [ASK, ANSWER], **rejected}
+    assert record(row) == Pair(EXCHANGE, Chat([Message("user", "Q"), Message("assistant", "B")]))
+    assert record(row, chosen_only=True) == EXCHANGE
+
+
+@pytest.mark.parametrize("repeated", [False, True])
+def test_the_chosen_one_of_two_trajectories_is_trained_from_where_they_part(record, repeated):
+    prompt, steps = [ASK, ANSWER, ASK], [ANSWER, {"role": "tool", "content": "3"}, ANSWER]
+    row = {"prompt": prompt, "chosen": prompt * repeated + steps}
+    chat = record(row | {"rejected": prompt * repeated + [WRONG]}, chosen_only=True)
+    assert [m.train for m in chat.messages if m.role == "assistant"] == [False, True, True]
+
+
+def test_xlams_answers_are_calls_and_its_parameters_a_schema(record):
+    parameters = {"port": {"type": "str"}, "days": {"type": "List[int], optional"}}
+    chat = record(
+        {
+            "query": "Q",
+            "answers": '[{"name": "tide", "arguments": {"port": "Ayr"}}]',
+            "tools": [{"name": "tide", "parameters": parameters}],
+        }
+    )
+    assert chat.messages[1].tool_calls == (ToolCall("tide", {"port": "Ayr"}),)
+    assert chat.tools[0]["function"]["parameters"] == {
+        "type": "object",
+        "properties": {"port": {"type": "string"}, "days": {"type": "array"}},
+        "required": ["port"],
+    }
+
+
+def test_a_transcript_becomes_turns_when_asked(record, convert):
+    start = "\n\nHuman: Q\n\nAssistant:"
+    pair = {"chosen": f"{start} A", "rejected": f"{start} B"}
+    assert [concern.code for concern, _ in convert(pair).concerns] == ["transcript"]
+    assert record({"text": f"{start} A"}, schema="transcript") == EXCHANGE
+    for row in (pair, {"prompt": start, "chosen": " A", "rejected": " B"}):
+        read = record(row, schema="transcript")
+        assert (read.chosen, turns(read.rejected)[1]) == (EXCHANGE, ("assistant", "B"))
+
+
+def test_one_message_a_row_is_refused_with_the_column_that_groups_them():
+    rows = [{"id": n, "thread": n // 2, **(ASK, ANSWER)[n % 2]} for n in range(4)]
+    with pytest.raises(TokenmillError, match="--group-by thread"):
+        detect(rows, Reading(), "a")
+
+
+def test_a_log_says_what_it_lacks_and_its_other_columns_are_facts_about_the_run(convert):
+    calls = {"role": "assistant", "tool_calls": [{"name": "tide"}]}
+    facts = {"log_format": "codex", "cwd": "the harbour", "label": False, "tools": None}
+    result = convert(facts | {"messages": [ASK, calls]}, facts | {"messages": []})
+    codes = [concern.code for concern, _ in result.concerns]
+    assert codes == ["no_system_prompt", "no_tool_definitions"]
+    assert result.unwanted[1].reason == "nothing_to_train"

@@ -1,5 +1,6 @@
 """Converts a block's rows. Each row becomes a record, or is listed with the reason why not."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -24,13 +25,14 @@ from tokenmill._input.shapes.shape import FileShape, Row, Shape
 from tokenmill._input.shapes.unsupported import CHOSEN_COLUMNS, REJECTED_COLUMNS, check_not_a_pair
 from tokenmill._input.shapes.unused import holds_text, unused_inside
 from tokenmill._input.shapes.values import as_variable, has_items, is_empty, is_missing, quoted
-from tokenmill._input.shapes.where import compiled_where
 
-# Under these names even a number is content, as a second column of answers would be.
+# An unused column with one of these names is reported even if it holds only a number.
 _CONTENT_NAMES = {
     *("context", "system", "history", "rationale", "explanation", "choices", "options", "passage"),
     *(name for shape in SHAPES.values() for names in shape.required.values() for name in names),
 }
+# The end of "answer 2", or of "answer (2)", which is our name for a repeated column.
+_NUMBERING = re.compile(r"[_.]?\(?[0-9]+\)?$")
 # LLaMA-Factory reads these fields even if an entry of dataset_info.json does not name them.
 _DEFAULT_FIELDS = ("input", "prompt")
 
@@ -117,6 +119,8 @@ def to_records(
 
 def _matching(rows: list[object], expression: str, result: Records) -> list[tuple[int, object]]:
     """The rows that pass --where, with their positions. The others are listed in `result`."""
+    from tokenmill._input.shapes.where import compiled_where
+
     where = compiled_where(expression)
     filtered = RowError("--where is false for it", reason="filtered")
     matching, unseen = [], where.names
@@ -174,8 +178,7 @@ def _column_uses(
         [(name, found[name]) for name in shape.required],
         [(name, column) for name, column in found.items() if name not in shape.required],
         variables,
-        # A table's second column called "answer" is read as "answer (2)".
-        [(c, fold(c.partition(" (")[0]) in _CONTENT_NAMES) for c in free if c not in partly_used],
+        [(c, _NUMBERING.sub("", fold(c)) in _CONTENT_NAMES) for c in free if c not in partly_used],
         partly_used,
     )
 

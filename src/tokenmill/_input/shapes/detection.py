@@ -26,7 +26,6 @@ from tokenmill._input.shapes.messages.turns import known_roles
 from tokenmill._input.shapes.shape import FileShape, Shape
 from tokenmill._input.shapes.unsupported import check_not_a_pair, has_pair
 from tokenmill._input.shapes.values import is_empty, is_missing, quoted, shell_word
-from tokenmill._input.shapes.where import compiled_where
 
 _Rows = list[Mapping[Any, Any]]
 
@@ -95,7 +94,8 @@ def _best_candidate(
     if may_be_api and (best is None or best.shape not in _SPECIAL_SHAPES):
         wanted = [{c: row[c] for c in [*free, *named.values()] if c in row} for row in rows]
         if _are_requests(best, wanted):
-            return _Candidate(API, {}, frozenset())
+            columns = best.columns if best and best.shape is MESSAGES else {}
+            return _Candidate(API, columns, frozenset())
     if best is None or not best.rows:
         _check_not_responses(rows)
     if best is None:
@@ -129,7 +129,7 @@ def _competing_shapes(
 def _are_requests(best: _Candidate | None, rows: list[dict[str, Any]]) -> bool:
     """Whether to read the rows as API requests, rather than in the best of the other shapes."""
     if best is not None and best.shape is MESSAGES and best.rows:
-        return best.columns["messages"] == "messages" and any(map(has_response, rows))
+        return any(map(has_response, rows))
     return sum(map(is_request, rows)) > (len(best.rows) if best else 0)
 
 
@@ -156,6 +156,8 @@ def _rows(values: list[object], where: str | None) -> _Rows:
         with suppress(RowError):
             rows.append(as_row(value))
     if where:
+        from tokenmill._input.shapes.where import compiled_where
+
         # The rows that --where drops may have another shape.
         keeps, matching = compiled_where(where).keeps, []
         for row in rows:

@@ -10,7 +10,7 @@ from tokenmill._base.errors import RowError
 from tokenmill._config.reading import fold
 from tokenmill._input.shapes.columns import columns_named
 from tokenmill._input.shapes.shape import Row, Shape
-from tokenmill._input.shapes.values import as_flag, is_empty, quoted
+from tokenmill._input.shapes.values import as_flag, is_empty, quoted, shell_word
 
 
 def kind_of_rows(
@@ -80,9 +80,12 @@ def with_feedback(record: Record, row: Row) -> Record:
     assert isinstance(record, Chat | Completion)
     label = row.fields.get("kto_tag", row.fields.get("label"))
     if (is_good := as_flag(label)) is None:
+        field = "kto_tag" if "kto_tag" in row.fields else "label"
+        column = row.file_shape.columns.get(field, field)
         raise RowError(
             f"the answer's label is {quoted(label)}, not true or false",
-            "Label every answer of this file, or ignore the labels: --column label=",
+            "Label every answer of this file, or ignore the labels: "
+            f"--column {shell_word(f'{column}=')}",
         )
     if isinstance(record, Chat):
         *prompt, answer = record.messages

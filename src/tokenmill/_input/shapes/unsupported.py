@@ -68,7 +68,8 @@ def check_supported(row: Row) -> None:
         raise RowError(
             "the answer is labelled bad, and most of the file's first rows have no label",
             "If every answer is labelled good or bad, say where: --column kto_tag=NAME. "
-            "If the label means something else, ignore it: --column label=",
+            "If the label means something else, ignore it: "
+            f"--column {'label' if is_false else 'kto_tag'}=",
         )
     # In a table of questions and answers, a numeric label is usually the topic.
     if as_flag(label) is False and row.file_shape.name != "qa":

@@ -1,8 +1,7 @@
-"""One value of a row, checked and made plain. `what` names the value in an error."""
+"""Checks one value of a row and gives it as text, a list and so on. `what` names it in errors."""
 
 import ast
 import json
-import marshal
 import math
 import re
 import shlex
@@ -39,11 +38,12 @@ def is_empty(value: object) -> bool:
 
 
 def has_items(value: object) -> bool:
-    # In a table's cell, an empty list is its JSON.
+    # A CSV cell holds an empty list as the text "[]".
     return not is_empty(value) and not (isinstance(value, str) and value == "[]")
 
 
 def kind_of(value: object) -> str:
+    """The value's type in a message's words, such as "a list"."""
     if is_missing(value):
         return "null"
     if isinstance(value, bool):
@@ -91,7 +91,7 @@ def as_text(value: object, what: str) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, int | float | Decimal):
-        # The readers' numbers print as they were written: 1.50 stays 1.50.
+        # A parsed number remembers how it was written, so 1.50 stays 1.50.
         return str(value)
     if isinstance(value, bytes):
         try:
@@ -110,58 +110,54 @@ def as_flag(value: object) -> bool | None:
     return None
 
 
-def as_json(value: object, what: str) -> Any:
-    """A copy that holds JSON's types alone, with keys in their order."""
-    # Nearly every value is such already. Then it comes back from JSON as it was, at native speed.
-    try:
-        # This refuses subclasses, such as OrderedDict, whose order msgspec would not keep.
-        marshal.dumps(value)  # type: ignore[arg-type]
-        text = msgspec.json.encode(value)
-        if (copy := parse_strict_json(text)) is not None and copy == value:
-            return copy
-    except _NOT_JSON:
-        pass
-    return _made_plain(value, what, 0)
+def as_json(value: object, what: str, depth: int = 0) -> Any:
+    """A copy that holds only JSON's types, with keys in their order."""
+    if depth > MAX_NESTING:
+        raise RowError(f"{what} is nested over {MAX_NESTING} levels deep", "Flatten it.")
+    if isinstance(value, (dict, Mapping)):
+        copy = {}
+        for key, inner in value.items():
+            # Most keys and values are ASCII text, which needs no further check.
+            if depth == MAX_NESTING or type(inner) is not str or not inner.isascii():
+                inner = as_json(inner, what, depth + 1)
+            copy[key if type(key) is str and key.isascii() else as_text(key, what)] = inner
+        return copy
+    if isinstance(value, str):
+        return as_text(value, what)
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, (list, tuple)):
+        return [as_json(item, what, depth + 1) for item in value]
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, (float, Decimal)):
+        if math.isfinite(value):
+            return float(value)
+        raise RowError(
+            f"{what} holds {float(value)}, which is not valid in JSON", "Write null or a number."
+        )
+    raise RowError(f"{what} holds a value {kind_of(value)}", "Use only JSON's types.")
 
 
-def parse_strict_json(text: str | bytes) -> Any:
-    """What strict JSON holds, if `as_json` would surely leave it as it is. Otherwise None."""
+def parse_strict_json(text: str) -> Any:
+    """A shortcut for `as_json(unpacked(text))`. None if the text needs their checks."""
     try:
-        data = text.encode() if isinstance(text, str) else text
+        data = text.encode()
         is_shallow = data.count(b"{") + data.count(b"[") <= MAX_NESTING
         return msgspec.json.decode(data) if is_shallow else None
     except _NOT_JSON:
         return None
 
 
-def _made_plain(value: object, what: str, depth: int) -> Any:
-    if depth > MAX_NESTING:
-        raise RowError(f"{what} is nested over {MAX_NESTING} levels deep", "Flatten it.")
-    if isinstance(value, str):
-        return as_text(value, what)
-    if isinstance(value, Mapping):
-        return {as_text(k, what): _made_plain(v, what, depth + 1) for k, v in value.items()}
-    if value is None or isinstance(value, bool):
-        return value
-    if isinstance(value, list | tuple):
-        return [_made_plain(item, what, depth + 1) for item in value]
-    if isinstance(value, int):
-        return int(value)
-    if isinstance(value, float | Decimal):
-        if math.isfinite(value):
-            return float(value)
-        raise RowError(f"{what} holds {float(value)}, which JSON cannot", "Write null or a number.")
-    raise RowError(f"{what} holds a value {kind_of(value)}", "Use JSON's types alone.")
-
-
 def unpacked(value: object, what: str) -> Any:
-    """A list or object, which may have been stored as a string."""
+    """The value itself or, if it is a string, the list or object that the string spells."""
     if not isinstance(value, str):
         # pandas and NumPy give a list as an array.
         return value.tolist() if hasattr(value, "tolist") else value
     with suppress(*_NOT_JSON):
         return _decode_exactly(value)
     try:
+        # Python's parser is slower, but it accepts NaN and raw line breaks in strings.
         return json.loads(value, parse_float=Decimal, strict=False)
     except (ValueError, ArithmeticError, RecursionError) as error:
         problem = "nested too deeply" if isinstance(error, RecursionError) else str(error)
@@ -169,10 +165,10 @@ def unpacked(value: object, what: str) -> Any:
     if value.lstrip().startswith(("[", "{")) and len(value) <= _MAX_LITERAL_LENGTH:
         with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
             literal = ast.literal_eval(value.strip())
-            # Only exactly so: Python would also join the strings of ["a" "b"].
+            # Accept only what Python would print. It would also read ["a" "b"], as ["ab"].
             if repr(literal) == value.strip():
                 return literal
-    if value.startswith("[{'") and _NUMPY_PRINTING.search(value):
+    if value.startswith(("[{'", "[array(")) and _NUMPY_PRINTING.search(value):
         raise RowError(
             f"{what} is a NumPy array as Python prints it, without commas and perhaps cut short",
             'Save the table with to_parquet or to_json(orient="records", lines=True), '
@@ -182,7 +178,7 @@ def unpacked(value: object, what: str) -> Any:
 
 
 def as_variable(value: object, what: str) -> Any:
-    """A template's variable. In CSV every cell is text, and the text "false" would be true."""
+    """A column's value as a template's variable. As text, a CSV cell's "false" would be true."""
     if not isinstance(value, str):
         value = unpacked(value, what)
     elif value.lower() in ("true", "false"):

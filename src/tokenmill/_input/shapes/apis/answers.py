@@ -10,6 +10,8 @@ from tokenmill._input.shapes.values import unpacked
 
 # Batch APIs and proxies keep the response under these keys.
 _WRAPPERS = ("body", "outputBodyJson", "message", "response")
+# Without these, an answer equals its copy in the next request, as --merge-prefixes needs.
+_RESPONSE_ONLY = ("role", "id", "annotations", "provider_specific_fields")
 _CUT_OFF = (
     *("length", "max_tokens", "MAX_TOKENS", "model_context_window_exceeded", "incomplete"),
     *("content_filter", "content_filtered", "SAFETY", "RECITATION"),
@@ -22,7 +24,7 @@ class Answer(NamedTuple):
     # Why the model stopped, in the API's word.
     stop: object = None
     has_alternatives: bool = False
-    # These APIs continue a request that ends in the start of an answer.
+    # If a request ends in the start of an answer, Anthropic's and Bedrock's responses are its rest.
     continues_request: bool = False
 
     @property
@@ -37,9 +39,9 @@ def answer_in(response: Any, left_out: set[str], depth: int = 0) -> Answer | Non
             response = unpacked(response, "the response")
     match response:
         case {"choices": [{"message": dict(message)} as first, *others]}:
-            message = {key: value for key, value in message.items() if value or key == "content"}
-            has_answer = any(value for key, value in message.items() if key != "role")
-            messages = [{"role": "assistant"} | message] if has_answer else []
+            said = {k: v for k, v in message.items() if v and k not in _RESPONSE_ONLY}
+            answer = {"role": "assistant", "content": message.get("content")} | said
+            messages = [answer] if said else []
             return Answer(messages, first.get("finish_reason"), bool(others))
         case {"candidates": [dict(first), *others]}:
             content = first.get("content")
@@ -50,11 +52,11 @@ def answer_in(response: Any, left_out: set[str], depth: int = 0) -> Answer | Non
             return _continuation(content, response.get("stopReason"))
         case {"role": "assistant", "type": "message", "content": content}:
             return _continuation(content, response.get("stop_reason"))
-        case {"role": str()}:
+        case {"role": "assistant" | "model"}:
             return Answer([response])
         case {"output": list(items)}:
             return Answer(responses.messages(items, left_out), response.get("status"))
-        case [{"role": str()} | {"type": str()} as first, *_] if _is_item(first):
+        case [dict(first), *_] if _is_item(first):
             return Answer(responses.messages(response, left_out))
         case Mapping():
             for key in _WRAPPERS if depth < 3 else ():
@@ -71,7 +73,7 @@ def _continuation(content: object, stop: object) -> Answer:
 
 
 def _is_item(value: Any) -> bool:
-    return bool(value.get("role")) or responses.is_own_item(value)
+    return value.get("role") == "assistant" or responses.is_own_item(value)
 
 
 def _has_failed(response: Mapping[str, Any]) -> bool:

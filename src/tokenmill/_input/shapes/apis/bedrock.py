@@ -30,7 +30,8 @@ def messages(items: Iterable[Any], left_out: set[str]) -> list[Any]:
     chat = ChatBuilder()
     for item in items:
         message = as_object(item, "a message")
-        if not isinstance(content := message.get("content"), list) or not content:
+        content = message.get("content")
+        if message.get("tool_calls") or not content or not isinstance(content, list):
             chat.add_message(message)
             continue
         chat.begin(message.get("role"), other_keys(message, _MESSAGE_KEYS))

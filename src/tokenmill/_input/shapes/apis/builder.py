@@ -18,11 +18,13 @@ class ChatBuilder:
     message: reasoning, text and calls join, but a second text with no call before it is a new turn.
     """
 
-    __slots__ = ("_is_first_block", "_keys", "_messages", "_open", "_role")
+    __slots__ = ("_is_first_block", "_keys", "_messages", "_open", "_open_keys", "_role")
 
     def __init__(self) -> None:
         self._messages: list[Any] = []
+        # The message that is still being added to, and the keys to pass on with it.
         self._open: dict[str, Any] | None = None
+        self._open_keys: dict[str, Any] = {}
         self._role: object = None
         self._keys: dict[str, Any] | None = None
         self._is_first_block = True
@@ -85,13 +87,15 @@ class ChatBuilder:
             self._open = {"role": self._role, "content": []}
         if self._keys:
             # If any piece of an answer is marked as untrained, the whole answer is.
-            self._open |= {k: v for k, v in self._keys.items() if not v or k not in self._open}
+            self._open_keys |= {k: v for k, v in self._keys.items() if self._open_keys.get(k, 1)}
         self._is_first_block = False
         return self._open
 
     def _close(self) -> None:
         if (message := self._open) is not None:
             message["content"] = _content(message["content"])
+            if self._open_keys:
+                message, self._open_keys = self._open_keys | message, {}
             self._messages.append(message)
             self._open = None
 

@@ -43,7 +43,8 @@ def rewritten_tools(tool: Mapping[str, Any], left_out: set[str]) -> list[dict[st
     # The second spelling is that of MCP servers.
     if (schema := tool.get("input_schema") or tool.get("inputSchema")) is not None:
         return [function_tool(tool, schema)]
-    if declared := tool.get("functionDeclarations") or tool.get("function_declarations"):
+    declared = tool.get("functionDeclarations", tool.get("function_declarations"))
+    if declared is not None:
         return gemini.function_tools(declared)
     if tool.get("toolSpec"):
         spec = as_object(tool["toolSpec"], _WHAT)

@@ -26,7 +26,8 @@ def messages(items: Iterable[Any], left_out: set[str]) -> list[Any]:
     chat = ChatBuilder()
     for item in items:
         message = as_object(item, "a message")
-        if not (parts := message.get("parts")):
+        parts = message.get("parts")
+        if not parts or message.get("content") or message.get("tool_calls"):
             chat.add_message(message)
             continue
         role = message.get("role") or "user"

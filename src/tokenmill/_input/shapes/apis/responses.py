@@ -15,12 +15,11 @@ from tokenmill._input.shapes.apis.builder import (
 )
 from tokenmill._input.shapes.values import as_list, as_object, quoted
 
-_ITEM_KEYS = frozenset(
-    [
-        *("type", "id", "status", "role", "content", "phase", "summary", "encrypted_content"),
-        *("call_id", "name", "namespace", "arguments", "input", "action", "operation", "caller"),
-    ]
-)
+_MESSAGE_KEYS = frozenset(["type", "id", "status", "role", "content", "phase"])
+_ITEM_KEYS = _MESSAGE_KEYS | {
+    *("call_id", "name", "namespace", "arguments", "input", "caller"),
+    *("summary", "encrypted_content"),
+}
 # Built-in tools that the caller runs, each with the key that holds its arguments.
 _BUILT_IN_CALLS = {
     "local_shell_call": "action",
@@ -60,7 +59,7 @@ def _add_message(chat: ChatBuilder, item: Mapping[str, Any]) -> None:
     if item.get("tool_calls") or not content or not isinstance(content, (str, list)):
         chat.add_message(item)
         return
-    chat.begin(item.get("role"), other_keys(item, _ITEM_KEYS))
+    chat.begin(item.get("role"), other_keys(item, _MESSAGE_KEYS))
     for part in [content] if isinstance(content, str) else content:
         chat.add(_part(part))
 

@@ -1,1 +1,1 @@
-"""One module for each shape of row, and the catalogue that lists them."""
+"""The shapes that tokenmill knows, and the catalogue that lists them."""

@@ -15,6 +15,7 @@ from tokenmill._input.shapes.values import as_list, as_text, is_empty
 
 
 def history(row: Row) -> list[Message]:
+    """The earlier turns, given as messages or as [question, answer] pairs."""
     if is_empty(row.fields.get("history", "")):
         return []
     pairs = as_list(row.fields["history"], '"history"')

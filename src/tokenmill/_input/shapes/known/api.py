@@ -1,5 +1,6 @@
 """A request to a chat API, perhaps with its response, as proxies and batch APIs log them."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -25,6 +26,9 @@ _REQUEST_KEYS = (
 )
 _RESPONSE_COLUMNS = ("response", "response_body", "modeloutput", "output", "result")
 _STORED_CONTEXT = ("previous_response_id", "conversation", "cachedContent", "cached_content")
+
+# Text that is a server's reply and not the model's answer: an event stream, or JSON with a bill.
+_RAW_RESPONSE = re.compile(r'(?:data|event): |\{.*"usage(?:Metadata)?"\s*:\s*\{', re.DOTALL)
 
 _CUT_OFF = Concern(
     "cut_off_answer",
@@ -102,7 +106,7 @@ def _convert(row: Row) -> Chat:
         raise _failed()
     # An API shows the model its system prompt even if the messages start with another.
     system = system_message(row.fields.pop("system", None), row)
-    if system and not (messages and messages[0].content == system.content):
+    if system and messages[:1] != [system]:
         messages.insert(0, system)
     if not is_empty(row.fields.get("stored_context")):
         left_out.add("the start of the chat, which only the vendor's server has,")
@@ -131,7 +135,7 @@ def _add_answer(messages: list[Message], row: Row, left_out: set[str]) -> None:
     response = row.fields["response"]
     answer = answer_in(response, left_out)
     if answer is None:
-        if not isinstance(response, str) or response.startswith(("data:", "event:")):
+        if not isinstance(response, str) or _RAW_RESPONSE.match(response):
             raise RowError(
                 f"the response is {kind_of(response)}, and not in the form of a known API",
                 "If it was streamed, join its chunks. Otherwise say where the answer is: "

@@ -1,4 +1,4 @@
-"""A list of messages: OpenAI's `role` and `content`, or ShareGPT's `from` and `value`."""
+"""Shapes with a list of messages in one column: OpenAI's, ShareGPT's, and an agent's log."""
 
 from typing import Any
 
@@ -48,6 +48,8 @@ def _convert(row: Row) -> Chat:
 
 
 def _convert_log(row: Row) -> Chat:
+    if not row.fields["messages"]:
+        raise RowError("the run has no answer", reason="nothing_to_train")
     without_server_keys(row)
     chat = _convert(row)
     if chat.messages[0].role not in ("system", "developer"):

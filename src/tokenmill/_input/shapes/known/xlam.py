@@ -27,7 +27,7 @@ def _convert(row: Row) -> Chat:
         raise RowError('"answers" has no call', "Add one, or remove the row.")
     answer = Message("assistant", None, tool_calls=tuple(calls))
     chat = make_chat([question(row, "query"), answer], row)
-    for tool in chat.tools or ():
+    for tool in chat.tools if chat.tools and "tools" in row.fields else ():
         if _is_xlams_own(parameters := tool["function"].get("parameters")):
             tool["function"]["parameters"] = _json_schema(parameters)
     return chat

@@ -42,9 +42,7 @@ class Content:
             if kind in _TEXT_PARTS:
                 self.texts.append(as_text(value, f"the text in {where}"))
             elif kind in _REASONING_PARTS:
-                # Where a vendor hides the reasoning, the part is there and its text is empty.
-                if value != "":
-                    self.reasoning.append(as_text(value, f"the reasoning in {where}"))
+                self.reasoning.append(as_text(value, f"the reasoning in {where}"))
             elif kind in _CALL_PARTS:
                 self.calls += read_calls(part if value is None else value, f"a tool call of {what}")
             else:

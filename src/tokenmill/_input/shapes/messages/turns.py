@@ -176,6 +176,7 @@ def _add_message(messages: list[Message], item: object, what: str, row: Row) -> 
     }
     # Each key is popped as it is read. Those that are left go to the template.
     rest = dict(zip(map(fold, given), given.values(), strict=True))
+    rest.pop("cache_control", None)
     if not all(map(is_empty, map(rest.get, rest.keys() & MEDIA))):
         raise media_error(what)
     role = _role(_pop(rest, fold(row.file_shape.role_key), "role", "from", "speaker"), what, row)
@@ -230,12 +231,13 @@ def _content(rest: dict[str, Any], role: str, what: str, row: Row) -> Content:
         for key in _REASONING_LISTS:
             if thoughts := _listed_reasoning(rest.get(key), what):
                 del rest[key]
-                content.reasoning = content.reasoning if any(content.reasoning) else thoughts
+                if not any(content.reasoning):
+                    content.reasoning += filter(None, thoughts)
     return content
 
 
 def _listed_reasoning(blocks: object, what: str) -> list[str]:
-    """Empty text for a block that is encrypted."""
+    """The text of each block, which is empty if it is encrypted. Nothing for unknown blocks."""
     if not isinstance(blocks, list) or not all(isinstance(block, dict) for block in blocks):
         return []
     texts = [b.get("text") or b.get("thinking") or b.get("summary") or "" for b in blocks]
