@@ -122,8 +122,6 @@ def check_command(line):
                 assert set(extras.split(",")) <= project["optional-dependencies"].keys()
         case ["python", script, *_] if script.startswith(("benchmarks/", "docs/", "examples/")):
             source = (ROOT / script).read_text(encoding="utf-8")
-            if "shared_options" in source:
-                source += (ROOT / "benchmarks" / "options.py").read_text(encoding="utf-8")
             assert [flag for flag in flags if f'"{flag}"' not in source] == []
 
 

@@ -116,7 +116,6 @@ def test_the_bytes_are_the_same_for_any_workers(built, small_blocks, tmp_path, m
 
     alone = data_files(workers=1)
     assert data_files(workers=2) == alone
-    monkeypatch.setattr("tokenmill._pipeline.workers._WORTH_A_NATIVE_ENCODER", 0)
     assert data_files(workers=5) == alone
     for name, value in ON_PROCESSES.items():
         monkeypatch.setattr(name, value)

@@ -16,12 +16,15 @@ from support.small_parts import ROWS, SMALL, command
 from support.tiny import chat, files_of, read_rows, write_jsonl
 
 HERE = Path(__file__).parent
-# Over the 64 kB that a reader looks at first.
-PIPED = "".join(json.dumps(row) + "\n" for row in ROWS * 6).encode()
+# Well over the 192 kB that is read to detect the type, before the first block is cut.
+PIPED = "".join(json.dumps(row) + "\n" for row in ROWS * 20).encode()
 
 
 def wait_until(happened, process):
+    # Not a measure of speed. It turns a build that waits for ever into a failure.
+    deadline = time.monotonic() + 120
     while not happened():
+        assert time.monotonic() < deadline
         assert process.poll() is None, process.stderr.read()
         time.sleep(0.02)
 

@@ -28,11 +28,8 @@ def test_a_new_mix_seed_split_packing_or_trainer_encodes_nothing(encoded, data):
     assert encoded(None, sources=[{"path": data, "repeat": 2.5}]) == 0
 
 
-def test_a_new_source_encodes_only_itself(encoded, data, tmp_path, monkeypatch):
+def test_a_new_source_encodes_only_itself(encoded, data, tmp_path):
     encoded(data)
-    # With the new source, the input is large enough for another encoder.
-    limit = data.stat().st_size + 1
-    monkeypatch.setattr("tokenmill._pipeline.workers._WORTH_A_NATIVE_ENCODER", limit)
     new = write_jsonl(tmp_path / "new.jsonl", [chat("new", "row")])
     report = tokenmill.check([new, data], model=TINY_MODEL, max_length=64, cache=tmp_path / "cache")
     assert report._blocks - report._blocks_reused == 1

@@ -17,19 +17,19 @@ _FEWEST_FORMATTED_ROWS = 20
 
 
 class FastPathMismatch(TokenmillError):
-    """The fast path and the reference differ on a row. That is a fault of ours."""
+    """The Rust core and the reference labeller differ on a row, which is a bug in tokenmill."""
 
     def __init__(self, place: str) -> None:
         super().__init__(
-            f"{place}: the fast path gave other ids or labels than the reference",
-            "This is a fault in tokenmill or its encoder. Please report it, with that row.",
+            f"{place}: the Rust core gave other ids or labels than the reference labeller",
+            "This is a bug in tokenmill. Please report it, with that row.",
         )
         self.place = place
 
     def as_concern(self) -> Concern:
         message = (
-            f"the fast path differed from the reference at {self.place}, so every row took "
-            "the slow reference path. The result is right. Please report it, with that row."
+            f"the Rust core differed from the reference labeller at {self.place}, so the slower "
+            "reference labelled every row. The result is right. Please report it, with that row."
         )
         return Concern("fast_path_off", message, "build")
 

@@ -132,7 +132,3 @@ def _weights(results: StageResults, recipe: Recipe, output: str) -> dict[str, di
         }
         for split, amounts in tokens.items()
     }
-
-
-# Until run.py has moved to the new name.
-Finished = FinishedBuild

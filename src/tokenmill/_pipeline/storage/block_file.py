@@ -51,7 +51,7 @@ class Summary:
     # By line, the trained tokens that shortening took from a row's answers.
     trained_lost: dict[int, int]
     encoder: str
-    # The line of a row on which the fast path and the reference differ.
+    # The line of a row on which the Rust core and the reference labeller differ.
     mismatch: int | None
     # The columns that its images need.
     image_columns: list[str]
@@ -86,9 +86,6 @@ def store_block(folder: Place, name: str, block: EncodedBlock) -> None:
         parts.append(msgspec.msgpack.encode(value, enc_hook=_to_plain))
     starts = list(accumulate(map(len, parts[:-1])))
     (folder / name).write(*parts, _end(name, starts, parts))
-
-
-store_entry = store_block
 
 
 def load_summary(folder: Place, name: str) -> Summary | None:
