@@ -1,4 +1,4 @@
-"""What the encoders need to know of a tokenizer.json, read without building the tokenizer."""
+"""Parts of a tokenizer.json, read without building the tokenizer."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ _NULL = Raw(b"null")
 
 
 class _Parts(msgspec.Struct):
-    """Those that decide ids. A post-processor adds nothing to a chat, but may trim offsets."""
+    """The parts that decide ids. The post-processor is left out, because it may trim offsets."""
 
     model: dict[str, Raw]
     added_tokens: Raw = Raw(b"[]")
@@ -17,40 +17,26 @@ class _Parts(msgspec.Struct):
     pre_tokenizer: Raw = _NULL
 
 
-class Definition:
-    def __init__(self, tokenizer_json: bytes) -> None:
-        self._parts = msgspec.json.decode(tokenizer_json, type=_Parts)
-        self._model = self._parts.model
-        self.normalizers = _steps(msgspec.json.decode(self._parts.normalizer), "normalizers")
-        self.pre_tokenizers = _steps(
-            msgspec.json.decode(self._parts.pre_tokenizer), "pretokenizers"
-        )
+def vocabulary_of(tokenizer_json: bytes) -> Any:
+    """Ids by token, or for a Unigram model a list of tokens with their scores."""
+    return msgspec.json.decode(msgspec.json.decode(tokenizer_json, type=_Parts).model["vocab"])
 
-    def model_setting(self, name: str) -> Any:
-        return msgspec.json.decode(self._model.get(name, _NULL))
 
-    @property
-    def is_bpe(self) -> bool:
-        return "merges" in self._model
+def lean_json(tokenizer_json: bytes) -> bytes:
+    """A tokenizer that gives the same ids, in the form that `tokenizers` loads fastest.
 
-    @property
-    def is_byte_level(self) -> bool:
-        return self.is_bpe and any(step["type"] == "ByteLevel" for step in self.pre_tokenizers)
-
-    def lean_json(self) -> bytes:
-        """A tokenizer that gives the same ids, in the form that loads fastest.
-
-        Merges written as "a b" load in half the time of ["a", "b"] in every library, and mean the
-        same if no token has a space.
-        """
-        model = self._model
-        if self.is_bpe and (merges := _merges_as_strings(model["merges"])):
-            model = model | {"merges": merges}
-        return msgspec.json.encode(msgspec.structs.replace(self._parts, model=model))
+    Merges written as "a b" load in half the time of ["a", "b"], and mean the same if no token has
+    a space.
+    """
+    parts = msgspec.json.decode(tokenizer_json, type=_Parts)
+    if merges := _merges_as_strings(parts.model.get("merges", _NULL)):
+        parts.model["merges"] = merges
+    return msgspec.json.encode(parts)
 
 
 def _merges_as_strings(merges: Raw) -> Raw | None:
-    # No JSON string holds a raw line break, so once laid out, the joints are plain to find.
+    # Decoding 500,000 pairs would take longer than it saves, so edit the JSON as text. No JSON
+    # string holds a raw line break, so once it is indented, these separators cannot be in a token.
     start, joint, between, end = b'[\n [\n  "', b'",\n  "', b'"\n ],\n [\n  "', b'"\n ]\n]'
     pairs = msgspec.json.format(merges, indent=1)
     if not pairs.startswith(start):
@@ -58,11 +44,5 @@ def _merges_as_strings(merges: Raw) -> Raw | None:
     inner = pairs[len(start) : -len(end)].replace(between, b'","').replace(joint, b" ")
     joined = b'["' + inner + b'"]'
     has_spaces = joined.count(b" ") != pairs.count(joint) or b"\\u0020" in joined
-    # The older form also takes a merge that starts with "#version" for a header.
+    # In this form, a merge that starts with "#version" would be skipped as a header.
     return None if has_spaces or b'"#version' in joined else Raw(joined)
-
-
-def _steps(stage: dict[str, Any] | None, key: str) -> list[dict[str, Any]]:
-    if stage and stage["type"] == "Sequence":
-        return [step for inner in stage[key] for step in _steps(inner, key)]
-    return [stage] if stage else []

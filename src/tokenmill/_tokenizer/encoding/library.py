@@ -17,7 +17,7 @@ from tokenmill._base.errors import RowError, TokenmillError
 from tokenmill._base.model import AddedToken, Model
 from tokenmill._base.texts import Span, any_of
 from tokenmill._base.tokens import Flags, Ids, Numbers
-from tokenmill._tokenizer.encoding.definition import Definition
+from tokenmill._tokenizer.encoding.definition import lean_json
 
 # Unicode has assigned nothing from here on, so real text does not hold these characters.
 _FIRST_ALIAS = 0xE1000
@@ -29,7 +29,7 @@ def load_library(model: Model, loaded: Any = None) -> "Library":
     try:
         if loaded is not None and _HAS_OFFSETS:
             return _WithOffsets(model, _WithOffsets.copy(loaded))
-        lean = Definition(model.tokenizer_json).lean_json()
+        lean = lean_json(model.tokenizer_json)
         kind = _WithOffsets if _HAS_OFFSETS else _WithoutOffsets
         return kind(model, tokenizers.Tokenizer.from_str(lean.decode()))
     except Exception as error:

@@ -13,8 +13,7 @@ from tokenmill._base import core
 from tokenmill._base.errors import RowError, TokenmillError, UsageError
 from tokenmill._base.model import Model
 from tokenmill._base.tokens import Ids, Numbers, offsets_of
-from tokenmill._tokenizer.encoding import Encoder, Encoders, as_lists
-from tokenmill._tokenizer.encoding.reference import Reference
+from tokenmill._tokenizer.encoding import Encoder, as_lists
 from tokenmill._tokenizer.loading import load_model
 
 Made = TypeVar("Made")
@@ -62,24 +61,6 @@ def _state(tokenizer: Any) -> object:
     )
     settings = ("chat_template", "special_tokens_map", "split_special_tokens")
     return len(added), [getattr(tokenizer, name, None) for name in settings]
-
-
-class _SharingEncoders(Encoders):
-    def __init__(self, model: Model, backend: Tokenizer) -> None:
-        super().__init__(model)
-        self._shared = Reference(model, backend)
-
-    def reference(self) -> Reference:
-        return self._shared
-
-
-def encoders_sharing(tokenizer: Any, model: Model) -> Encoders:
-    """For the tokenizer's own `model`, with no second load of its vocabulary if that can be."""
-    backend = getattr(tokenizer, "backend_tokenizer", None)
-    # The model has dropout turned off, and the caller's tokenizer must not change.
-    if isinstance(backend, Tokenizer) and not getattr(backend.model, "dropout", None):
-        return _SharingEncoders(model, backend)
-    return Encoders(model)
 
 
 def encoder_sharing(tokenizer: Any, model: Model) -> Encoder:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from tokenmill._base.model import Model
-from tokenmill._tokenizer.encoding.definition import Definition
+from tokenmill._tokenizer.encoding.definition import vocabulary_of
 from tokenmill._tokenizer.loading.definition.class_choice import choose_class
 from tokenmill._tokenizer.loading.files import is_present, read_bytes, read_config
 from tokenmill._tokenizer.loading.location import hub_id, local_path
@@ -56,7 +56,7 @@ def id_of(model: Model, token: str) -> int | None:
     """Unlike `Model.token_id`, this also looks among the ordinary tokens."""
     if (added := model.token_id(token)) is not None:
         return added
-    vocabulary = Definition(model.tokenizer_json).model_setting("vocab")
+    vocabulary = vocabulary_of(model.tokenizer_json)
     if isinstance(vocabulary, dict):
         return vocabulary.get(token)
     return next((id_ for id_, (piece, _) in enumerate(vocabulary) if piece == token), None)
