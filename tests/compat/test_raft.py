@@ -43,7 +43,7 @@ def config_for(folder, rows, **prompts):
 
 def test_llama_3_trains_the_answers_and_their_stop_tokens(llama3):
     sample = tokenize_dialog(DIALOG, llama3)
-    assert sample["input_ids"] == llama3.apply_chat_template(DIALOG)["input_ids"]
+    assert sample["input_ids"] == llama3.apply_chat_template(DIALOG, return_dict=True)["input_ids"]
     assert sample["labels"] == [-100] * 21 + [10544, 13, 128009] + [-100] * 12 + [20147, 13, 128009]
     assert sample["attention_mask"] == [1] * 39
 
@@ -86,7 +86,9 @@ def test_a_users_own_prompts_give_the_chat_templates_ids(llama3):
         )
         turns = {"system": "S", "user": f"{documents} {{x}} {question}", "assistant": answer}
         dialog = [{"role": role, "content": text} for role, text in turns.items()]
-        assert sample["input_ids"] == llama3.apply_chat_template(dialog)["input_ids"]
+        assert (
+            sample["input_ids"] == llama3.apply_chat_template(dialog, return_dict=True)["input_ids"]
+        )
         assert llama3.decode(trained(sample)) == answer.strip() + "<|eot_id|>"
 
     check()
