@@ -12,17 +12,21 @@ _MOST_AT_ONCE = 1 << 24
 class Stream(io.BufferedReader):
     """`read(n)` gives exactly n bytes until the end, so blocks are cut alike from any source."""
 
-    def __init__(self, read: Callable[[int], bytes], first: bytes = b"") -> None:
+    def __init__(self, read: Callable[[int], bytes]) -> None:
         """`read(n)` may give more or fewer than n bytes, but none only at the end."""
-        super().__init__(_Raw(read, first), HEAD_BYTES)
+        self._source = _Raw(read)
+        super().__init__(self._source, HEAD_BYTES)
         # The first bytes, for detecting the file's type. They are not consumed.
         self.head = self.peek()
 
+    def unread(self, data: bytes) -> None:
+        self._source.unread(data + self.read(len(self.peek())))
+
 
 class _Raw(io.RawIOBase):
-    def __init__(self, read: Callable[[int], bytes], first: bytes) -> None:
+    def __init__(self, read: Callable[[int], bytes]) -> None:
         self._read = read
-        self._waiting = memoryview(first)
+        self._waiting = memoryview(b"")
         self._position = 0
 
     def readable(self) -> bool:
@@ -30,6 +34,10 @@ class _Raw(io.RawIOBase):
 
     def tell(self) -> int:
         return self._position
+
+    def unread(self, data: bytes) -> None:
+        self._waiting = memoryview(data + self._waiting)
+        self._position -= len(data)
 
     def readinto(self, buffer: Any) -> int:
         filled = 0

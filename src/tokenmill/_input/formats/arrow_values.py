@@ -1,6 +1,7 @@
 """Converts Arrow columns to Python values, without the nulls that Arrow added."""
 
-from itertools import pairwise
+from itertools import compress, pairwise, repeat
+from operator import is_
 from typing import Any
 
 import msgspec
@@ -52,10 +53,11 @@ def column_values(array: pa.Array) -> list[Any]:
     if types.is_struct(kind) and kind.num_fields:
         # A struct has every key of every row, null where the row had none.
         names = [field.name for field in kind]
-        values = [
-            {name: value for name, value in zip(names, row, strict=True) if value is not None}
-            for row in zip(*map(column_values, array.flatten()), strict=True)
-        ]
+        columns = list(map(column_values, array.flatten()))
+        values = list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))
+        for name, column in zip(names, columns, strict=True):
+            for row in compress(values, map(is_, column, repeat(None))):
+                row.pop(name, None)
     elif types.is_list(kind) or types.is_large_list(kind) or types.is_map(kind):
         offsets = array.offsets.to_pylist() if len(array) else [0]
         first = offsets[0]

@@ -89,7 +89,8 @@ def _cut_json_lines(text: Stream, file: File, *, in_place: bool) -> Iterator[Blo
         return inside
     if in_place:
         return cut_ranges(file, file.size or 0, parse_json_lines)
-    return cut_lines(Stream(text.read, first=opening + after), parse_json_lines)
+    text.unread(opening + after)
+    return cut_lines(text, parse_json_lines)
 
 
 def _cut_object(block: Lines | JsonRows, file: File) -> Iterator[Block] | None:

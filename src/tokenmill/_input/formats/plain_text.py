@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import compress
 
 from tokenmill._base.errors import TokenmillError
 from tokenmill._input.files.streams import Stream
@@ -10,31 +11,33 @@ from tokenmill._input.formats.blocks import NOT_UTF8, Block, Rows
 from tokenmill._input.formats.lines import Lines
 
 _THROUGH_LAST_BLANK_LINE = re.compile(rb".*\n[^\S\n]*\n", re.DOTALL)
-# Each matches any blank lines, and then one row's text.
-_LINE = re.compile(rb"((?:\s*\n)?)([^\n]*)")
+# Any blank lines, and then a paragraph.
 _PARAGRAPH = re.compile(rb"((?:\s*\n)?)([^\n]*+(?>\n[^\S\n]*\S[^\n]*)*+)")
 
 
 def parse_text_lines(data: bytes, limit: int | None) -> Rows:
-    return _parse(_LINE, data, limit)
+    # Only a line feed ends a line: a lone carriage return or a form feed is part of it.
+    lines = data.replace(b"\r\n", b"\n").removesuffix(b"\n").split(b"\n") if data else []
+    rows = Rows(line_count=len(lines))
+    # No Python code runs for a blank line, as there may be millions.
+    for number, line in compress(enumerate(lines, 1), map(bytes.strip, lines)):
+        if len(rows.values) == limit:
+            return rows
+        _add_text(rows, number, line)
+    rows.pass_over("blank", len(lines) - len(rows.values) - len(rows.invalid))
+    return rows
 
 
 def parse_paragraphs(data: bytes, limit: int | None) -> Rows:
-    return _parse(_PARAGRAPH, data, limit)
-
-
-def _parse(unit: re.Pattern[bytes], data: bytes, limit: int | None) -> Rows:
-    # Only a line feed ends a line: a lone carriage return or a form feed is part of it.
     data = data.replace(b"\r\n", b"\n")
     rows = Rows(line_count=data.count(b"\n") + (data[-1:] not in (b"", b"\n")))
     line, used = 1, 0
-    for match in unit.finditer(data):
+    for match in _PARAGRAPH.finditer(data):
         gap, text = match.groups()
-        if not text or len(rows.values) == limit:
-            break
         line += gap.count(b"\n")
         breaks = text.count(b"\n")
-        used += _add_text(rows, line, text) * (breaks + 1)
+        if _add_text(rows, line, text):
+            used += breaks + 1
         line += breaks
     rows.pass_over("blank", rows.line_count - used)
     return rows

@@ -10,17 +10,23 @@ import numpy as np
 from tokenmill._base.concerns import Concern
 from tokenmill._input.formats.blocks import Rows
 
+# NumPy is fastest on pieces that stay in the processor's cache.
+_PIECE_BYTES = 1 << 17
+
 
 def may_repeat_a_key(data: bytes, values: list[object]) -> bool:
     """A quick test of a whole block: does the text have as many keys as were parsed from it?"""
-    text = np.frombuffer(data, np.uint8)
-    before_colons = np.flatnonzero(text[2:] == ord(":"))
-    ends_a_key = (text[before_colons + 1] == ord('"')) & (text[before_colons] != ord("\\"))
-    return int(np.count_nonzero(ends_a_key)) != _count_keys(values)
+    text, keys = np.frombuffer(data, np.uint8), 0
+    for start in range(0, len(text), _PIECE_BYTES):
+        piece = text[start : start + _PIECE_BYTES + 2]
+        # A key ends with an unescaped quote and a colon.
+        ends = (piece[:-2] != ord("\\")) & (piece[1:-1] == ord('"')) & (piece[2:] == ord(":"))
+        keys += int(np.count_nonzero(ends))
+    return not _has_keys(values, keys)
 
 
 def note_repeated_key(rows: Rows, line: int, text: bytes, value: object) -> None:
-    if text.count(b'":') - text.count(b'\\":') == _count_keys([value]):
+    if _has_keys([value], text.count(b'":') - text.count(b'\\":')):
         return
     repeated = []
 
@@ -41,11 +47,13 @@ def note_repeated_key(rows: Rows, line: int, text: bytes, value: object) -> None
         rows.concerns.append((Concern("repeated_key", message), line))
 
 
-def _count_keys(level: list[Any]) -> int:
-    count = 0
+def _has_keys(level: list[Any], count: int) -> bool:
+    """Counts keys one level of nesting at a time, and stops as soon as it has found them all."""
     while level:
         objects = [value for value in level if type(value) is dict]
+        count -= sum(map(len, objects))
+        if objects and count <= 0:
+            break
         arrays = [value for value in level if type(value) is list]
-        count += sum(map(len, objects))
         level = list(chain.from_iterable(chain(map(dict.values, objects), arrays)))
-    return count
+    return count == 0

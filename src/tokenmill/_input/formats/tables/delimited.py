@@ -36,12 +36,14 @@ class DelimitedRows(Block):
     def parse(self, limit: int | None) -> tuple[Rows, list[str]]:
         """Returns the rows, and the header that holds at the end of the block."""
         dialect, delimiter, rows = self.dialect, self.dialect.delimiter, Rows()
-        try:
-            text, is_utf8 = self.data.decode(), True
-        except UnicodeDecodeError:
-            text, is_utf8 = self.data.decode(errors="surrogateescape"), False
+        data = self.data
         # Twice, for the CR CR LF that Python's csv module writes to a text file on Windows.
-        lines = io.StringIO(text.replace("\r\n", "\n").replace("\r\n", "\n")).readlines()
+        for _ in range(2):
+            data = data.replace(b"\r\n", b"\n") if b"\r" in data else data
+        try:
+            lines, is_utf8 = list(map(bytes.decode, io.BytesIO(data))), True
+        except UnicodeDecodeError:
+            lines, is_utf8 = io.StringIO(data.decode(errors="surrogateescape")).readlines(), False
         skip = dialect.header_end if self.is_first else 0
         if self.is_first:
             rows.pass_over("title", dialect.title_lines)
