@@ -1,3 +1,4 @@
+import io
 import pickle
 
 import pytest
@@ -41,3 +42,23 @@ def read_saved(tmp_path_factory):
         return _read_all(folder / name, **settings)
 
     return read_saved
+
+
+@pytest.fixture(scope="session")
+def workbook():
+    """Makes an xlsx file's bytes from each sheet's rows. `edit` may change the first sheet."""
+    import openpyxl
+
+    def workbook(edit=None, **sheets):
+        book = openpyxl.Workbook()
+        book.remove(book.active)
+        for name, rows in sheets.items():
+            sheet = book.create_sheet(name)
+            for row in rows:
+                sheet.append(row)
+        if edit:
+            edit(book.worksheets[0])
+        book.save(data := io.BytesIO())
+        return data.getvalue()
+
+    return workbook

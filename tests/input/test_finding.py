@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from support.tiny import read_dropped
 from tokenmill._base.errors import TokenmillError
 from tokenmill._config.reading import Reading
-from tokenmill._input import find
+from tokenmill._input import find, list_source
 
 
 @pytest.fixture
@@ -144,3 +145,32 @@ def test_dataset_info_gives_the_file_and_its_settings(described):
 def test_an_entry_that_cannot_be_followed_is_refused(described, entry, name, message):
     with pytest.raises(TokenmillError, match=message):
         described(entry, name)
+
+
+@pytest.mark.parametrize("given", ["data/**/*.jsonl", "**/*.jsonl", "data/*/*/*.jsonl", "data/*/*"])
+def test_a_glob_never_reaches_into_an_earlier_output(names, given):
+    Path("data/out/dropped.jsonl").write_text("{}")
+    Path("data/inner/deep").mkdir()
+    Path("data/inner/deep/f.jsonl").write_text("{}")
+    assert "data/inner/deep/f.jsonl" in names(given)
+    assert not [name for name in names(given) if "out/" in name]
+
+
+def test_a_glob_may_name_an_outputs_folder_outright(names):
+    assert names("data/out/train/*.jsonl") == ["data/out/train/e.jsonl"]
+
+
+def test_every_file_of_a_folder_is_read_or_counted(names):
+    files, left_out = list_source("data", Reading())
+    assert len(files) == 5
+    counts = {each.reason: each.files for each in left_out}
+    assert counts == {"hidden": 3, "not a data file": 4, "an earlier output": 1}
+
+
+def test_a_file_name_that_is_not_utf8_is_read_and_reported(built, tmp_path):
+    (folder := tmp_path / "caf\udce9").mkdir()
+    (folder / "r\udce9.jsonl").write_text('{"text": "a"}\n{"text": ""}\n')
+    (folder / "r\udce9.log").touch()
+    report, output = built(folder)
+    [dropped] = read_dropped(output)
+    assert report.rows_kept == 1 and dropped["file"].endswith("r\\udce9.jsonl")

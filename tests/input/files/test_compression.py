@@ -53,3 +53,30 @@ def test_damage_in_a_later_member_is_refused(read_saved, compress, offset):
 
 def test_a_plain_file_named_gz_is_read(read_saved):
     assert read_saved("a.jsonl.gz", DATA).values == ROWS
+
+
+@pytest.mark.parametrize(
+    ("name", "row", "settings"),
+    [
+        ("a.jsonl", '{"text": "a"}', {}),
+        ("a.txt", "a", {}),
+        ("a.txt", "a", {"text_unit": "paragraph"}),
+        ("a.csv", "a", {}),
+    ],
+)
+def test_millions_of_blank_lines_are_counted(read_saved, name, row, settings):
+    header = "text\n" * (name == "a.csv")
+    data = zstd.compress((header + row + "\n" * 3_000_001 + row).encode())
+    rows = read_saved(name, data, **settings)
+    assert (rows.values, rows.passed_over) == ([{"text": "a"}] * 2, {"blank": 3_000_000})
+    assert rows.lines[1] - rows.lines[0] == 3_000_001
+
+
+def test_blank_lines_past_the_limit_are_refused(read_saved, monkeypatch):
+    monkeypatch.setattr("tokenmill._input.files.compression.MAX_BLANK_BYTES", 1 << 20)
+    with pytest.raises(TokenmillError, match="over 1 MB of blank lines"):
+        read_saved("a.jsonl", zstd.compress(DATA + b"\n" * 5_000_000))
+
+
+def test_an_empty_file_that_was_compressed_is_not_called_damaged(read_saved, compress):
+    assert read_saved("a.jsonl.gz", compress(b"")).values == []

@@ -1,6 +1,7 @@
 import gzip
 import io
 import pickle
+from itertools import islice
 
 import datasets
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pytest
 from tokenmill._base.errors import TokenmillError
 from tokenmill._config.reading import Reading
 from tokenmill._input import cut, find, rows_of_batch
+from tokenmill._input.formats import blocks
 
 ROWS = [
     {"messages": [{"role": "user", "content": f"{n}?"}, {"role": "assistant", "calls": [{"a": n}]}]}
@@ -133,3 +135,36 @@ def test_a_batch_of_map_has_no_added_nulls_and_keeps_its_callers_changes():
     rows = [{"tool": {"a": 1}, "n": 0}, {"tool": {"b": 2}, "n": 1}]
     datasets.Dataset(pa.Table.from_pylist(rows)).map(look, batched=True)
     assert seen == [{"tool": {"a": 1}, "n": 1}, {"tool": {"b": 2}, "n": 2}]
+
+
+def repeated(text, count):
+    return pa.DictionaryArray.from_arrays(pa.array([0] * count, pa.int32()), [text])
+
+
+def in_lists(items, size):
+    return pa.ListArray.from_arrays(range(0, len(items) + 1, size), items)
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("kind", ["parquet", "parquet with its schema", "table"])
+def test_a_value_that_rows_share_is_decoded_a_block_at_a_time(tmp_path, kind, nested):
+    column = repeated("word " * 20_000, 40_000)
+    data = table = pa.table({"text": in_lists(column, 2) if nested else column})
+    if kind != "table":
+        pq.write_table(table, data := tmp_path / "a.parquet", store_schema=kind != "parquet")
+    before = pa.total_allocated_bytes()
+    for block in islice(cut(find(data, Reading())[0]), 10):
+        assert 1_000_000 < len(pickle.dumps(block)) < 4_000_000
+        assert pa.total_allocated_bytes() - before < 20_000_000
+
+
+def test_a_row_over_the_limit_is_invalid_and_the_rest_is_read(read_saved, monkeypatch):
+    monkeypatch.setattr(blocks, "MAX_ROW_BYTES", 3 << 20)
+    rows = read_saved("a.parquet", parquet(pa.table({"text": ["a", "x" * (4 << 20), "c"]})))
+    assert (rows.lines, [line for line, _ in rows.invalid]) == ([1, 3], [2])
+
+
+def test_one_row_that_repeats_a_value_past_the_limit_is_refused_undecoded(read_saved):
+    table = pa.table({"texts": in_lists(repeated("x" * 1_000_000, 100_000), 100_000)})
+    with pytest.raises(TokenmillError, match="over the limit of 256 MB"):
+        read_saved("a.parquet", parquet(table, store_schema=False))

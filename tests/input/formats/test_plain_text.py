@@ -39,3 +39,24 @@ def test_the_file_type_can_be_given(read_saved):
 def test_binary_data_is_not_read_as_text(read_saved, data):
     with pytest.raises(TokenmillError, match="of a type that cannot be read"):
         read_saved("a.txt", data)
+
+
+PROSE = "Chapter 1\nShe wrote:\nquestion\tanswer\none\ttwo\n"
+NOTES = "# Notes\n| Question | Answer |\n|---|---|\n| Sky? | Blue |\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("a.txt", PROSE), ("a.md", PROSE), ("a.md", NOTES), ("notes", NOTES)]
+)
+def test_prose_with_a_table_in_it_is_prose(read_saved, name, text):
+    assert [row["text"] for row in read_saved(name, text).values] == text.splitlines()
+
+
+@pytest.mark.parametrize("text", [PROSE, "question,answer\nq,a\n", '{"a": 1}\n{"a": 2}\n'])
+def test_a_text_unit_means_text(read_saved, text):
+    rows = read_saved("a.txt", text, text_unit="file")
+    assert (rows.values, rows.concerns) == ([{"text": text}], [])
+
+
+def test_a_text_unit_spares_the_json_files_beside_the_text(read_saved):
+    assert read_saved("a.jsonl", '{"text": "a"}\n', text_unit="file").values == [{"text": "a"}]

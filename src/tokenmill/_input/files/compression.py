@@ -40,7 +40,7 @@ def _checked(
         blank = blank + len(data) if data.isspace() else 0
         if blank > MAX_BLANK_BYTES:
             raise TokenmillError(
-                f"{name}: the file has over {MAX_BLANK_BYTES >> 20} MB of blank lines in a row",
+                f"{name}: the file has over {MAX_BLANK_BYTES >> 20} MB of blank lines together",
                 "Remove them.",
             )
         return data

@@ -47,15 +47,14 @@ class LineRange(Pointer):
                     f"{self.file.name}: the file became shorter while it was being read",
                     "Build again once nothing is writing to it.",
                 )
-            if self.start:
-                data = data.partition(b"\n")[2]
-            if not data or data.endswith(b"\n"):
-                return Lines(self.parse, data)
+            first = (data.find(b"\n") + 1 or len(data)) if self.start else 0
+            if first == len(data) or data.endswith(b"\n"):
+                return Lines(self.parse, data[first:])
             begun = data.rfind(b"\n") + 1
             rest = _rest_of_line(Stream(handle.read), len(data) - begun)
         if _is_oversized(len(data) - begun, rest):
-            return Lines(self.parse, data[:begun], then_oversized=True)
-        return Lines(self.parse, data + rest)
+            return Lines(self.parse, data[first:begun], then_oversized=True)
+        return Lines(self.parse, b"".join((memoryview(data)[first:], rest)))
 
 
 def cut_ranges(file: File, size: int, parse: Parser) -> Iterator[Block]:

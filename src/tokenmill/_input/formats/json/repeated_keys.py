@@ -50,10 +50,15 @@ def note_repeated_key(rows: Rows, line: int, text: bytes, value: object) -> None
 def _has_keys(level: list[Any], count: int) -> bool:
     """Counts keys one level of nesting at a time, and stops as soon as it has found them all."""
     while level:
-        objects = [value for value in level if type(value) is dict]
-        count -= sum(map(len, objects))
+        try:
+            # A level is usually all objects, as rows and messages are.
+            count -= sum(map(dict.__len__, level))
+            objects, arrays = level, []
+        except TypeError:
+            objects = [value for value in level if type(value) is dict]
+            arrays = [value for value in level if type(value) is list]
+            count -= sum(map(len, objects))
         if objects and count <= 0:
             break
-        arrays = [value for value in level if type(value) is list]
         level = list(chain.from_iterable(chain(map(dict.values, objects), arrays)))
     return count == 0

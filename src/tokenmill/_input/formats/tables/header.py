@@ -114,7 +114,7 @@ class Table:
                 self._rows.concerns.append((_LOOKS_LIKE_A_HEADER, line))
             return True
         # In a table of one column, the word "Text" under the header "text" is more likely data.
-        if len(keys) == 1 and cells[0].lstrip("\ufeff") != self.header[0]:
+        if len(keys) == 1 and cells[0].strip('\ufeff"') != self.header[0]:
             return True
         if keys != self._keys:
             spelling = dict(zip(self._keys, self.header, strict=False))
@@ -128,7 +128,8 @@ class Table:
 
 
 def header_key(cell: str) -> str:
-    return cell.lstrip("\ufeff").strip().lower()
+    # After a byte-order mark, the parser leaves a cell's quotes in place.
+    return cell.strip('\ufeff" \t').lower()
 
 
 def column_names(header: Cells) -> list[str]:
