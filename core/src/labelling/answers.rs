@@ -134,18 +134,18 @@ impl<'a, 'b> Reader<'a, 'b> {
             end,
             missing_stop,
         };
-        answer.restoration = answer.restoration(page, start, unfollowed);
-        if answer.restoration.is_some() {
-            return Ok(answer);
-        }
-        if answer.is_only_reasoning() && answer.lacks(page, end, Kind::Reasoning) {
+        answer.restoration = answer.restoration(page, start, unfollowed.clone());
+        let is_restored = answer.restoration.is_some();
+        if !is_restored && answer.is_only_reasoning() && answer.lacks(page, end, Kind::Reasoning) {
             return Err(refused("answer_left_out"));
         }
-        if let Some(prompt) = prompt {
+        if let (Some(prompt), Some(lead)) = (prompt, &answer.lead) {
+            // Restoring reasoning puts back the end of the prompt too.
+            let restored = if is_restored { unfollowed.len() } else { 0 };
             self.agreed.grow(self.prompt, page);
-            if start != self.prompt.text.len() || self.agreed.text < start {
+            if start + restored != self.prompt.text.len() || self.agreed.text < start {
                 let followed = page.text.get(page.anchor(page.reached(number))..start);
-                answer.departure = Some(match followed == answer.lead.as_deref() {
+                answer.departure = Some(match followed == lead.get(..lead.len() - restored) {
                     true => Departure::Rewritten(prompt),
                     false => Departure::NotFollowed,
                 });
@@ -267,7 +267,15 @@ impl<'a> Answer<'a> {
             (at, lead) = (at + in_gap, &lead[in_lead..]);
         }
         let followed = markers.shared(lead, &text[at..]);
-        let (mut start, rest) = (at + followed, &lead[followed..]);
+        let (mut start, mut rest) = (at + followed, &lead[followed..]);
+        // The two may agree again after whitespace that differs.
+        loop {
+            let (asked, written) = (trim_start(rest), trim_start(gap(start)));
+            match markers.shared(asked, written) {
+                0 => break,
+                more => (start, rest) = (reached - written.len() + more, &asked[more..]),
+            }
+        }
         let is_unclosed = grammar.stops.find_in(rest, 0..rest.len()).next().is_some();
         if is_unclosed && page.find_stop(&grammar.stops, start..reached).is_some() {
             // The turn before is not closed yet, and nothing shows where it ends.
@@ -304,12 +312,12 @@ impl<'a> Answer<'a> {
         } else {
             &grammar.history_stops
         };
-        if let Some(stop) = page.find_stop(stops, after.clone()) {
+        let rest = trim_end(&page.text[after.clone()]);
+        let closing = trim_end(rest.strip_suffix(&grammar.trailer).unwrap_or(rest));
+        if let Some(stop) = page.find_stop(stops, after.start..after.start + closing.len()) {
             (self.closing, self.is_closed) = (page.text[after.start..stop.end].to_owned(), true);
             return;
         }
-        let rest = trim_end(&page.text[after]);
-        let closing = trim_end(rest.strip_suffix(&grammar.trailer).unwrap_or(rest));
         self.is_closed = !grammar.is_open_ended
             && self.stop_to_add().is_empty()
             && grammar
@@ -357,20 +365,13 @@ impl<'a> Answer<'a> {
             let own = || self.marks_on(page).map(|mark| mark.start);
             let next_text = own().filter(|mark| *mark >= at).min().unwrap_or(body.end);
             let header = page.text[at..next_text].find(&grammar.header);
-            if let Some(header) = header.filter(|_| !grammar.header.is_empty()) {
-                // A first turn with none of the answer's text would teach an empty answer.
-                if own().any(|mark| (start..at).contains(&mark)) {
-                    spans.push(start..at);
-                }
-                at += header + grammar.header.len();
-                start = at;
-            } else if grammar
-                .declared_stops
-                .iter()
-                .any(|own| *own == page.text[stop.clone()])
-            {
-                return None;
+            let header = header.filter(|_| !grammar.header.is_empty())?;
+            // A first turn with none of the answer's text would teach an empty answer.
+            if own().any(|mark| (start..at).contains(&mark)) {
+                spans.push(start..at);
             }
+            at += header + grammar.header.len();
+            start = at;
         }
         spans.push(start..end);
         Some(spans)

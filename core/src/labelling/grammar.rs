@@ -13,7 +13,6 @@ pub struct Grammar {
     pub is_open_ended: bool,
     pub stop_after_answer: String,
     pub stop_after_call: String,
-    pub declared_stops: Vec<String>,
     pub stops: Tokens,
     pub history_stops: Tokens,
     pub possible_stops: Vec<String>,

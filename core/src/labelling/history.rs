@@ -197,7 +197,13 @@ impl<'a> Sharer<'a, '_> {
                     && (answer.lacks_a_call(sample, turn.end)
                         || answer.lacks_its_text(sample, turn.end))
             }
-            History::Auto => lost.is_some(),
+            History::Auto => {
+                // Some templates move a later system message to the top, where no earlier prompt had it.
+                let before = sample.marks_around(turn.end).0;
+                let mut unknown = before.iter().skip(self.agreed.marks);
+                let is_later = |id| self.tree.segment_of(id).message > Some(answer.number);
+                lost.is_some() || unknown.any(|mark| is_later(mark.id))
+            }
             History::Split => true,
         };
         answer.lost = lost;

@@ -357,7 +357,6 @@ fn grammar_of(grammar: &Bound<PyAny>) -> PyResult<Grammar> {
         is_open_ended: grammar.getattr("is_open_ended")?.is_truthy()?,
         stop_after_answer: text(grammar, "stop_after_answer")?,
         stop_after_call: text(grammar, "stop_after_call")?,
-        declared_stops: texts(grammar, "declared_stops")?,
         stops: tokens(grammar, "stops")?,
         history_stops: tokens(grammar, "history_stops")?,
         possible_stops: texts(grammar, "possible_stops")?,

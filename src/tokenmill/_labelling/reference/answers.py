@@ -66,9 +66,11 @@ class Answer:
 
         # How the prompt and the own page differ, if they do, as a kind and the two texts.
         self.departure: tuple[str, str, str] | None = None
-        if prompt and not self.restoration and self.page.text[:start] != prompt.text:
+        # Restoring reasoning puts back the end of the prompt too.
+        restored = unfollowed if self.restoration else ""
+        if prompt and self.page.text[:start] + restored != prompt.text:
             lead, anchor = self._lead or "", _anchor(self.page, self._reached(self.page))
-            if self.page.text[anchor:start] == lead:
+            if self.page.text[anchor:start] + restored == lead:
                 self.departure = "prompt_rewritten", prompt.text, self.page.text
             else:
                 self.departure = "prompt_not_followed", lead, self.page.text[anchor:]
@@ -141,22 +143,31 @@ class Answer:
             lead = grammar.generation_prompt.lstrip() or header
             if not header or (at := text.find(header, at, reached)) < 0:
                 return None
-        if not text.startswith(lead, at):
-            # Line the two up at this answer's header, and then follow the prompt while they agree.
-            headers = header and list(re.finditer(re.escape(header), text[at:reached]))
-            if header and 0 < (count := lead.count(header)) <= len(headers):
-                at, lead = at + headers[count - 1].start(), header + lead.split(header)[-1]  # type: ignore[union-attr]
-        followed = self._markers.shared(lead, text[at : at + len(lead) + 80])
-        start, rest = at + followed, lead[followed:]
-        if any(stop in rest for stop in grammar.stops) and page.find_stop(
-            grammar.stops, start, reached
-        ):
+        if header and header in lead and not text.startswith(lead, at):
+            # Line the two up at this answer's header. Empty answers may put others before it.
+            *earlier, after = lead.split(header)
+            gaps = text[at:reached].split(header, len(earlier))
+            if len(gaps) > len(earlier):
+                at, lead = reached - len(header + gaps[-1]), header + after
+        start, rest = self._follow(lead, text, at, reached)
+        is_unclosed = any(stop in rest for stop in grammar.stops)
+        if is_unclosed and page.find_stop(grammar.stops, start, reached):
             # The turn before is not closed yet, and nothing shows where it ends.
             return None
         if header and header not in lead and text[start:reached].lstrip().startswith(header):
             # A header is never trained, even where the template's prompt lacks it.
             start = text.index(header, start) + len(header)
         return start, rest
+
+    def _follow(self, lead: str, text: str, at: int, reached: int) -> tuple[int, str]:
+        """Follow the prompt while the page agrees with it, even across other whitespace."""
+        followed = self._markers.shared(lead, text[at:])
+        while True:
+            at, lead = at + followed, lead[followed:]
+            asked, written = lead.lstrip(), text[at:reached].lstrip()
+            if not (followed := self._markers.shared(asked, written)):
+                return at, lead
+            at, lead = reached - len(written), asked
 
     def _body(self, page: Page, start: int) -> tuple[int, int] | None:
         """Where the answer's own text ends, and where another message's begins."""
@@ -169,9 +180,9 @@ class Answer:
         """What follows the answer's text on its own page, and whether that ends in a stop token."""
         grammar, page = self._grammar, self.page
         stops = grammar.stops if page.messages == self.number + 1 else grammar.history_stops
-        if stop := page.find_stop(stops, body_end, limit):
-            return page.text[body_end : stop[1]], True
         closing = page.text[body_end:limit].rstrip().removesuffix(grammar.trailer).rstrip()
+        if stop := page.find_stop(stops, body_end, body_end + len(closing)):
+            return page.text[body_end : stop[1]], True
         may_stop = not grammar.is_open_ended and not self._stop_to_add()
         return closing, may_stop and closing.endswith(grammar.possible_stops)
 
@@ -208,13 +219,12 @@ class Answer:
             at = stop[1]
             next_text = next((mark for mark in own if mark >= at), body_end)
             header = page.text.find(grammar.header, at, next_text) if grammar.header else -1
-            if header >= 0:
-                # A first turn with none of the answer's text would teach an empty answer.
-                if any(start <= mark < at for mark in own):
-                    spans.append((start, at))
-                start = at = header + len(grammar.header)
-            elif page.text[slice(*stop)] in grammar.declared_stops:
+            if header < 0:
                 return None
+            # A first turn with none of the answer's text would teach an empty answer.
+            if any(start <= mark < at for mark in own):
+                spans.append((start, at))
+            start = at = header + len(grammar.header)
         return [*spans, (start, end)]
 
     def _restoration(self, start: int, unfollowed: str) -> Restoration | None:

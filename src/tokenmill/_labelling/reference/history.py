@@ -112,7 +112,9 @@ def _place(answer: Answer, page: Page, history: str, free_from: int = 0) -> _Pla
     if history == "keep":
         is_gone = lost and any(answer.left_out(page, turn.end, k) for k in ("call", "assistant"))
         return None if is_gone else _Placed(answer, turn, True, lost)
-    return None if lost or history == "split" else _Placed(answer, turn, True)
+    # Some templates move a later system message to the top, where no earlier prompt had it.
+    gains = any(m.segment.message > answer.number for m, at in page.first.items() if at < turn.end)
+    return None if lost or gains or history == "split" else _Placed(answer, turn, True)
 
 
 def _is_restored(page: Page, answer: Answer) -> bool:

@@ -42,8 +42,7 @@ class Grammar:
     # The tokens to append where a chat ends with an answer, or a call, that nothing closes.
     stop_after_answer: str
     stop_after_call: str
-    # The stop tokens that the model's files declare, and those together with the ones found here.
-    declared_stops: tuple[str, ...]
+    # The stop tokens that were found here, and those that the model's files declare.
     stops: tuple[str, ...]
     # What ends an answer once more turns follow, where that differs, as gpt-oss's <|end|> does.
     history_stops: tuple[str, ...]
@@ -71,6 +70,9 @@ def find_grammar(
     if not middle.startswith(last_closing):
         middle_closing = _middle_closing(last_closing, middle, opening, markers)
     trailer = end[len(last_closing) :].rstrip()
+    if trailer.strip() == markers.last(last_closing):
+        # A stop token that is written twice could not be told from the closing.
+        trailer = ""
     is_open_ended = "Zq2" in one_turn and not middle_closing
     after_answer = _next_marker(middle, markers, declared) if is_open_ended else ""
     stops = [stop for stop in (markers.last(last_closing), after_answer) if stop]
@@ -81,13 +83,16 @@ def find_grammar(
     call_end, after_call = call_end.removesuffix(trailer.strip()).rstrip(), ""
     if not _through_stop(call_end, [*stops, *declared]):
         to_result = _between(render(QUESTION, CALL, RESULT), "Zq5", "Zq7").removeprefix(call_end)
-        if is_open_ended:
-            after_call = _next_marker(to_result, markers, declared)
-            stops.append(after_call)
-        elif (first := markers.through_first(to_result).strip()) in (*stops, *declared):
-            after_call = first
-        elif markers.last(call_end) in markers.tokens.intersection(possible):
-            stops.append(markers.last(call_end))
+        following, last = markers.through_first(to_result).strip(), markers.last(call_end)
+        # With one marker between turns, each role's header is what stops the turn before it.
+        headers_stop = is_open_ended and len(markers.find_all(middle)) <= 1
+        if following in (*stops, *declared) or (headers_stop and following in markers.tokens):
+            after_call = following
+        elif last in markers.tokens and last in possible:
+            stops.append(last)
+        elif headers_stop:
+            after_call = next(iter(declared), "")
+        stops.append(after_call)
 
     # What closes earlier answers stops generation too, unless answers also hold it.
     middle_stop = markers.last(middle_closing)
@@ -102,7 +107,6 @@ def find_grammar(
         is_open_ended=is_open_ended,
         stop_after_answer=after_answer,
         stop_after_call=after_call,
-        declared_stops=tuple(declared),
         stops=_distinct(*stops, *declared),
         history_stops=_distinct(*stops, *declared, middle_stop),
         possible_stops=_distinct(*possible),
@@ -154,6 +158,10 @@ def _last_closing(
     if closing := _through_stop(shared, declared):
         return closing
     rest = end[len(shared) :].strip()
+    question_closing = markers.through_first(after_question).strip()
+    if rest and question_closing in markers.tokens and question_closing in shared:
+        # What closes a question closes an answer too, and the rest is a trailer.
+        return "".join(shared.partition(question_closing)[:2])
     ends_every_chat = after_question.rstrip().endswith(rest)
     follows_closing = opening.endswith(middle[len(shared) :])
     if rest and shared.strip() and (ends_every_chat or follows_closing):

@@ -80,7 +80,7 @@ def _learn_parts(jinja: Jinja, dialect: Dialect) -> Dialect:
 
 
 def _learn_calls(jinja: Jinja, dialect: Dialect, declared_stops: Sequence[str]) -> Dialect:
-    """The first form that renders a call best, both as the last message and in mid-chat."""
+    """The first form that renders a call best. `merits` lists what counts, weightiest first."""
     closing = probe(jinja, dialect, QUESTION, ANSWER).partition("Zq2")[2].strip()
 
     def merits(trial: Dialect) -> tuple[bool, ...]:
@@ -89,22 +89,24 @@ def _learn_calls(jinja: Jinja, dialect: Dialect, declared_stops: Sequence[str]) 
             for rest in ((), (RESULT, ANSWER, NEXT_QUESTION, NEXT_ANSWER))
         )
         end = last.partition("Zq5")[2]
+        answered = probe(jinja, trial, QUESTION, CALL, RESULT)
         return (
             "Zq5" in last,
             not any(python in last + mid_chat for python in ("None", "{'zq4'")),
             bool(mid_chat),
             any(stop in end for stop in (closing, *declared_stops)),
+            probe(jinja, trial, QUESTION, CALL, RESULT, CALL).startswith(answered),
         )
 
     forms: tuple[Literal["absent", "empty", "null"], ...] = ("absent", "empty", "null")
     # Where no form shows the call, an empty string at least lets the template render the rest.
-    best, most = dialect, (False, True, True, True)
+    best, most = dialect, (False, *[True] * 4)
     for as_json, no_content in product((False, True), forms):
         trial = replace(dialect, no_content=no_content, wants_json_arguments=as_json)
         if all(found := merits(trial)):
             return trial
         if found > most:
-            best, most = trial, found  # type: ignore[assignment]
+            best, most = trial, found
     return best
 
 
