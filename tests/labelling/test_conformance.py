@@ -116,8 +116,8 @@ def labelled(name, history):
     return labeller_for(name, history=history).label(records_of(list(CHATS.values())))
 
 
-def codes(examples, row):
-    return {concern_of(note.kind).code for at, note in examples.notes if at == row}
+def codes(samples, row):
+    return {concern_of(note.kind).code for at, note in samples.notes if at == row}
 
 
 def test_all_the_stock_templates_are_found():
@@ -132,23 +132,29 @@ def test_plain_chats_are_never_refused(name):
 @pytest.mark.parametrize("history", ["auto", "split", "keep"])
 @pytest.mark.parametrize("name", STOCK)
 def test_each_answer_is_trained_once_from_its_prompt_to_a_stop_token(name, history):
-    examples, tokenizer = labelled(name, history), tokenizer_for(name)
+    samples, tokenizer = labelled(name, history), tokenizer_for(name)
     for row, chat in enumerate(CHATS.values()):
-        if row in examples.refused:
-            assert "template" in examples.refused[row].cause
+        if row in samples.refused:
+            assert "template" in samples.refused[row].cause
             continue
         messages, tools = chat["messages"], chat.get("tools")
         answers = [at for at, message in enumerate(messages) if message["role"] == "assistant"]
-        found = list(spans(name, examples.of_row(row)))
+        found = list(spans(name, samples.of_row(row)))
         assert len(found) == len(answers)
         found.sort(key=lambda span: sum(text in span[0] for text in [*QUESTIONS, "It is lit."]))
         whole = {text for at in answers for text in renderings(name, messages[: at + 1], tools)}
-        if "stop_token_added" in codes(examples, row):
+        if "stop_token_added" in codes(samples, row):
             whole = {text + stop for text in whole for stop in ("<|user|>", "<|observation|>")}
         known_ids = [tokenizer.encode(text, add_special_tokens=False) for text in whole]
 
         for at, (before, trained, ids) in zip(answers, found, strict=True):
-            assert ids in known_ids
+            if "reasoning_restored" in codes(samples, row) and ids not in known_ids:
+                restored = f"{messages[at]['reasoning_content']}\n</think>\n\n"
+                assert trained.startswith(restored)
+                plain = tokenizer.decode(ids).replace(f"<think>\n{restored}", "")
+                assert plain in whole
+            else:
+                assert ids in known_ids
             assert trained.endswith(tuple(STOPS))
             assert messages[at].get("content", "attic") in trained
             assert not any(text in trained for text in NEVER_TRAINED)
@@ -161,20 +167,22 @@ def test_each_answer_is_trained_once_from_its_prompt_to_a_stop_token(name, histo
                 straddled = min(len(p) - len(before) for p in prompts if p.startswith(before))
                 assert straddled <= 1
             elif history == "split":
-                assert "prompt_not_followed" in codes(examples, row)
+                assert "prompt_not_followed" in codes(samples, row)
                 # These keep the last answer's reasoning only until another answer follows.
                 if name in ("lfm2_2_5_v4", "lfm2_2_5_vl_v2"):
                     prompts = [p.replace("<think>Air scatters.</think>", "") for p in prompts]
+                # After a tool's result this one's prompts lack the header, which is never trained.
+                if name == "diffusion_gemma":
+                    prompts = [prompt + "<|turn>model\n" for prompt in prompts]
                 assert any(prompt.startswith(before) for prompt in prompts)
             else:
                 explained = {"prompt_not_followed", "history_differs", "history_loses_text"}
-                assert codes(examples, row) & explained
+                assert codes(samples, row) & explained
 
 
 # Where a twin leaves out what the inference prompt does not hold, and the model must so write.
 TWIN_LEAVES_OUT = {
     "deepseekv4_1": {"</think>"},
-    "diffusion_gemma": {"<|turn>", "m", "o", "de", "l", "\n"},
     **dict.fromkeys(["qwen3_5_think", "qwen3_6", "qwen3_8", "qwen3_thinking"], frozenset("\n")),
 }
 # These prompts close the reasoning block, and their twins never train what is then put into it.
@@ -193,11 +201,11 @@ def test_labels_agree_with_the_twins_masks(name):
         used = (
             name if renderings(name, messages, tools) == renderings(twin, messages, tools) else twin
         )
-        examples = labeller_for(used, history="keep").label(records_of([chat]))
-        if examples.refused or (kind == "reasoning" and name.startswith(TWIN_SKIPS_REASONING)):
+        samples = labeller_for(used, history="keep").label(records_of([chat]))
+        if samples.refused or (kind == "reasoning" and name.startswith(TWIN_SKIPS_REASONING)):
             continue
-        ours = tokenizer_for(used).batch_decode([[n] for n in examples.tokens.ids.tolist()])
-        trained = examples.tokens.trained.tolist()
+        ours = tokenizer_for(used).batch_decode([[n] for n in samples.tokens.ids.tolist()])
+        trained = samples.tokens.trained.tolist()
         prefill = renderings(twin, PLAIN[:1], tools, prompt=True)[0].rpartition("?")[2]
         for given in forms(twin, messages):
             try:
@@ -224,8 +232,8 @@ def test_labels_agree_with_the_twins_masks(name):
 @pytest.mark.parametrize("name", TWINNED)
 def test_generation_tags_render_as_in_transformers(name):
     twin = f"{name}_training"
-    examples = labeller_for(twin, history="keep").label(records_of([{"messages": PLAIN}]))
-    assert tokenizer_for(twin).decode(examples.tokens.ids.tolist()) in renderings(twin, PLAIN, None)
+    samples = labeller_for(twin, history="keep").label(records_of([{"messages": PLAIN}]))
+    assert tokenizer_for(twin).decode(samples.tokens.ids.tolist()) in renderings(twin, PLAIN, None)
 
 
 MARKS = {
@@ -233,6 +241,7 @@ MARKS = {
     "history_differs": "history",
     "prompt_not_followed": "prompt",
     "stop_token_added": "stop",
+    "reasoning_restored": "restored",
     "template_drops_data": "drops",
 }
 PAGE = """\
@@ -250,6 +259,7 @@ labels are also compared with the `{{% generation %}}` masks of TRL's {twins} `_
 | history | Only the template's own markers differ in earlier turns. A warning counts them. |
 | prompt | The finished chat does not begin with the prompt, mostly for a prefill. It warns. |
 | stop | The last answer has no stop token, so one is added. |
+| restored | The template removes even the last answer's reasoning, so it is put back. |
 | drops | The template leaves out some of the data. A warning says which. |
 | refused | The template cannot express the chat. The row is invalid, with the reason. |
 
@@ -260,9 +270,9 @@ labels are also compared with the `{{% generation %}}` masks of TRL's {twins} `_
 
 
 def test_the_table_in_the_docs_is_current():
-    def cell(examples, row):
-        marks = [mark for code, mark in MARKS.items() if code in codes(examples, row)]
-        return "refused" if row in examples.refused else ", ".join(marks) or "ok"
+    def cell(samples, row):
+        marks = [mark for code, mark in MARKS.items() if code in codes(samples, row)]
+        return "refused" if row in samples.refused else ", ".join(marks) or "ok"
 
     rows = [
         f"| `{name}` | {' | '.join(cell(labelled(name, 'auto'), n) for n in range(len(CHATS)))} |"

@@ -210,13 +210,19 @@ fn description_or_name(tool: &mut Data) -> Option<&mut Data> {
     field(function, if is_described { "description" } else { "name" })
 }
 
+/// What stands for the content of a message that is only tool calls.
+pub enum NoContent {
+    Absent,
+    Empty,
+    Null,
+}
+
 /// As in the Python class of this name.
 pub struct Dialect {
     pub needs_parts: Vec<Role>,
     pub takes_parts: Vec<Role>,
     pub knows_developer: bool,
-    /// The content of a message that is only tool calls. `None` leaves the key out.
-    pub no_content: Option<Data>,
+    pub no_content: NoContent,
     pub wants_json_arguments: bool,
     pub reasoning_keys: Vec<String>,
     pub inline_reasoning_gap: Option<String>,
@@ -247,11 +253,15 @@ impl Dialect {
             None => given.push((Text::new(name, 0), value)),
         };
         set("role", literal(role.name()));
-        let needs_null = matches!(self.no_content, Some(Data::None));
-        let is_blank = needs_null && matches!(&texts[..], [only] if only.text.is_empty());
-        if !message.calls.is_empty() && (texts.is_empty() || is_blank) {
-            if let Some(content) = &self.no_content {
-                set("content", content.clone());
+        // A template that needs null beside calls would leave them out for an empty string too.
+        let has_no_content = match self.no_content {
+            NoContent::Absent => texts.is_empty(),
+            NoContent::Null => texts.len() < 2 && texts.iter().all(|text| text.text.is_empty()),
+            NoContent::Empty => false,
+        };
+        if !message.calls.is_empty() && has_no_content {
+            if matches!(self.no_content, NoContent::Null) {
+                set("content", Data::None);
             }
         } else if self.needs_parts.contains(&role)
             || (texts.len() > 1 && self.takes_parts.contains(&role))
@@ -291,7 +301,7 @@ impl Dialect {
     }
 }
 
-pub fn literal(text: &str) -> Data {
+fn literal(text: &str) -> Data {
     Data::Str(Text::new(text, 0))
 }
 

@@ -10,12 +10,12 @@ use std::time::{Duration, Instant};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyList};
-use tokenmill_template::{Data, Failure};
+use tokenmill_template::Failure;
 
 use super::chat::{chat_of, role_of, variables_of};
 use super::encoder::{PyEncoder, to_buffer};
 use super::template::{PyTemplate, Unsupported};
-use crate::labelling::chat::{Chat, Dialect, Role, literal};
+use crate::labelling::chat::{Chat, Dialect, NoContent, Role};
 use crate::labelling::grammar::{Grammar, Markers, Tokens};
 use crate::labelling::output::Output;
 use crate::labelling::{Buffers, History, Host, Labeller, Note, Sample, Stopped, TrainOn};
@@ -338,9 +338,9 @@ fn dialect_of(dialect: &Bound<PyAny>) -> PyResult<Dialect> {
         takes_parts: roles("takes_parts")?,
         knows_developer: dialect.getattr("knows_developer")?.is_truthy()?,
         no_content: match text(dialect, "no_content")?.as_str() {
-            "absent" => None,
-            "empty" => Some(literal("")),
-            _ => Some(Data::None),
+            "absent" => NoContent::Absent,
+            "empty" => NoContent::Empty,
+            _ => NoContent::Null,
         },
         wants_json_arguments: dialect.getattr("wants_json_arguments")?.is_truthy()?,
         reasoning_keys: texts(dialect, "reasoning_keys")?,

@@ -17,6 +17,6 @@ def say_if_missing() -> None:
     if native is None:
         logging.getLogger("tokenmill").warning(
             "note: tokenmill was installed without its Rust core, so it gives the same results "
-            "much more slowly. To get the core, install Rust (https://rustup.rs) and then "
-            "install tokenmill again."
+            "much more slowly. To get the core, install Rust (https://rustup.rs) and a C "
+            "compiler, and install tokenmill again with pip's --force-reinstall --no-cache-dir."
         )

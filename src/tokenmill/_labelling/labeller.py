@@ -152,7 +152,7 @@ class Labeller:
         system = self.labelling.system
         if system is not None and not any(m.role in ("system", "developer") for m in chat.messages):
             chat = structs.replace(chat, messages=[Message("system", system), *chat.messages])
-        return template, template.dialect.prepare(chat)
+        return template, template.prepare(chat)
 
     def encode(self, rendered: Mapping[int, Rendered], reference: bool = False) -> Samples:
         flat = [(row, sample) for row, (own, _) in rendered.items() for sample in own]

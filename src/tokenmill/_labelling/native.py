@@ -27,7 +27,7 @@ class LeftToReference(Exception):
 
 
 class NativeLabeller:
-    """One template in the core. Chats must have been through the dialect's `prepare`."""
+    """One template in the core. Chats must have been through its `prepare`."""
 
     def __init__(self, template: ChatTemplate, labelling: Labelling) -> None:
         if core.native is None:

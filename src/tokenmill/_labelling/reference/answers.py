@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tokenmill._base.errors import RowError
 from tokenmill._base.texts import Span, any_of
-from tokenmill._labelling.reference.pages import Mark, Page, Pages, Segment
+from tokenmill._labelling.reference.pages import NONE, Mark, Page, Pages, Segment
 from tokenmill._labelling.rendered import refusal
 from tokenmill._labelling.templates.probing import OPEN_THINK
 
@@ -35,6 +35,14 @@ class Restoration(NamedTuple):
     after: str
 
 
+class Departure(NamedTuple):
+    """How an answer's own page differs from its prompt: a kind of note, and the two texts."""
+
+    kind: str
+    prompt: str
+    page: str
+
+
 class Answer:
     """One assistant message. Its own page is the chat up to and including it."""
 
@@ -48,11 +56,14 @@ class Answer:
         with suppress(RowError):
             self.page = whole if number + 1 == whole.messages else pages.render(number + 1)
         unflagged = pages.unflagged
-        self.segments = [s for s in pages.segments if s.message == number and s not in unflagged]
-
+        self._segments = [s for s in pages.segments if s.message == number and s not in unflagged]
         # The lead is what the prompt has after the last text of the earlier messages.
         self._lead = None if prompt is None else prompt.text[_anchor(prompt, len(prompt.text)) :]
-        self._check_shown()
+
+        if self.lacks_a_call(self.page, len(self.page.text)):
+            raise refusal("call_left_out", number)
+        if self.lacks_its_text(self.page, len(self.page.text)):
+            raise refusal("answer_left_out", number)
         found = self._start(self.page)
         body = found and self._body(self.page, found[0])
         if not found or not body:
@@ -61,19 +72,10 @@ class Answer:
         self._closing, self._is_closed = self._own_closing(*body)
         self.turn = self._own_turn(start, *body)
         self.restoration = self._restoration(start, unfollowed)
-        if self.left_out(self.page, self.turn.end, "reasoning") and not self.restoration:
+        has_more = self._message.tool_calls or self.segments("assistant") or self.restoration
+        if not has_more and _lacks(self.page, self.turn.end, self.segments("reasoning")):
             raise refusal("answer_left_out", number)
-
-        # How the prompt and the own page differ, if they do, as a kind and the two texts.
-        self.departure: tuple[str, str, str] | None = None
-        # Restoring reasoning puts back the end of the prompt too.
-        restored = unfollowed if self.restoration else ""
-        if prompt and self.page.text[:start] + restored != prompt.text:
-            lead, anchor = self._lead or "", _anchor(self.page, self._reached(self.page))
-            if self.page.text[anchor:start] + restored == lead:
-                self.departure = "prompt_rewritten", prompt.text, self.page.text
-            else:
-                self.departure = "prompt_not_followed", lead, self.page.text[anchor:]
+        self.departure = prompt and self._departure(prompt, start)
 
     def find(self, page: Page) -> Turn | None:
         """This answer on a page where more messages may follow it, if its place is certain."""
@@ -84,48 +86,35 @@ class Answer:
         if not found or not body:
             return None
         (body_end, limit), grammar = body, self._grammar
+        following, bare = (
+            page.text[body_end:limit],
+            self._closing.removesuffix(grammar.last_closing),
+        )
         end = None
-        bare = self._closing.removesuffix(grammar.last_closing)
-        if self._is_closed and page.text.startswith(self._closing, body_end, limit):
+        if self._is_closed and following.startswith(self._closing):
             end = body_end + len(self._closing), ""
-        elif (grammar.is_open_ended or not self._is_closed) and page.text.startswith(
-            bare, body_end, limit
-        ):
+        elif (grammar.is_open_ended or not self._is_closed) and following.startswith(bare):
             end = self._open_end(page, body_end + len(bare), limit)
         elif stop := page.find_stop(grammar.history_stops, body_end, limit):
             end = stop[1], ""
         spans = end and self._spans(page, found[0], body_end, end[0])
         return Turn(spans, end[1]) if end and spans else None
 
-    def left_out(self, page: Page, end: int, kind: str) -> bool:
-        """Whether the page before `end` lacks a call, the answer's text, or all its reasoning.
+    def segments(self, kind: str, call: int = NONE) -> list[Segment]:
+        return [s for s in self._segments if s.kind == kind and s.call == call]
 
-        Text beside a call, or reasoning beside text, may be left out. That is only a warning.
-        """
+    def lacks_a_call(self, page: Page, end: int) -> bool:
+        """A call is shown by one of its text arguments or, if it has none, by its name or id."""
+        turn = page.text[_anchor(page, self._reached(page)) : end]
+        for at, call in enumerate(self._message.tool_calls):
+            name = [] if call.id and call.id in turn else self.segments("name", at)
+            if _lacks(page, end, self.segments("arguments", at) or name):
+                return True
+        return False
 
-        def lacks(segments: list[Segment]) -> bool:
-            marks = (Mark(segment, is_last) for segment in segments for is_last in (False, True))
-            return bool(segments) and all(page.first.get(mark, end) >= end for mark in marks)
-
-        def of(kind: str, call: int = -1) -> list[Segment]:
-            return [s for s in self.segments if s.kind == kind and s.call == call]
-
-        if kind == "call":
-            turn = page.text[_anchor(page, self._reached(page)) : end]
-            # Some templates name a call by its id alone.
-            return any(
-                lacks(
-                    of("arguments", at) or ([] if call.id and call.id in turn else of("name", at))
-                )
-                for at, call in enumerate(self._message.tool_calls)
-            )
-        is_all = not self._message.tool_calls and (kind == "assistant" or not of("assistant"))
-        return is_all and lacks(of(kind))
-
-    def _check_shown(self) -> None:
-        for kind, cause in (("call", "call_left_out"), ("assistant", "answer_left_out")):
-            if self.left_out(self.page, len(self.page.text), kind):
-                raise refusal(cause, self.number)
+    def lacks_its_text(self, page: Page, end: int) -> bool:
+        """Text beside a call may be left out. That is only a warning."""
+        return not self._message.tool_calls and _lacks(page, end, self.segments("assistant"))
 
     def _reached(self, page: Page) -> int:
         """Where the text of this message, or of a later one, first appears."""
@@ -230,7 +219,7 @@ class Answer:
     def _restoration(self, start: int, unfollowed: str) -> Restoration | None:
         """Where the prompt opens <think> and the template removes the reasoning, we put it back."""
         opened, reasoning = OPEN_THINK.search(self._lead or ""), self._message.reasoning
-        own = [segment for segment in self.segments if segment.kind == "reasoning"]
+        own = self.segments("reasoning")
         if not (opened and reasoning and own) or self.page.messages != self.number + 1:
             return None
         if any(mark.segment in own for mark in self.page.first) or start != self.turn.spans[0][0]:
@@ -239,6 +228,24 @@ class Answer:
         after = f"{gap}</think>" if empty else f"{gap}</think>{gap * 2}"
         span = start, empty.end() if empty else start
         return Restoration(span, unfollowed, reasoning.strip("\n"), after)
+
+    def _departure(self, prompt: Page, start: int) -> Departure | None:
+        # Restoring reasoning puts back the end of the prompt too.
+        trained_after = self.page.text[:start] + (
+            self.restoration.before if self.restoration else ""
+        )
+        if trained_after == prompt.text:
+            return None
+        anchor = _anchor(self.page, self._reached(self.page))
+        if trained_after[anchor:] == self._lead:
+            return Departure("prompt_rewritten", prompt.text, self.page.text)
+        return Departure("prompt_not_followed", self._lead or "", self.page.text[anchor:])
+
+
+def _lacks(page: Page, end: int, segments: list[Segment]) -> bool:
+    """Whether there are segments, and none of them is on the page before `end`."""
+    marks = (Mark(segment, is_last) for segment in segments for is_last in (False, True))
+    return bool(segments) and not any(page.shows(mark, end) for mark in marks)
 
 
 def _anchor(page: Page, before: int) -> int:

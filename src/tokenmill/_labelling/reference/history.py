@@ -101,16 +101,18 @@ def _place(answer: Answer, page: Page, history: str, free_from: int = 0) -> _Pla
     here, at_inference = page.text[: turn.end], answer.page.text[: own.end]
     lost = None
     if answer.restoration:
-        lost = next(Mark(s, False) for s in answer.segments if s.kind == "reasoning")
+        lost = Mark(answer.segments("reasoning")[0], False)
     elif here + turn.missing_stop == at_inference + own.missing_stop:
         return _Placed(answer, turn)
     shown = (mark for mark, at in answer.page.first.items() if at < own.end)
-    lost = lost or next((m for m in shown if page.first.get(m, turn.end) >= turn.end), None)
+    lost = lost or next((m for m in shown if not page.shows(m, turn.end)), None)
     if not lost and own.missing_stop and here.startswith(at_inference):
         # Only the next turn's marker differs, and that depends on who speaks next.
         return _Placed(answer, turn)
     if history == "keep":
-        is_gone = lost and any(answer.left_out(page, turn.end, k) for k in ("call", "assistant"))
+        is_gone = lost and (
+            answer.lacks_a_call(page, turn.end) or answer.lacks_its_text(page, turn.end)
+        )
         return None if is_gone else _Placed(answer, turn, True, lost)
     # Some templates move a later system message to the top, where no earlier prompt had it.
     gains = any(m.segment.message > answer.number for m, at in page.first.items() if at < turn.end)
@@ -178,8 +180,8 @@ def _notes_on_answers(
         losing: _Placed | None = None
         for placed in staying:
             answer, size = placed.answer, len(placed.answer.page.text.encode())
-            if answer.departure:
-                add(answer.departure[0], answer.number, *answer.departure[1:])
+            if departure := answer.departure:
+                add(departure.kind, answer.number, departure.prompt, departure.page)
             if placed.lost:
                 # Under --history auto, answers whose lost text a later one shows share its sample.
                 if losing and losing.lost in answer.page.first:
@@ -187,7 +189,7 @@ def _notes_on_answers(
                 segment, losing = placed.lost.segment, placed
                 number = answer.number if segment.message == NONE else segment.message
                 add("history_loses_text", number, segment.text, "", size)
-            elif placed.differs and "prompt_not_followed" not in (answer.departure or ())[:1]:
+            elif placed.differs and not (departure and departure.kind == "prompt_not_followed"):
                 own, here = answer.page.text[: answer.turn.end], page.text[: placed.turn.end]
                 add("history_differs", answer.number, own, here, size)
     return list(notes.values())

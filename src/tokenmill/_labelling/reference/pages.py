@@ -58,6 +58,9 @@ class Page:
     # The positions of all flags. A marker with a flag inside it came from the data.
     flags: list[int]
 
+    def shows(self, mark: Mark, before: int) -> bool:
+        return self.first.get(mark, before) < before
+
     def is_data(self, start: int, end: int) -> bool:
         after = bisect_left(self.flags, start + 1)
         return after < len(self.flags) and self.flags[after] < end

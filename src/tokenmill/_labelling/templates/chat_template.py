@@ -5,15 +5,19 @@ import shlex
 from collections.abc import Sequence
 from datetime import datetime
 
+from msgspec import structs
+
+from tokenmill._base.chat import Chat
 from tokenmill._base.concerns import Concern
 from tokenmill._base.errors import TokenmillError
 from tokenmill._base.model import Model
 from tokenmill._config.labelling import Labelling
 from tokenmill._labelling.templates.choice import built_in_names
+from tokenmill._labelling.templates.dialect import with_reasoning_apart
 from tokenmill._labelling.templates.grammar import find_grammar
 from tokenmill._labelling.templates.jinja import Jinja
 from tokenmill._labelling.templates.markers import Markers
-from tokenmill._labelling.templates.probing import ANSWER, QUESTION, find_dialect, probe
+from tokenmill._labelling.templates.probing import ANSWER, OPEN_THINK, QUESTION, find_dialect, probe
 
 # [INST] and <think> are ordinary text to many models, but these forms are meant as tokens.
 _MEANT_AS_TOKEN = re.compile(r"<[|｜_][^<>\s]+>|<[^<>\s]+[|｜]>|<\w+_of_\w+>")
@@ -40,6 +44,18 @@ class ChatTemplate:
         self.watched = sorted({*guarded, *self.grammar.history_stops})
         # A template may cut a text at any marker that it spells, as Qwen3's does at </think>.
         self.cuts = sorted({*self.watched, *self.markers.find_all(source)})
+
+    def prepare(self, chat: Chat) -> Chat:
+        """Move inline reasoning to its own field, if the template needs that."""
+        dialect, arguments = self.dialect, chat.template_args
+        moves = dialect.wants_reasoning_apart
+        if dialect.strips_reasoning and arguments:
+            # A row's own enable_thinking may make the prompt open <think>.
+            prompt = probe(self.jinja, dialect, QUESTION, prompt=True, arguments=arguments)
+            moves = bool(OPEN_THINK.search(prompt))
+        if not moves:
+            return chat
+        return structs.replace(chat, messages=list(map(with_reasoning_apart, chat.messages)))
 
 
 def check_markers(template: ChatTemplate, model: Model, choice: str | None) -> list[Concern]:

@@ -29,16 +29,12 @@ class Dialect:
     inline_reasoning_gap: str | None = None
     # The template would double, misplace or remove a <think> block that is part of the content.
     wants_reasoning_apart: bool = False
+    # It removes reasoning even from the last answer.
+    strips_reasoning: bool = False
     # Some templates render nothing without these, so probes must give them.
     needs_system: bool = False
     needs_tools: bool = False
     needs_reasoning: bool = False
-
-    def prepare(self, chat: Chat) -> Chat:
-        """Move inline reasoning to its own field, if the template needs that."""
-        if not self.wants_reasoning_apart:
-            return chat
-        return structs.replace(chat, messages=[_reasoning_apart(m) for m in chat.messages])
 
     def variables(self, chat: Chat) -> Variables:
         """The template's variables for a chat. Its tools win over an argument of that name."""
@@ -58,9 +54,9 @@ class Dialect:
             given["content"] = [{"type": "text", "text": text} for text in texts]
             for at, _ in reversed(message.images):
                 given["content"].insert(at, {"type": "image"})
-        elif message.tool_calls and (not texts or (texts == [""] and self.no_content == "null")):
-            if self.no_content != "absent":
-                given["content"] = "" if self.no_content == "empty" else None
+        elif message.tool_calls and self._has_no_content(texts):
+            if self.no_content == "null":
+                given["content"] = None
         elif role in self.needs_parts or (len(texts) > 1 and role in self.takes_parts):
             given["content"] = [{"type": "text", "text": text} for text in texts or [""]]
         else:
@@ -71,6 +67,14 @@ class Dialect:
             given["tool_calls"] = [self._call(call) for call in message.tool_calls]
         return (message.extra or {}) | given
 
+    def _has_no_content(self, texts: list[str]) -> bool:
+        """A template that needs null beside calls would leave them out for an empty string too."""
+        return (
+            texts in ([], [""])
+            if self.no_content == "null"
+            else self.no_content == "absent" and not texts
+        )
+
     def _call(self, call: ToolCall) -> Variables:
         arguments = to_json(call.arguments) if self.wants_json_arguments else call.arguments
         with_id = {} if call.id is None else {"id": call.id}
@@ -80,7 +84,8 @@ class Dialect:
         }
 
 
-def _reasoning_apart(message: Message) -> Message:
+def with_reasoning_apart(message: Message) -> Message:
+    """Move a <think> block that opens an answer to the message's own field for reasoning."""
     content = message.content
     if message.role != "assistant" or message.reasoning or not isinstance(content, str):
         return message

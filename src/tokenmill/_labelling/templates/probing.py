@@ -27,7 +27,13 @@ _TOOL = {"name": "zq3", "description": "A.", "parameters": _PARAMETERS | {"requi
 OPEN_THINK = re.compile(r"<think>(\s*)\Z")
 
 
-def probe(jinja: Jinja, dialect: Dialect, *messages: Message, prompt: bool = False) -> str:
+def probe(
+    jinja: Jinja,
+    dialect: Dialect,
+    *messages: Message,
+    prompt: bool = False,
+    arguments: dict[str, Any] | None = None,
+) -> str:
     """A small chat's text, or nothing if the template refuses it."""
     chat = [_SYSTEM] if dialect.needs_system and messages[0].role != "system" else []
     for message in messages:
@@ -37,7 +43,7 @@ def probe(jinja: Jinja, dialect: Dialect, *messages: Message, prompt: bool = Fal
     for with_tools in dict.fromkeys([has_tools, dialect.needs_tools]):
         tools = [{"type": "function", "function": _TOOL}] if with_tools else None
         try:
-            variables = dialect.variables(Chat(chat, tools))
+            variables = dialect.variables(Chat(chat, tools, arguments))
             return jinja.render(variables | {"add_generation_prompt": prompt})
         except RowError:
             continue
@@ -122,7 +128,7 @@ def _learn_reasoning(jinja: Jinja, dialect: Dialect) -> Dialect:
             return replace(trial, wants_reasoning_apart=misplaced)
     prefill = OPEN_THINK.search(probe(jinja, dialect, QUESTION, prompt=True))
     if not prefill:
-        return dialect
+        return replace(dialect, strips_reasoning="Zq8" not in inline)
     if "Zq8" in inline and inline.count("<think>") == 1:
         return replace(dialect, inline_reasoning_gap=prefill[1])
     # The labeller itself will put the reasoning after the prompt's <think>.
