@@ -149,8 +149,9 @@ def test_each_answer_is_trained_once_from_its_prompt_to_a_stop_token(name, histo
 
         for at, (before, trained, ids) in zip(answers, found, strict=True):
             if "reasoning_restored" in codes(samples, row) and ids not in known_ids:
-                restored = f"{messages[at]['reasoning_content']}\n</think>\n\n"
-                assert trained.startswith(restored)
+                last = answers[-1] if history == "keep" else at
+                restored = f"{messages[last]['reasoning_content']}\n</think>\n\n"
+                assert trained.startswith(restored) == (at == last)
                 plain = tokenizer.decode(ids).replace(f"<think>\n{restored}", "")
                 assert plain in whole
             else:

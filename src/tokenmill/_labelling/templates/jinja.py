@@ -162,7 +162,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         self.filters["_counted"] = lambda items: _BUDGET.get().counted(items)
         self.filters["_checked"] = lambda text: _BUDGET.get().checked(text)
 
-    def concat(self, pieces: Iterable[str]) -> str:  # type: ignore[override]
+    def concat(self, pieces: Iterable[str]) -> str:
         budget, kept, size = _BUDGET.get(), [], 0
         for piece in pieces:
             size += len(piece)
