@@ -16,9 +16,6 @@ from tokenmill._input.formats.blocks import Block, Rows
 from tokenmill._input.formats.json.rows import add_json, parse_each_line
 from tokenmill._input.logs import LOG_FORMATS, LogChat, LogFormat, Run
 
-# A log shows its format within this many lines.
-_LINES_FOR_DETECTION = 20
-
 _CUT_OFF = Concern(
     "cut_off_log", "the log's last line is cut off. The run was read up to that line.", "file"
 )
@@ -59,11 +56,10 @@ class AgentLog(Block):
         return rows
 
 
-def log_in_lines(opening: bytes, rest: Stream, file: File) -> AgentLog | None:
-    """`opening` is the file's first lines. If they are a log's, `rest` is read too."""
+def log_in_lines(events: list[object], opening: bytes, rest: Stream, file: File) -> AgentLog | None:
+    """`events` were parsed from the file's `opening`. If they are a log's, `rest` is read too."""
     if _is_overridden(file.reading):
         return None
-    events = parse_each_line(opening, _LINES_FOR_DETECTION).values
     for log_format in LOG_FORMATS.values():
         if log_format.has_lines and any(log_format.fits(e) for e in events if type(e) is dict):
             data = opening + rest.read(max(blocks.MAX_ROW_BYTES + 1 - len(opening), 0))

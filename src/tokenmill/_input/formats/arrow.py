@@ -139,9 +139,7 @@ def decoded_sizes(array: pa.Array) -> NDArray[np.int64]:
         return np.zeros(0, np.int64)
     if types.is_dictionary(kind) and len(array.dictionary):
         sizes: NDArray[np.int64] = decoded_sizes(array.dictionary)[array.indices.fill_null(0)]
-        return (
-            sizes * array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else sizes
-        )
+        return np.where(array.is_valid(), sizes, 0) if array.null_count else sizes
     if types.is_struct(kind):
         return sum(map(decoded_sizes, array.flatten()), np.zeros(count, np.int64))
     if types.is_list(kind) or types.is_large_list(kind) or types.is_map(kind):

@@ -24,6 +24,8 @@ from tokenmill._input.formats.memory import cut_memory
 from tokenmill._input.formats.plain_text import cut_paragraphs, cut_whole, parse_text_lines
 from tokenmill._input.formats.tables.delimited import cut_delimited
 
+_ROWS_THAT_SHOW_A_LOG = 20
+
 
 def cut(file: File) -> Iterator[Block]:
     if file.reading.group_by is None:
@@ -70,33 +72,34 @@ def _cut_json(text: Stream, file: File) -> Iterator[Block]:
     pieces = cut_json(text, file.name)
     if not text.head.startswith(b"{", skip_gap(text.head)):
         return pieces
-    # A single object is one block, and the white space after it may be a second.
+    # A single object is one block, and what follows its last brace may be a second.
     first = list(islice(pieces, 3))
-    with_rows = [block for block in first if isinstance(block, JsonRows) and block.data.strip()]
+    with_rows = [block for block in first if skip_gap(block.data) < len(block.data)]
     if len(first) < 3 and len(with_rows) == 1 and len(with_rows[0].ends) == 1:
-        return _cut_object(with_rows[0], file) or iter(first)
+        return _cut_object(with_rows[0], with_rows[0].rows(1), file) or iter(first)
     return chain(first, pieces)
 
 
 def _cut_json_lines(text: Stream, file: File, *, in_place: bool) -> Iterator[Block]:
     opening = text.read(HEAD_BYTES) + text.readline(blocks.MAX_ROW_BYTES)
-    if log := log_in_lines(opening, text, file):
+    opening += text.read(HEAD_BYTES)
+    is_whole = not text.peek() and len(opening) <= blocks.MAX_ROW_BYTES
+    block = Lines(parse_json_lines, opening)
+    first = block.rows(_ROWS_THAT_SHOW_A_LOG)
+    if log := log_in_lines(first.values, opening, text, file):
         return iter([log])
-    after = text.read(HEAD_BYTES)
-    is_whole = len(after) < HEAD_BYTES and not after.strip()
-    is_one_row = is_whole and b"\n" not in opening.strip() and len(opening) <= blocks.MAX_ROW_BYTES
-    if is_one_row and (inside := _cut_object(Lines(parse_json_lines, opening), file)):
+    if is_whole and (inside := _cut_object(block, first, file)):
         return inside
     if in_place:
         return cut_ranges(file, file.size or 0, parse_json_lines)
-    text.unread(opening + after)
+    text.unread(opening)
     return cut_lines(text, parse_json_lines)
 
 
-def _cut_object(block: Lines | JsonRows, file: File) -> Iterator[Block] | None:
-    """For a file with one row. Returns None unless that is an agent's log or holds other rows."""
-    match block.rows(1).values:
-        case [dict() as whole]:
+def _cut_object(block: Lines | JsonRows, parsed: Rows, file: File) -> Iterator[Block] | None:
+    """Returns None unless the block is one object that is an agent's log or holds other rows."""
+    match parsed.values, parsed.invalid:
+        case [dict() as whole], []:
             if log := log_in_object(whole, block.data, file):
                 return iter([log])
             if inside := cut_single_object(whole, file):

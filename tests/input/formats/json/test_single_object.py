@@ -49,3 +49,10 @@ def test_numbers_under_a_key_stay_as_they_were_written(read_saved):
 )
 def test_a_file_of_one_row_stays_one_row(read_saved, row):
     assert read_saved("a.json", json.dumps(row)).values == [row]
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("form", ["```json\n{}\n```\n", "// exported\n{}"])
+def test_a_fence_or_a_comment_around_the_object_changes_nothing(read_saved, form, indent):
+    text = form.format(json.dumps({"data": ROWS}, indent=indent))
+    assert read_saved("a.json", text).values == ROWS

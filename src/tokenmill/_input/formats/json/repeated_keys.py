@@ -28,7 +28,7 @@ def may_repeat_a_key(data: bytes, values: list[object]) -> bool:
 def note_repeated_key(rows: Rows, line: int, text: bytes, value: object) -> None:
     if _has_keys([value], text.count(b'":') - text.count(b'\\":')):
         return
-    repeated = []
+    repeated: list[str] = []
 
     def check(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         kept = dict(pairs)

@@ -102,7 +102,7 @@ class JsonRows(Block):
         return rows
 
 
-def cut_json(stream: Stream, name: str) -> Iterator[Block]:
+def cut_json(stream: Stream, name: str) -> Iterator[JsonRows]:
     scanner = Scanner(in_array=stream.head.startswith(b"[", skip_gap(stream.head)))
     numbered = b"\n" not in stream.head.strip()
     # The text after the last whole row, and the line on which it starts.
