@@ -27,6 +27,10 @@ class AgentLog(Block):
     # None if the file is over the limit for a row.
     data: bytes | None
 
+    def preview(self, limit: int) -> list[object]:
+        # Every log's rows have one shape, so the run need not be read twice.
+        return [{"log_format": self.format_name, "messages": []}]
+
     def rows(self, limit: int | None) -> Rows:
         if self.data is None:
             limit_text = f"the log is over the limit of {blocks.MAX_ROW_BYTES >> 20} MB."

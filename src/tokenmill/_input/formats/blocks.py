@@ -56,6 +56,10 @@ class Block(ABC):
     @abstractmethod
     def rows(self, limit: int | None) -> Rows: ...
 
+    def preview(self, limit: int) -> list[object]:
+        """Rows from which the file's shape can be detected."""
+        return read(self, limit).values
+
     def loaded(self) -> "Block":
         """Returns a block that holds its data, so that a change to the file cannot affect it."""
         return self

@@ -1,11 +1,13 @@
 """Cuts a file into blocks, with the cutter for its type."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import chain, islice
 from tempfile import TemporaryFile
 from typing import BinaryIO
+
+from msgspec import DecodeError
 
 from tokenmill._input.files.compression import decompressed
 from tokenmill._input.files.file import File, opened
@@ -16,7 +18,7 @@ from tokenmill._input.formats.agent_log import log_in_lines, log_in_object
 from tokenmill._input.formats.blocks import Block, Rows, read, with_concerns
 from tokenmill._input.formats.file_types import BinaryType, TextType, binary_type, text_type
 from tokenmill._input.formats.grouping import group_rows
-from tokenmill._input.formats.json.rows import parse_json_lines, skip_gap
+from tokenmill._input.formats.json.rows import decode, parse_json_lines, skip_gap
 from tokenmill._input.formats.json.single_object import cut_single_object
 from tokenmill._input.formats.json.stream import JsonRows, cut_json
 from tokenmill._input.formats.lines import Lines, cut_lines, cut_ranges
@@ -69,9 +71,15 @@ def _cut_text(kind: TextType, text: Stream, file: File, *, in_place: bool) -> It
 
 
 def _cut_json(text: Stream, file: File) -> Iterator[Block]:
-    pieces = cut_json(text, file.name)
     if not text.head.startswith(b"{", skip_gap(text.head)):
-        return pieces
+        return cut_json(text, file.name)
+    # Most logs are small, and parsing one is faster than scanning it for the ends of rows.
+    opening = text.read(blocks.BLOCK_BYTES)
+    with suppress(DecodeError, ValueError, RecursionError):
+        if not text.peek() and (log := log_in_object(decode(opening), opening, file)):
+            return iter([log])
+    text.unread(opening)
+    pieces = cut_json(text, file.name)
     # A single object is one block, and what follows its last brace may be a second.
     first = list(islice(pieces, 3))
     with_rows = [block for block in first if skip_gap(block.data) < len(block.data)]

@@ -78,8 +78,8 @@ def _text_size(data: Any) -> int | None:
     if _is_dataset(data):
         return int(data.data.nbytes * len(data) / data.data.num_rows)
     if isinstance(data, Sequence):
-        sample = [data[i] for i in range(0, len(data), len(data) // 64 + 1)]
-        return sum(len(_pack(row)) for row in sample) * len(data) // len(sample)
+        some = [data[i] for i in range(0, len(data), len(data) // 64 + 1)]
+        return sum(len(_pack(row)) for row in some) * len(data) // len(some)
     return getattr(data, "nbytes", None)
 
 

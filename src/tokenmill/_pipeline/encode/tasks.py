@@ -108,7 +108,7 @@ def _cuts(executor: Executor[Worker], files: Sequence[SourceFile]) -> Iterator[C
 def _cut(source_file: SourceFile) -> Cut:
     shape = None
     for block in cut(source_file.file):
-        if not shape and (head := read(block, _ROWS_FOR_DETECTION).values):
+        if not shape and (head := block.preview(_ROWS_FOR_DETECTION)):
             shape = detect(head, source_file.file.reading, source_file.name)
         yield block, shape
 
