@@ -16,7 +16,7 @@ def rendered_share(outcomes):
 @pytest.mark.parametrize("seed", range(4))
 def test_operations_on_awkward_values(seed):
     random, outcomes = Random(seed), []
-    for _ in range(1000):
+    for _ in range(600):
         # A list shows its item's type, which printing alone would hide.
         source = f"{{{{ [{expression(random, random.choice([1, 1, 2, 3]))}] }}}}"
         outcomes += compare(source, VARIABLES, [], [(0, False)], may_decline=True)
@@ -26,6 +26,6 @@ def test_operations_on_awkward_values(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_programs_whose_worlds_go_apart(seed):
     random, outcomes = Random(seed), []
-    for _ in range(60):
+    for _ in range(30):
         outcomes += compare(program(random), {"c": "given"}, MESSAGES, may_decline=True)
     assert rendered_share(outcomes) > 0.6

@@ -41,6 +41,7 @@ impl PyTemplate {
         let root = Node {
             object: tree.clone(),
             depth: 0,
+            in_branch: false,
         };
         let template = Template::new(root.body("body")?).map_err(lacking)?;
         Ok(PyTemplate {
@@ -120,6 +121,8 @@ fn lacking(syntax::Unsupported(construct): syntax::Unsupported) -> PyErr {
 struct Node<'py> {
     object: Bound<'py, PyAny>,
     depth: usize,
+    /// Whether it is in an `if` of its own block. Only there may a filter or test be unknown.
+    in_branch: bool,
 }
 
 impl<'py> Node<'py> {
@@ -132,10 +135,18 @@ impl<'py> Node<'py> {
     }
 
     fn wrap(&self, object: Bound<'py, PyAny>) -> PyResult<Self> {
+        let in_branch = match &*self.kind()? {
+            "If" | "CondExpr" => true,
+            "For" | "Macro" | "CallBlock" | "AssignBlock" | "FilterBlock" | "With" | "Scope" => {
+                false
+            }
+            _ => self.in_branch,
+        };
         match self.depth < syntax::DEEPEST {
             true => Ok(Node {
                 object,
                 depth: self.depth + 1,
+                in_branch,
             }),
             false => Err(Unsupported::new_err("nesting so deep")),
         }
@@ -324,21 +335,34 @@ impl<'py> Node<'py> {
                 Ok(Expr::Conditional(Box::new(parts)))
             },
             "Filter" => |node| {
-                Ok(Expr::Filter(
-                    Filter::named(&node.text("name")?).map_err(lacking)?,
-                    node.call()?,
-                ))
+                let filter = node.look_up("filters", Filter::named, Filter::unknown())?;
+                Ok(Expr::Filter(filter, node.call()?))
             },
             "Test" => |node| {
-                Ok(Expr::Test(
-                    Test::named(&node.text("name")?).map_err(lacking)?,
-                    node.call()?,
-                ))
+                let test = node.look_up("tests", Test::named, Test::unknown())?;
+                Ok(Expr::Test(test, node.call()?))
             },
             "Call" => |node| node.call().map(Expr::Call),
             other => return Err(Unsupported::new_err(format!("the expression {other}"))),
         };
         read(self)
+    }
+
+    /// `table` is "filters" or "tests".
+    fn look_up<T>(
+        &self,
+        table: &str,
+        named: fn(&str) -> Result<T, syntax::Unsupported>,
+        unknown: T,
+    ) -> PyResult<T> {
+        let name = self.text("name")?;
+        named(&name).or_else(|construct| {
+            let module = self.object.py().import(format!("jinja2.{table}"))?;
+            match self.in_branch && !module.getattr(table.to_uppercase())?.contains(&name)? {
+                true => Ok(unknown),
+                false => Err(lacking(construct)),
+            }
+        })
     }
 
     fn subscript(&self) -> PyResult<Expr> {

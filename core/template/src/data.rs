@@ -3,6 +3,10 @@
 /// Where a character came from. The caller chooses the numbers; 0 is the template itself.
 pub type Origin = u32;
 
+/// Added to the origin of a character that `replace` took out, to give the origin of what the template
+/// put in its place.
+pub const REPLACED: Origin = 1 << 31;
+
 /// So many bytes with one origin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Run {

@@ -54,7 +54,7 @@ pub mod syntax;
 mod values;
 mod worlds;
 
-pub use data::{Data, Origin, Run, Text};
+pub use data::{Data, Origin, REPLACED, Run, Text};
 pub use request::{Failure, Piece, Rendering, Request, World};
 pub use values::json::to_json;
 pub use worlds::Worlds;

@@ -51,21 +51,25 @@ fn check(node: Node, size: &mut usize) -> Outcome {
             Expr::Name(Name { name, .. }) if matches!(&**name, "lipsum" | "cycler" | "joiner") => {
                 return lacking(format!("the function {name}"));
             }
-            _ => return distinct_keywords(call),
+            _ => return check_keywords(call),
         },
-        Node::Read(Expr::Filter(_, call) | Expr::Test(_, call)) => return distinct_keywords(call),
+        Node::Read(Expr::Filter(_, call) | Expr::Test(_, call)) => return check_keywords(call),
         Node::Written("loop") => return lacking("a variable named loop"),
         _ => {}
     }
     Ok(())
 }
 
-/// Python would refuse to compile such a call.
-fn distinct_keywords(call: &Call) -> Outcome {
+/// Jinja's own calls take these keywords, so they never reach the callee.
+pub(crate) fn is_reserved(keyword: &str) -> bool {
+    matches!(keyword, "self" | "_loop_vars" | "_block_vars")
+}
+
+fn check_keywords(call: &Call) -> Outcome {
     let mut seen = HashSet::new();
-    match call.named.iter().all(|(name, _)| seen.insert(&name.text)) {
+    match call.named.iter().all(|(name, _)| seen.insert(&name.text) && !is_reserved(&name.text)) {
         true => Ok(()),
-        false => lacking("a keyword argument that is given twice"),
+        false => lacking("a keyword argument that is reserved or given twice"),
     }
 }
 

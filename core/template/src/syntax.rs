@@ -3,7 +3,7 @@
 //! Whoever builds a tree leaves its slots and frames at their defaults. `Template::new` fills them in.
 
 use crate::data::{Data, Text};
-use crate::values::{filters, predicates};
+use crate::values::{Fault, filters, predicates};
 
 /// How deeply statements and expressions may nest.
 pub const DEEPEST: usize = 150;
@@ -113,6 +113,11 @@ impl Filter {
         let run = filters::named(name).ok_or_else(|| Unsupported(format!("the filter {name}")))?;
         Ok(Filter { name: name.into(), run })
     }
+
+    /// A filter that Jinja lacks too. It fails in the worlds that come to it.
+    pub fn unknown() -> Self {
+        Filter { name: String::new(), run: |_, _, _| Err(Fault::Error) }
+    }
 }
 
 #[derive(Debug)]
@@ -121,6 +126,11 @@ pub struct Test(pub(crate) predicates::Predicate);
 impl Test {
     pub fn named(name: &str) -> Result<Self, Unsupported> {
         predicates::named(name).map(Test).ok_or_else(|| Unsupported(format!("the test {name}")))
+    }
+
+    /// A test that Jinja lacks too. It fails in the worlds that come to it.
+    pub fn unknown() -> Self {
+        Test(predicates::Predicate::Unknown)
     }
 }
 

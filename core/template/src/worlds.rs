@@ -56,8 +56,6 @@ pub(crate) enum Set<'a> {
     Edges(&'a [u32]),
 }
 
-type Edges = SmallVec<[u32; 8]>;
-
 impl<'a> Set<'a> {
     pub const EMPTY: Self = Set::Bits(0);
 
@@ -85,7 +83,7 @@ impl<'a> Set<'a> {
     }
 
     fn of_ranges(sorted: impl Iterator<Item = Range<u32>>, arena: &'a Bump) -> Self {
-        let mut edges = Edges::new();
+        let mut edges = SmallVec::<[u32; 8]>::new();
         for range in sorted {
             match edges.last_mut() {
                 Some(end) if *end >= range.start => *end = range.end.max(*end),
@@ -195,12 +193,22 @@ fn combine<'a>(
     arena: &'a Bump,
     keep: impl Fn(bool, bool) -> bool,
 ) -> Set<'a> {
-    let edges: Edges = sweep(a, b, keep).collect();
-    match &edges[..] {
+    let mut room = [0; 16];
+    let large: Vec<u32>;
+    let edges = if a.len() + b.len() <= room.len() {
+        let count = sweep(a, b, keep).zip(&mut room).map(|(edge, place)| *place = edge).count();
+        &room[..count]
+    } else {
+        large = sweep(a, b, keep).collect();
+        &large
+    };
+    // Most results are one of the operands, and need no memory.
+    let is = |other: &[u32]| edges.len() == other.len() && edges.iter().eq(other);
+    match edges {
         [] => Set::EMPTY,
-        same if same == a => Set::Edges(a),
-        same if same == b => Set::Edges(b),
-        new => Set::Edges(arena.alloc_slice_copy(new)),
+        _ if is(a) => Set::Edges(a),
+        _ if is(b) => Set::Edges(b),
+        _ => Set::Edges(arena.alloc_slice_copy(edges)),
     }
 }
 

@@ -8,6 +8,7 @@ use super::variables::{Activation, Variable};
 use super::varying::plain_parts;
 use super::{Machine, views};
 use crate::Failure;
+use crate::scopes::is_reserved;
 use crate::syntax::{Call, Macro, Name};
 use crate::values::context::Context;
 use crate::values::strings::Str;
@@ -144,6 +145,9 @@ impl<'a> Machine<'a> {
             cx.note(items.len() + pairs.len());
             for &(name, value) in pairs {
                 match name {
+                    Value::Str(name) if is_reserved(cx.text(name)) => {
+                        return machine.fault(worlds, ODD_ARGUMENT);
+                    }
                     Value::Str(name)
                         if arguments
                             .named

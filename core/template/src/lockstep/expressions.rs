@@ -97,6 +97,11 @@ impl<'a> Machine<'a> {
         let mut left = self.eval(first, worlds);
         for (how, right) in rest {
             let right = self.eval(right, worlds);
+            if let (Comparison::Equal, [_], Value::Str(a), Value::Str(b)) = (how, rest, left, right)
+            {
+                let same = a.len() == b.len() && self.cx.text(a) == self.cx.text(b);
+                return if same { worlds } else { Set::EMPTY };
+            }
             let holds = self.lift_whole(
                 worlds,
                 &[left, right],
@@ -115,6 +120,9 @@ impl<'a> Machine<'a> {
     fn test_predicate(&mut self, predicate: Predicate, call: &'a Call, worlds: Set<'a>) -> Set<'a> {
         let subject = self.eval(&call.subject, worlds);
         let holds = match predicate {
+            Predicate::Type(holds) if call.has_no_arguments() && !subject.varies() => {
+                return if holds(subject) { worlds } else { Set::EMPTY };
+            }
             Predicate::Type(holds) if call.has_no_arguments() => self.lift_whole(
                 worlds,
                 &[subject],
@@ -171,11 +179,16 @@ impl<'a> Machine<'a> {
 
     #[inline(never)]
     fn eval_attribute(&mut self, object: &'a Expr, name: &'a str, worlds: Set<'a>) -> Value<'a> {
-        let object = self.eval(object, worlds);
-        self.attribute(object, name, worlds)
+        match self.eval(object, worlds) {
+            Value::Dict(pairs) if access::is_field(name) => {
+                compare::lookup_name(&self.cx, pairs, name).unwrap_or(Value::Undefined)
+            }
+            Value::Namespace(namespace) => self.get_attribute(namespace, name, worlds),
+            object => self.attribute(object, name, worlds),
+        }
     }
 
-    #[inline]
+    #[inline(never)]
     fn attribute(&mut self, object: Value<'a>, name: &'a str, worlds: Set<'a>) -> Value<'a> {
         self.for_parts(object, worlds, |machine, object, worlds| match object {
             Value::Namespace(namespace) => machine.get_attribute(namespace, name, worlds),
@@ -217,10 +230,16 @@ impl<'a> Machine<'a> {
         [left, right]: &'a [Expr; 2],
         worlds: Set<'a>,
     ) -> Value<'a> {
-        let operands = [self.eval(left, worlds), self.eval(right, worlds)];
+        let (left, right) = (self.eval(left, worlds), self.eval(right, worlds));
+        // Templates spend most of their time on this, on fields of dicts and on comparing roles, so those
+        // three go round `lift`.
+        if let (Operator::Add, Value::Str(left), Value::Str(right)) = (operator, left, right) {
+            let sum = self.cx.concat(left, right);
+            return self.check(worlds, sum).map_or(Value::Undefined, Value::Str);
+        }
         self.lift_whole(
             worlds,
-            &operands,
+            &[left, right],
             |_, _, x| ladder::arithmetic(operator, x[0], x[1]),
             |cx, x| arithmetic::apply(cx, operator, x[0], x[1]),
         )

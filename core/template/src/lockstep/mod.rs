@@ -34,7 +34,7 @@ use variables::{Activation, Variable};
 const MOST_STACK: usize = 600 << 10;
 
 /// An arena up to this size is kept for the thread's next rendering.
-const KEPT_ARENA: usize = 4 << 20;
+const KEPT_ARENA: usize = 8 << 20;
 
 thread_local! {
     static ARENA: Cell<Option<Bump>> = const { Cell::new(None) };

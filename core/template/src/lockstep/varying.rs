@@ -29,8 +29,12 @@ pub(super) fn spread<'a>(
     match value {
         Value::Split(parts) => {
             cx.note(parts.len());
-            let parts = parts.iter().map(|&(some, value)| (some.and(worlds, cx.arena), value));
-            into.extend(parts.filter(|(some, _)| !some.is_empty()));
+            for &(some, value) in parts {
+                let some = some.and(worlds, cx.arena);
+                if !some.is_empty() {
+                    into.push((some, value));
+                }
+            }
         }
         _ if worlds.is_empty() => {}
         _ => into.push((worlds, value)),
@@ -239,7 +243,8 @@ impl<'a> Machine<'a> {
         let mut may_stay_whole = false;
         while let Some(worlds) = rows.pop() {
             row.clear();
-            row.extend(cells.drain(cells.len() - operands.len()..));
+            row.extend_from_slice(&cells[cells.len() - operands.len()..]);
+            cells.truncate(cells.len() - operands.len());
             let cx = &self.cx;
             if let Err(fault) = cx.spend(row.len()) {
                 return self.fault(worlds, fault);
@@ -256,7 +261,9 @@ impl<'a> Machine<'a> {
             } else {
                 cx.worlds.set(worlds);
                 let outcome = plain(cx, &row);
-                results.extend(self.check(worlds, outcome).map(|value| (worlds, value)));
+                if let Some(value) = self.check(worlds, outcome) {
+                    results.push((worlds, value));
+                }
                 continue;
             };
             for &(worlds, value) in values.iter().rev() {

@@ -7,6 +7,12 @@ use crate::data::Text;
 
 const OBJECT: Fault = Fault::Unsupported("an attribute of an object that is not data");
 
+/// Whether `dict.name` is simply the dict's item, if it has one.
+#[inline]
+pub(crate) fn is_field(name: &str) -> bool {
+    !methods::on_dict(name) && !name.starts_with("__")
+}
+
 /// `object.name` looks for Python's attribute first, so `schema.items` is a method and not the key.
 #[inline]
 pub(crate) fn attribute<'a>(

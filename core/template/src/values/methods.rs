@@ -6,8 +6,8 @@ use super::context::Context;
 use super::strings::{Flat, Str};
 use super::unicode::{self, Case, is_space};
 use super::{Arguments, Fault, Kind, ODD_ARGUMENT, Outcome, Value};
-use super::{compare, format, given, integer, print, sequences};
-use crate::data::Text;
+use super::{compare, format, given, integer, print, sequences, strict_flag};
+use crate::data::{REPLACED, Text};
 
 const LACKING: Fault = Fault::Unsupported("a rare method");
 
@@ -145,7 +145,7 @@ fn call_on_text<'a>(
             Ok(Value::Seq(Kind::List, cx.arena.alloc_slice_fill_iter(parts)))
         }
         "splitlines" => {
-            let keep_ends = integer(arguments.bind(cx, ["keepends"])?[0], 0)? != 0;
+            let keep_ends = strict_flag(arguments.bind(cx, ["keepends"])?[0])?;
             let lines = lines(flat).map(|(line, end)| match keep_ends {
                 true => cx.concat(cx.part(line), cx.part(end)).map(|line| object.alike(line)),
                 false => cx.spend(1).map(|()| part(line)),
@@ -336,8 +336,7 @@ pub(crate) fn replace<'a>(
     for at in places.take(usize::try_from(count).unwrap_or(usize::MAX)) {
         cx.allow_bytes(out.text.len())?;
         out.push_flat(rest.take(at - done.unwrap_or(0)));
-        out.push_flat(new);
-        rest.take(old.len());
+        push_replacement(&mut out, rest.take(old.len()), new);
         done = Some(at + old.len());
     }
     if done.is_none() {
@@ -345,6 +344,20 @@ pub(crate) fn replace<'a>(
     }
     out.push_flat(rest);
     cx.string(&out)
+}
+
+/// The first character of `new` stands for the first of `old`, and the rest for its last. Characters
+/// that come from data keep their own origin.
+fn push_replacement(out: &mut Text, old: Flat, mut new: Flat) {
+    let mut origins = old.stretches().map(|(_, origin)| origin);
+    let first = origins.next().unwrap_or(0);
+    let last = origins.last().unwrap_or(first);
+    let start = new.take(new.text.chars().next().map_or(0, char::len_utf8));
+    for (part, replaced) in [(start, first), (new, last)] {
+        for (text, own) in part.stretches() {
+            out.push(text, if own == 0 && replaced != 0 { replaced | REPLACED } else { own });
+        }
+    }
 }
 
 pub(crate) fn joined<'a>(

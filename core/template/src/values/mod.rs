@@ -246,6 +246,11 @@ pub(crate) fn flag(argument: Option<Value>) -> bool {
     argument.is_some_and(|value| value.is_true())
 }
 
+/// A flag of one of Python's built-ins. Some versions of Python refuse all but a small integer.
+pub(crate) fn strict_flag(argument: Option<Value>) -> Outcome<bool> {
+    i32::try_from(integer(argument, 0)?).map(|number| number != 0).map_err(|_| ODD_ARGUMENT)
+}
+
 pub(crate) fn integer(argument: Option<Value>, default: i64) -> Outcome<i64> {
     argument.map_or(Ok(default), |value| value.as_int().ok_or(ODD_ARGUMENT))
 }

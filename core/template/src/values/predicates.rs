@@ -15,6 +15,7 @@ pub(crate) enum Predicate {
     Upper(bool),
     SameAs,
     Compare(Comparison),
+    Unknown,
 }
 
 pub(crate) fn named(name: &str) -> Option<Predicate> {

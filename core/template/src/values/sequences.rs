@@ -6,7 +6,7 @@ use super::context::Context;
 use super::predicates::{self, Predicate};
 use super::unicode::{self, Case};
 use super::{Arguments, Fault, Generator, Kind, ODD_ARGUMENT, Outcome, Value};
-use super::{access, arithmetic, compare, filters, flag, given, methods, print};
+use super::{access, arithmetic, compare, filters, flag, given, methods, print, strict_flag};
 use crate::syntax::Operator;
 use crate::worlds::Set;
 
@@ -248,11 +248,7 @@ pub(crate) fn sort<'a>(
         let keys = paths.iter().map(|&path| key(cx, item, path, case_sensitive));
         Ok((cx.list(&keys.collect::<Outcome<Vec<_>>>()?), item))
     });
-    Ok(cx.list(&compare::sorted(
-        cx,
-        keyed.collect::<Outcome<_>>()?,
-        super::integer(reverse, 0)? != 0,
-    )?))
+    Ok(cx.list(&compare::sorted(cx, keyed.collect::<Outcome<_>>()?, strict_flag(reverse)?)?))
 }
 
 pub(crate) fn dictsort<'a>(
@@ -269,11 +265,7 @@ pub(crate) fn dictsort<'a>(
     let side = Some(Value::Int((by == Some(Some("value"))).into()));
     let keyed =
         pairs(cx, dict).iter().map(|&pair| Ok((key(cx, pair, side, case_sensitive)?, pair)));
-    Ok(cx.list(&compare::sorted(
-        cx,
-        keyed.collect::<Outcome<_>>()?,
-        super::integer(reverse, 0)? != 0,
-    )?))
+    Ok(cx.list(&compare::sorted(cx, keyed.collect::<Outcome<_>>()?, strict_flag(reverse)?)?))
 }
 
 /// `min` or `max`. Of equal items, both give the first.
