@@ -248,9 +248,16 @@ def test_an_untrained_piece_makes_its_whole_answer_untrained(record):
 
 def test_a_response_continues_a_prefilled_answer_and_is_not_added_twice(record):
     response = {"type": "message", **assistant({"type": "text", "text": "gh."})}
-    assert record(chat("Tide?", "Hi") | {"response": response}).messages[1:] == [HIGH]
+    assert record({"request": chat("Tide?", "Hi"), "response": response}).messages[1:] == [HIGH]
     response = {"choices": [{"message": turns("Tide?", "High.")[1]}]}
-    assert record(chat("Tide?", "High.") | {"response": response}).messages[1:] == [HIGH]
+    assert record({"request": chat("Tide?", "High."), "response": response}).messages[1:] == [HIGH]
+
+
+@pytest.mark.parametrize("verdict", [{"error": "Too short"}, assistant("9 out of 10")])
+def test_a_finished_chat_takes_no_answer_from_another_column(convert, verdict):
+    result = convert(chat("Tide?", "High.") | {"result": verdict})
+    assert result.records[0].messages[1:] == [HIGH]
+    assert [concern.code for concern, _ in result.concerns] == ["unused_column"]
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,11 @@ shape, `messages` reads the parts of a chat, and `apis` rewrites each vendor's f
 from tokenmill._input.shapes.columns import column_value
 from tokenmill._input.shapes.conversion import Records, to_chat, to_records
 from tokenmill._input.shapes.detection import detect
-from tokenmill._input.shapes.shape import FileShape, Schema
+from tokenmill._input.shapes.shape import FileShape
 
 __all__ = [
     "FileShape",
     "Records",
-    "Schema",
     "column_value",
     "detect",
     "to_chat",

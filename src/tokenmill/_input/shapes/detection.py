@@ -14,7 +14,14 @@ from tokenmill._base.errors import RowError, TokenmillError, UsageError, suggest
 from tokenmill._config.reading import Reading, fold
 from tokenmill._input.shapes.columns import as_row, columns_named, find_column, listed, with_paths
 from tokenmill._input.shapes.feedback import kind_of_rows
-from tokenmill._input.shapes.known.api import API, flattened, has_response, is_request, is_response
+from tokenmill._input.shapes.known.api import (
+    API,
+    awaits_answer,
+    flattened,
+    has_response,
+    is_request,
+    is_response,
+)
 from tokenmill._input.shapes.known.catalogue import SHAPES
 from tokenmill._input.shapes.known.message_list import AGENT_LOG, MESSAGES
 from tokenmill._input.shapes.known.preference import PREFERENCE, SWIFT_PREFERENCE
@@ -129,8 +136,12 @@ def _competing_shapes(
 def _are_requests(best: _Candidate | None, rows: list[dict[str, Any]]) -> bool:
     """Whether to read the rows as API requests, rather than in the best of the other shapes."""
     if best is not None and best.shape is MESSAGES and best.rows:
-        return any(map(has_response, rows))
-    return sum(map(is_request, rows)) > (len(best.rows) if best else 0)
+        return any(
+            awaits_answer(row.get(best.columns["messages"])) for row in rows if has_response(row)
+        )
+    # Beside a chat's columns, `text` is that chat already formatted for some model.
+    readable = len(best.rows) if best and best.shape is not TEXT else 0
+    return sum(map(is_request, rows)) > readable
 
 
 def _allowed_shapes(name: str | None, named: dict[str, str]) -> list[Shape]:

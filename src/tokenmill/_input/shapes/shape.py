@@ -42,9 +42,6 @@ class FileShape:
         return "plain" if self.chosen_only else self.holds
 
 
-Schema = FileShape
-
-
 class Row(Struct):
     """What a converter is given. It reports anything short of an error in `concerns`."""
 

@@ -16,7 +16,15 @@ from tokenmill._input.shapes.messages.chats import CHAT_FIELDS, make_chat, syste
 from tokenmill._input.shapes.messages.turns import read_messages
 from tokenmill._input.shapes.shape import Row, Shape
 from tokenmill._input.shapes.unused import warn_left_out
-from tokenmill._input.shapes.values import as_list, as_text, is_empty, is_missing, kind_of, unpacked
+from tokenmill._input.shapes.values import (
+    as_list,
+    as_object,
+    as_text,
+    is_empty,
+    is_missing,
+    kind_of,
+    unpacked,
+)
 
 _CHAT_KEYS = ("messages", "contents", "input")
 # Logs keep the request under one of these keys, or under two of them: `request.body`.
@@ -76,6 +84,14 @@ def is_request(row: Mapping[Any, Any]) -> bool:
         return "messages" not in row or has_response(columns)
     given = columns.get("input", columns.get("contents"))
     return _is_list(given) or (given is not None and has_response(columns))
+
+
+def awaits_answer(messages: object) -> bool:
+    """Beside a chat that has its last answer, a response is something else, such as a judge's."""
+    try:
+        return as_object(as_list(messages, "")[-1], "").get("role") != "assistant"
+    except (RowError, IndexError):
+        return False
 
 
 def has_response(row: Mapping[Any, Any]) -> bool:
