@@ -240,6 +240,22 @@ def test_a_servers_tool_splits_the_answer_around_its_result(record):
     assert [m.content for m in read.messages[1:]] == [None, '{"stdout": "3"}', "High."]
 
 
+@pytest.mark.parametrize(
+    ("name", "given", "result"),
+    [
+        ("local_shell", "action", {"type": "local_shell_call_output", "output": "[]"}),
+        ("apply_patch", "operation", {"type": "apply_patch_call_output", "output": "[]"}),
+        ("tool_search", "arguments", {"type": "tool_search_output", "tools": []}),
+    ],
+)
+def test_a_built_in_call_with_a_result_is_an_ordinary_call(record, name, given, result):
+    call = {"type": f"{name}_call", "call_id": "a", given: {"path": "x"}}
+    assert record({"input": [ASK, call, result | {"call_id": "a"}]}).messages[1:] == [
+        Message("assistant", None, tool_calls=(ToolCall(name, {"path": "x"}, "a"),)),
+        Message("tool", "[]", extra={"tool_call_id": "a"}),
+    ]
+
+
 def test_an_untrained_piece_makes_its_whole_answer_untrained(record):
     call = {"type": "function_call", "call_id": "a", "name": "tide", "arguments": "{}"}
     read = record({"input": [ASK, assistant("Looking.") | {"weight": 0}, call | {"weight": 1}]})

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tokenmill._base.chat import Chat, Record
 from tokenmill._base.concerns import Concern
 from tokenmill._base.errors import RowError
-from tokenmill._config.reading import Reading, fold
+from tokenmill._config.reading import fold
 from tokenmill._input.shapes.columns import (
     as_row,
     columns_named,
@@ -17,10 +18,10 @@ from tokenmill._input.shapes.columns import (
     unused_column,
     with_paths,
 )
-from tokenmill._input.shapes.detection import detect
 from tokenmill._input.shapes.feedback import with_feedback
 from tokenmill._input.shapes.known.catalogue import SHAPES
-from tokenmill._input.shapes.known.message_list import AGENT_LOG
+from tokenmill._input.shapes.known.message_list import AGENT_LOG, MESSAGES
+from tokenmill._input.shapes.messages.turns import known_roles
 from tokenmill._input.shapes.shape import FileShape, Row, Shape
 from tokenmill._input.shapes.unsupported import CHOSEN_COLUMNS, REJECTED_COLUMNS, check_not_a_pair
 from tokenmill._input.shapes.unused import holds_text, unused_inside
@@ -207,16 +208,29 @@ def _warn_of_unused(cells: Mapping[Any, Any], uses: _ColumnUses, used: set[str],
 
 
 def to_chat(
-    row: Mapping[str, Any],
+    fields: Mapping[str, Any],
     roles: dict[str, str],
     name: str,
     template_words: frozenset[str] | None = None,
 ) -> Chat:
-    """Convert one row of messages, or raise why it is invalid. `name` is for that error."""
-    file_shape = detect([row], Reading(schema="messages", role=roles), name)
-    converted = to_records([row], file_shape, template_words=template_words)
-    for _, detail in converted.invalid:
-        raise RowError(detail)
-    [chat] = converted.records
+    """Convert `messages`, with any `tools` and `chat_template_kwargs`, or raise a RowError.
+
+    There is nothing to detect here, which matters to a caller that has one short chat at a time.
+    """
+    given = {field: value for field, value in fields.items() if not is_missing(value)}
+    given.setdefault("messages", None)
+    row = Row(given, _shape_of_messages(tuple(roles.items())), template_words)
+    try:
+        chat = MESSAGES.convert(row)
+    except RowError as error:
+        raise RowError(error.detail) from None
+    except RecursionError:
+        raise RowError(f"{name} is nested too deeply", "Flatten it.") from None
     assert isinstance(chat, Chat)
     return chat
+
+
+@lru_cache(maxsize=16)
+def _shape_of_messages(roles: tuple[tuple[str, str], ...]) -> FileShape:
+    known = known_roles(dict(roles))
+    return FileShape(MESSAGES.name, {}, frozenset(), known, *MESSAGES.message_keys)

@@ -40,8 +40,8 @@ def answer_in(response: Any, left_out: set[str], depth: int = 0) -> Answer | Non
     match response:
         case {"choices": [{"message": dict(message)} as first, *others]}:
             said = {k: v for k, v in message.items() if v and k not in _RESPONSE_ONLY}
-            answer = {"role": "assistant", "content": message.get("content")} | said
-            messages = [answer] if said else []
+            whole = {"role": "assistant", "content": message.get("content")} | said
+            messages = [whole] if said else []
             return Answer(messages, first.get("finish_reason"), bool(others))
         case {"candidates": [dict(first), *others]}:
             content = first.get("content")

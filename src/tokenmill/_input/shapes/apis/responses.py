@@ -20,12 +20,13 @@ _ITEM_KEYS = _MESSAGE_KEYS | {
     *("call_id", "name", "namespace", "arguments", "input", "caller"),
     *("summary", "encrypted_content"),
 }
-# Built-in tools that the caller runs, each with the key that holds its arguments.
+# Built-in tools whose results are items too, each with the key that holds its arguments.
 _BUILT_IN_CALLS = {
     "local_shell_call": "action",
     "shell_call": "action",
     "computer_call": "action",
     "apply_patch_call": "operation",
+    "tool_search_call": "arguments",
 }
 _TEXT_TYPES = ("input_text", "output_text", "text", "summary_text", "reasoning_text")
 
@@ -46,6 +47,8 @@ def messages(items: Iterable[Any], left_out: set[str]) -> list[Any]:
             _add_message(chat, item)
         elif not isinstance(kind, str):
             raise unsupported_block(kind)
+        elif kind == "tool_search_output":
+            chat.add_result(item.get("call_id"), [json_part(item.get("tools"))])
         elif kind.endswith("_call_output"):
             call_id = item.get("call_id") or item.get("id")
             chat.add_result(call_id, _result(item.get("output")), item.get("status") == "failed")
