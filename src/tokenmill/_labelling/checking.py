@@ -1,6 +1,7 @@
 """Compares what the core made with what the reference labeller makes."""
 
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from random import Random
 
 import numpy as np
@@ -10,13 +11,13 @@ from tokenmill._base.errors import RowError
 from tokenmill._base.tokens import Tokens
 from tokenmill._labelling.labeller import Labeller
 from tokenmill._labelling.native import LeftToReference
-from tokenmill._labelling.reference import place_answer
+from tokenmill._labelling.reference import place_answers
 from tokenmill._labelling.samples import Samples
 
 # The reference is far slower, so checking one row in this many adds a few percent to a build.
 CHECK_ONE_IN = 1024
 # The reference's time is quadratic. In a longer chat, a spot check takes only a few answers.
-LONGEST_CHECKED_WHOLE = 12
+_LONGEST_CHECKED_WHOLE = 12
 _ANSWERS_CHECKED = 2
 
 
@@ -34,11 +35,11 @@ def spot_check(
     """The first of these rows that the reference labeller treats differently, if any."""
     for row in rows if labeller.native else ():
         record = records[row]
-        if is_long(record) and isinstance(record, Chat) and labeller.labelling.train_on != "all":
+        if _is_long(record) and isinstance(record, Chat) and labeller.labelling.train_on != "all":
             agrees = row in made.refused or _answers_agree(labeller, record, made.of_row(row), seed)
         else:
             # The core's encoder serves here, since loading a second one would take too long.
-            agrees = is_long(record) or _agree(
+            agrees = _is_long(record) or _agree(
                 row, made, labeller.without_core().label({row: record})
             )
         if not agrees:
@@ -46,9 +47,24 @@ def spot_check(
     return None
 
 
-def is_long(record: Record) -> bool:
+def rows_to_check(records: Mapping[int, Record], seed: int, first: bool, long: bool) -> list[int]:
+    """A seeded few. `first` adds the first short row, and `long` the least long of the others."""
+    rows = list(records)[seed % CHECK_ONE_IN :: CHECK_ONE_IN]
+    if first:
+        rows += islice((row for row in records if not _is_long(records[row])), 1)
+    if long:
+        sizes = sorted((_messages(record), row) for row, record in records.items())
+        rows += [row for size, row in sizes if size > _LONGEST_CHECKED_WHOLE][:1]
+    return sorted(set(rows))
+
+
+def _is_long(record: Record) -> bool:
+    return _messages(record) > _LONGEST_CHECKED_WHOLE
+
+
+def _messages(record: Record) -> int:
     chat = getattr(record, "chosen", None) or getattr(record, "answered", record)
-    return isinstance(chat, Chat) and len(chat.messages) > LONGEST_CHECKED_WHOLE
+    return len(chat.messages) if isinstance(chat, Chat) else 1
 
 
 def _agree(row: int, made: Samples, expected: Samples) -> bool:
@@ -77,17 +93,19 @@ def _answers_agree(labeller: Labeller, chat: Chat, made: Tokens, seed: int) -> b
     except (KeyError, LeftToReference):
         # The reference labelled this chat in the first place.
         return True
-    for number in chosen:
-        own = [sample for sample in samples if any(span[0] == number for span in sample.trained)]
-        if len(own) != 1:
+    homes = {span[0]: sample for sample in samples for span in sample.trained if span[0] in chosen}
+    wanted = {number: sample.messages for number, sample in homes.items()}
+    try:
+        placed = list(place_answers(template, chat, labeller.labelling, wanted))
+    except RowError:
+        return False
+    if len(homes) < len(chosen):
+        return False
+    for (number, home), expected in zip(homes.items(), placed, strict=True):
+        spans = [span for sample in samples for span in sample.trained if span[0] == number]
+        if not expected or spans != expected.trained:
             return False
-        try:
-            expected = place_answer(template, chat, labeller.labelling, number, own[0].messages)
-        except RowError:
-            return False
-        if not expected or expected.trained != [s for s in own[0].trained if s[0] == number]:
-            return False
-        if not own[0].text.startswith(expected.text[: expected.trained[-1][2]]):
+        if not home.text.startswith(expected.text[: spans[-1][2]]):
             return False
     encoded = labeller.encode({0: (samples, [])}).tokens
     return all(_is_among(encoded.sample(at), made) for at in range(len(encoded)))

@@ -16,6 +16,6 @@ its text. The whole chat has lost "Air.", so the first answer is trained on its 
 sample of its own. The whole chat is a second sample, in which only the last answer is trained.
 """
 
-from tokenmill._labelling.reference.history import label_chat, place_answer, render_prompt
+from tokenmill._labelling.reference.history import label_chat, place_answers, render_prompt
 
-__all__ = ["label_chat", "place_answer", "render_prompt"]
+__all__ = ["label_chat", "place_answers", "render_prompt"]

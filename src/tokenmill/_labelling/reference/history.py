@@ -1,6 +1,6 @@
 """Which samples a chat gives, and which answers each one trains."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from tokenmill._base.chat import Chat
@@ -52,14 +52,16 @@ def label_chat(template: ChatTemplate, chat: Chat, labelling: Labelling) -> Rend
     return samples, notes + _notes_on_data(pages, [page for page, _ in shared], restored, samples)
 
 
-def place_answer(
-    template: ChatTemplate, chat: Chat, labelling: Labelling, number: int, messages: int
-) -> RenderedSample | None:
-    """For spot checks: one answer in the sample of this many messages, if it belongs there."""
+def place_answers(
+    template: ChatTemplate, chat: Chat, labelling: Labelling, wanted: Mapping[int, int]
+) -> Iterator[RenderedSample | None]:
+    """For spot checks: each answer alone in the sample of so many messages, if it belongs there."""
     pages = Pages(template, chat)
-    page = pages.render(messages)
-    placed = _place(Answer(pages, number, page), page, labelling.history)
-    return placed and _sample(template, page, [placed])
+    rendered = {messages: pages.render(messages) for messages in set(wanted.values())}
+    for number, messages in wanted.items():
+        page = rendered[messages]
+        placed = _place(Answer(pages, number, page), page, labelling.history)
+        yield placed and _sample(template, page, [placed])
 
 
 def render_prompt(template: ChatTemplate, chat: Chat) -> RenderedSample:

@@ -12,7 +12,7 @@ from tokenmill._base.chat import Rated, Record, Text
 from tokenmill._base.layout import Hashes, Identities, Index
 from tokenmill._base.tokens import Extras, Ids, Numbers
 from tokenmill._base.wording import valid_text
-from tokenmill._labelling.checking import CHECK_ONE_IN, is_long, spot_check, verify
+from tokenmill._labelling.checking import rows_to_check, spot_check, verify
 from tokenmill._labelling.fit import Fitted, Label, fit, useful_length
 from tokenmill._labelling.images import ImageLabeller
 from tokenmill._labelling.preferences import longer_sides, with_both_sides
@@ -132,12 +132,10 @@ def _check(
         records = {row: record for row, record in records.items() if row not in rows.with_images}
     if worker.job.verify:
         return verify(labeller, records, samples)
-    numbers = list(records)
-    chosen = numbers[seed % CHECK_ONE_IN :: CHECK_ONE_IN]
-    # Checking a long chat takes as long as encoding a block, so only the first file's is taken.
-    if task.check_first_row and numbers and (task.file == 0 or not is_long(records[numbers[0]])):
-        chosen.append(numbers[0])
-    return spot_check(labeller, records, samples, sorted(set(chosen)), seed)
+    # A long chat can take as long to check as a block to encode, so only one is always checked.
+    first = task.check_first_row
+    chosen = rows_to_check(records, seed, first, long=first and task.file == 0)
+    return spot_check(labeller, records, samples, chosen, seed)
 
 
 def _index(fitted: Fitted, lines: Numbers) -> Index:
