@@ -3,14 +3,13 @@
 use std::mem::take;
 use std::ops::Range;
 
-use tokenmill_template::{Data, Origin, Run, Text, to_json};
+use tokenmill_template::{Data, Origin, REPLACED, Run, Text, to_json};
 
 use super::grammar::{Tokens, trim_end, trim_start};
 use super::history::excerpt;
 
 /// The origin of all the user's text, but for the first and last character of a segment.
 pub const DATA: Origin = 1;
-pub const REPLACED: Origin = 1 << 31;
 const IS_FIRST: Origin = 1;
 const IS_LAST: Origin = 2;
 

@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-use tokenmill_template::{Failure, Rendering};
+use tokenmill_template::{Failure, REPLACED, Rendering};
 
-use super::chat::{REPLACED, Segment, Segments};
+use super::chat::{Segment, Segments};
 use super::grammar::{Tokens, shared_bytes};
 
 pub type Node = usize;
