@@ -145,7 +145,8 @@ def decoded_sizes(array: pa.Array) -> NDArray[np.int64]:
     if types.is_list(kind) or types.is_large_list(kind) or types.is_map(kind):
         offsets = array.offsets.to_numpy()
         items = decoded_sizes(array.values.slice(offsets[0], offsets[-1] - offsets[0]))
-        return np.diff(_running_total(items)[offsets - offsets[0]])
+        ends: NDArray[np.int64] = _running_total(items)[offsets - offsets[0]]
+        return np.diff(ends)
     if width := _OFFSET_TYPES.get(kind):
         offsets = np.frombuffer(array.buffers()[1], width, array.offset + count + 1)
         return np.diff(offsets[array.offset :]).astype(np.int64) + 4

@@ -42,7 +42,7 @@ def cut_single_object(whole: dict[str, Any], file: File) -> Iterator[Block] | No
 def _by_column(whole: dict[str, Any], file: File) -> Iterable[object] | None:
     """The layouts of `Dataset.to_dict` and of pandas' `to_json`."""
     values = list(whole.values())
-    if not values:
+    if not values or "input_ids" in whole:
         return None
     if whole.keys() - {"index"} == {"columns", "data"}:
         names, rows = whole["columns"], whole["data"]
