@@ -110,3 +110,16 @@ def test_a_chat_with_many_user_turns_is_as_in_jinja(name):
     compare(
         template_text(name), {"bos_token": "<s>", "eos_token": "</s>"}, [MESSAGES[0], reasoned] * 20
     )
+
+
+def test_work_that_multiplies_with_the_worlds_is_left_to_jinja():
+    source = "{{ '{}'.format(messages|length, *range(99999)) }}"
+    outcomes = core_gives(source, {}, [None] * 1000, every_world([None] * 1000))
+    assert set(outcomes) == {("unsupported", "so much work for one chat")}
+
+
+def test_the_deepest_template_that_is_accepted_runs_on_a_small_stack():
+    source = (
+        "{{ messages[0].role" + "|trim" * 140 + " }}{{ messages[0].role" + " + '.'" * 140 + " }}"
+    )
+    assert on_a_small_stack(source, [(1, False)]) == ["useruser" + "." * 140]

@@ -99,6 +99,11 @@ impl<'a> Course<'a> {
         let reversed = !kept.is_sorted_by(|a, b| b.0.within(a.0));
         if reversed && !kept.is_sorted_by(|a, b| a.0.within(b.0)) {
             let mut groups = vec![(worlds, Vec::new())];
+            // At worst, each world comes to have a list of its own.
+            let most = worlds.ranges().map(|range| range.len()).sum::<usize>() * kept.len();
+            if cx.afford(most).is_err() {
+                return Course::plain(&[]);
+            }
             for &(some, item) in kept.iter().take_while(|_| cx.spend(1).is_ok()) {
                 cx.note(groups.len());
                 for index in 0..groups.len() {

@@ -212,6 +212,11 @@ impl<'a> Machine<'a> {
     #[cold]
     fn fail(&mut self, worlds: Set<'a>, mut failure: Failure) {
         let worlds = self.alive(worlds);
+        // A halt leaves values unfinished, so a failure after it may not be the template's.
+        if self.cx.halt.get().is_some() {
+            self.fault(worlds, Fault::Halt);
+            return;
+        }
         if worlds.is_empty() {
             return;
         }

@@ -234,6 +234,7 @@ impl<'a> Machine<'a> {
         name: &'a str,
         worlds: Set<'a>,
     ) -> Value<'a> {
+        self.cx.note(self.read_ahead.len());
         if self.running_ahead && !self.read_ahead.contains(&name) {
             self.read_ahead.push(name);
         }

@@ -266,6 +266,9 @@ impl<'a> Machine<'a> {
                 }
                 continue;
             };
+            if let Err(fault) = cx.afford(values.len() * row.len()) {
+                return self.fault(worlds, fault);
+            }
             for &(worlds, value) in values.iter().rev() {
                 row[at] = value;
                 rows.push(worlds);

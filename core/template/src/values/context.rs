@@ -131,6 +131,11 @@ impl<'a> Context<'a> {
     /// The same for items, which take far more room than characters.
     pub fn allow_items(&self, count: usize) -> Outcome<()> {
         self.allow(count)?;
+        self.afford(count)
+    }
+
+    /// Call this before holding so many values for the lockstep's own needs.
+    pub fn afford(&self, count: usize) -> Outcome<()> {
         match count.saturating_mul(size_of::<Value>()) > self.most_memory {
             true => Err(self.stop(Halt::TooCostly)),
             false => self.spend(count),
