@@ -5,6 +5,7 @@ Nothing else in memory grows with the data, so these use the narrowest integer t
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,8 @@ Hashes = NDArray[np.uint64]
 Counts = NDArray[np.int32]
 # Positions in the index. Each stands for a sample.
 Positions = NDArray[np.int32]
+
+Integer = TypeVar("Integer", bound=np.integer)
 
 MOST_SAMPLES = 2**31 - 1
 _AT_ONCE = 1 << 18
@@ -101,6 +104,12 @@ def positions_of(flags: Flags) -> Positions:
     return np.arange(len(flags), dtype=np.int32)[flags]
 
 
+def distinct(values: NDArray[Integer]) -> NDArray[Integer]:
+    """What `np.unique` gives. That imports `numpy.ma`, which would add 10 ms to every build."""
+    ordered = np.sort(values)
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+
+
 def owners_of(starts: Positions, samples: Positions) -> Positions:
     """Which source, block or bucket each sample is in, given the first sample of each."""
     return (np.searchsorted(starts, samples, side="right") - 1).astype(np.int32)
@@ -121,7 +130,3 @@ def cut_evenly(sizes: NDArray[np.integer], most: int) -> list[range]:
     )
     bounds = sorted({0, *cuts.tolist(), len(sizes)})
     return list(map(range, bounds, bounds[1:])) or [range(0)]
-
-
-# Until compat has moved to the new name.
-Layout = RowPlan

@@ -10,6 +10,7 @@ import numpy as np
 from tokenmill._base.chat import Kind
 from tokenmill._base.concerns import Concern
 from tokenmill._base.json_text import compact_json
+from tokenmill._base.layout import distinct
 from tokenmill._base.report import FilesLeftOut
 from tokenmill._pipeline.storage.block_file import Summary
 from tokenmill._pipeline.storage.lengths import LengthTally
@@ -104,7 +105,7 @@ class Ledger:
             self.drop(source, file, before + line, reason, detail)
         for concern, lines in block.concerns:
             account.concerns[concern] += len(lines)
-            first = np.unique(lines)[:FIRST_SHOWN].tolist()
+            first = distinct(lines)[:FIRST_SHOWN].tolist()
             self.note(concern, len(lines), (f"{file}:{before + line}" for line in first))
         for concern, (line, sentence) in block.examples.items():
             self.examples.setdefault(concern, f"{file}:{before + line}: {sentence}")

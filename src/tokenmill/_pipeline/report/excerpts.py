@@ -31,7 +31,7 @@ def take_excerpts(encoded: Encoded, plans: Iterable[RowPlan], recipe: Recipe) ->
         is_used[row_plan.samples] = True
     most = max(1, min(_MOST_OF_A_SOURCE, _MOST_IN_ALL // count))
     parts = encoded.by_source(positions_of(is_used))
-    chosen = np.unique([p[len(p) * n // most] for p in parts if len(p) for n in range(most)])
+    chosen = np.array(sorted({p[len(p) * n // most] for p in parts if len(p) for n in range(most)}))
 
     blocks, lengths = encoded.blocks_of(chosen), index.lengths[chosen]
     files = encoded.files_of(blocks)

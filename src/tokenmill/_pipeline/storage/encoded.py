@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from tokenmill._base.chat import Kind
-from tokenmill._base.layout import Index, Positions, chunks, owners_of
+from tokenmill._base.layout import Index, Positions, chunks, distinct, owners_of
 from tokenmill._base.tokens import Numbers
 from tokenmill._output.store import Place
 from tokenmill._pipeline.storage.token_files import TokenFiles
@@ -55,4 +55,4 @@ class Encoded(Struct, frozen=True):
             yield from zip(names, self.lines_of(samples[part], blocks).tolist(), strict=True)
 
     def files_of(self, blocks: Positions) -> TokenFiles:
-        return TokenFiles(self.folder, {b: self.block_names[b] for b in np.unique(blocks).tolist()})
+        return TokenFiles(self.folder, {b: self.block_names[b] for b in distinct(blocks).tolist()})

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from tokenmill._base.fingerprint import fingerprint
-from tokenmill._base.layout import RowPlan, cut_evenly
+from tokenmill._base.layout import RowPlan, cut_evenly, distinct
 from tokenmill._base.tokens import Numbers
 from tokenmill._config.recipe import Recipe, settings_of
 from tokenmill._config.settings import Writing
@@ -122,6 +122,6 @@ def _task(
         file=file_numbers,
         line=encoded.lines_of(part.samples, blocks),
         source_names=dict(enumerate(str(source.name) for source in recipe.sources)),
-        file_names={n: encoded.file_names[n] for n in np.unique(file_numbers).tolist()},
+        file_names={n: encoded.file_names[n] for n in distinct(file_numbers).tolist()},
     )
     return ShardTask(name, pieces, files, encoded.files_of(blocks), origins, shared)
