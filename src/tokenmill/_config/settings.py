@@ -8,7 +8,7 @@ from msgspec import Meta
 from tokenmill._config.option import option
 from tokenmill._config.trainer_names import DEFAULT_TRAINER, TrainerName
 
-Overflow = Literal["drop", "turns", "cut", "split", "wrap", "error"]
+Overflow = Literal["drop", "window", "turns", "cut", "split", "wrap", "error"]
 Measure = Literal["samples", "tokens", "trained_tokens"]
 Count = Annotated[int, Meta(ge=1, lt=2**31)]
 

@@ -61,6 +61,16 @@ class Summary:
     remedy_tokens: dict[Concern, int] = field(default_factory=dict)
     # The tokens that splitting chats for their history added, before the length limit.
     history_tokens: int = 0
+    # For each sample: which window of its chat it is, from 1, and of how many. Both are 0 for a
+    # sample that is not a window. Empty if the block has no windows.
+    windows: Numbers = field(default_factory=lambda: np.empty((0, 2), np.int64))
+    # The answers that do not fit even alone: the line, the message from 1, and the tokens needed.
+    answers_too_long: list[tuple[int, int, int]] = field(default_factory=list)
+    tool_results_cut: int = 0
+    # The windows from which the chat's first user message was left out.
+    windows_without_task: int = 0
+    # How many of the rows that were dropped as too long are chats of several turns.
+    too_long_with_turns: int = 0
     # The rest is filled in by `with_row_facts`.
     passed_over: dict[str, int] = field(default_factory=dict)
     events: dict[str, int] = field(default_factory=dict)
@@ -134,8 +144,11 @@ def _end(name: str, starts: list[int], parts: Sequence[bytes | memoryview]) -> b
 
 
 def _to_plain(value: Any) -> object:
-    return value.dtype.str, value.tobytes()
+    return value.dtype.str, value.tobytes(), value.shape
 
 
 def _typed(kind: Any, value: Any) -> object:
-    return Counter(value) if get_origin(kind) is Counter else np.frombuffer(value[1], value[0])
+    if get_origin(kind) is Counter:
+        return Counter(value)
+    dtype, content, shape = value
+    return np.frombuffer(content, dtype).reshape(shape)
