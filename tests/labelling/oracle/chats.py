@@ -15,7 +15,7 @@ from typing import NamedTuple
 # answer's reasoning, arg a call's argument, and def a tool's description.
 _MARKER = re.compile(r"(sys|ask|say|got|why|arg|def)(\d+)x(\d+)q")
 _FILLERS = [" ", " ", " and ", ", café 潮 ", "\n", ".\n\n- ", ' "so" ', " a<b & c's "]
-_TOOLS = ["tide", "wind_speed"]
+TOOLS = ["tide", "wind_speed"]
 
 
 class Marker(NamedTuple):
@@ -60,9 +60,9 @@ def short_chats(seed, count):
     return rows + [generate(f"{seed} {n}", rng.randint(2, 14)) for n in range(count - len(rows))]
 
 
-def long_chat(seed, length):
-    """An agent's trace: a few rounds of many calls, with reasoning in a few turns."""
-    habits = Habits(system=True, calls=0.95, reasoning=0.1, string_arguments=True)
+def long_chat(seed, length, calls=0.95):
+    """By default an agent's trace: a few rounds of many calls, with reasoning in a few turns."""
+    habits = Habits(system=True, calls=calls, reasoning=0.1, string_arguments=True)
     return generate(seed, length, **habits._asdict())
 
 
@@ -133,7 +133,7 @@ class _Writer:
 
         row = {"messages": messages}
         if habits.calls and habits.defines_tools:
-            row["tools"] = [_definition(number, name) for number, name in enumerate(_TOOLS)]
+            row["tools"] = [_definition(number, name) for number, name in enumerate(TOOLS)]
         if habits.enable_thinking is not None:
             row["chat_template_kwargs"] = {"enable_thinking": habits.enable_thinking}
         return row
@@ -162,7 +162,7 @@ class _Writer:
         arguments = {"port": str(Marker("arg", index, number)), "days": self.rng.randint(1, 9)}
         if self.habits.string_arguments:
             arguments = json.dumps(arguments)
-        function = {"name": self.rng.choice(_TOOLS), "arguments": arguments}
+        function = {"name": self.rng.choice(TOOLS), "arguments": arguments}
         # Mistral's templates insist on nine letters or digits.
         return {"id": f"call{index:04}{number}", "type": "function", "function": function}
 

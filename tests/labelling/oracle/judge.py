@@ -16,7 +16,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from labelling.oracle.chats import Habits, find_markers, generate, markers_in
+from labelling.oracle.chats import TOOLS, Habits, find_markers, generate, markers_in
 from labelling.oracle.renderings import in_each_form
 from labelling.oracle.special_tokens import (
     ENDS,
@@ -31,7 +31,7 @@ from labelling.oracle.special_tokens import (
 _CLOSER = re.compile("|".join(map(re.escape, ENDS + NEXT_ROLES)))
 _OF_ANSWERS = ("say", "why", "arg")
 # What a template prints when it is given data in the wrong form.
-_GARBLED = re.compile(r"""\bNone\b|\[\{['"]type['"]: ['"]text|\\"port\\":""")
+_GARBLED = re.compile(r"""\bNone\b|\[\{['"]type['"]: ['"]text|\\"port\\":|<think>\s*<think>""")
 
 
 class Sample(NamedTuple):
@@ -119,6 +119,8 @@ def _is_usable(renderings, row):
     whole = renderings.whole()
     if whole is None or _is_garbled(whole) or not any(m.kind == "ask" for m in markers_in(whole)):
         return False
+    if renderings.form.inline_reasoning and _has_reasoning_field(renderings.tokenizer):
+        return False
     is_moved_inline = renderings.form.inline_reasoning and "<think>" not in str(row)
     reasoned = [n for n in trained_answers(row) if "reasoning_content" in row["messages"][n]]
     return not is_moved_inline or (
@@ -187,15 +189,22 @@ def _stops_of(tokenizer):
     return ENDS if closes else ENDS + NEXT_ROLES
 
 
+@lru_cache(maxsize=1)
+def _has_reasoning_field(tokenizer):
+    forms = in_each_form(tokenizer, generate(0, 2, **Habits(reasoning=1)._asdict()))
+    texts = [form.whole() or "" for form in forms if not form.form.inline_reasoning]
+    return any(marker.kind == "why" for text in texts for marker in markers_in(text))
+
+
 def _origin(sample, renderings):
     """How the sample comes from a rendering: as it is, or by the departure that is named."""
     text, last = sample.text, len(renderings.messages) - 1
     latest = max((marker.message for marker in markers_in(text)), default=0)
     # The messages that end it may have no markers, if they are empty or the template drops them.
-    for index in (last, *range(latest, min(latest + 5, last))):
-        rendered = renderings.through(index)
-        if rendered == text:
-            return "rendered"
+    indices = (last, *range(latest, min(latest + 5, last)))
+    if any(renderings.through(index) == text for index in indices):
+        return "rendered"
+    for rendered in map(renderings.through, indices):
         if rendered and text.startswith(rendered.rstrip()):
             added = text[_alike(text, rendered) :]
             if len(pieces(added.lstrip())) == 1:
@@ -206,9 +215,13 @@ def _origin(sample, renderings):
 def _is_restored(text, index, renderings):
     """The prompt, reasoning that the template strips, </think>, and the template's own answer."""
     prompt, finished = renderings.prompt(index), renderings.through(index)
-    if not (_opens_reasoning(prompt) and finished and text.startswith(prompt)):
+    if not (_opens_reasoning(prompt) and finished):
         return False
-    reasoning, closed, answer = text[len(prompt) :].partition("</think>")
+    # The template may rewrite earlier turns as soon as the answer follows them.
+    context = prompt if text.startswith(prompt) else "".join(finished.rpartition("<think>")[:2])
+    if not (context and text.startswith(context)):
+        return False
+    reasoning, closed, answer = text[len(context) :].partition("</think>")
     restored = markers_in(reasoning)
     return (
         bool(closed and restored)
@@ -276,14 +289,22 @@ class _Judge:
                     self.fault("a call or answer is left out, and the row is kept", marker)
                 elif marker in written:
                     self.fault("part of an answer is not trained", marker)
-                elif marker.kind == "why" and _opens_reasoning(self.renderings.prompt(index)):
+                elif marker.kind == "why" and self.can_restore(index):
                     self.fault("reasoning is not restored after <think>", marker)
+
+    def can_restore(self, index):
+        """The prompt must open reasoning, and the finished turn must have a header before it."""
+        finished = self.renderings.through(index) or ""
+        ends = [end for marker, _, end in find_markers(finished) if not _is_of(marker, index)]
+        turn = pieces(finished[max(ends, default=0) :])
+        has_header = any(map(NAMES_THE_MODEL.fullmatch, turn))
+        return has_header and _opens_reasoning(self.renderings.prompt(index))
 
     def check_losses(self, samples):
         """Data may be missing only if the template leaves it out in every form."""
         present = {marker for sample in samples for marker in markers_in(sample.text)}
         missing = set(markers_in(self.row)) - present
-        if missing:
+        if missing or self.drops_a_name():
             self.verdict.allowed.add("template_drops_data")
         # What follows the last trained answer, and an untrained one's reasoning, affect no label.
         missing = {
@@ -309,6 +330,14 @@ class _Judge:
                 kind = "data is garbled" if garbled else "data is dropped"
                 self.fault(f"{kind}, though another form renders it", other.form)
                 return
+
+    def drops_a_name(self):
+        """Some templates show a call's id in place of its function's name."""
+        whole = self.renderings.whole() or ""
+        return any(
+            marker.kind == "arg" and not any(name in whole[max(at - 120, 0) : at] for name in TOOLS)
+            for marker, at, _ in find_markers(whole)
+        )
 
     def kept_by(self, renderings, markers):
         kept = set(markers_in(renderings.whole()))
@@ -426,7 +455,7 @@ class _Judge:
         # A finished chat may lack the stop token that the next turn brings.
         unclosed = text[: end - len(stop)].rstrip()
         is_as_finished = finished.startswith(text[:end]) or finished.rstrip() == unclosed
-        is_restored = origin == "reasoning_restored" and context == prompt
+        is_restored = origin == "reasoning_restored" and not markers_in(text[end:])
         if not (is_as_finished or is_restored):
             self.verdict.allowed.add("history_differs")
         if not finished.startswith(prompt):
@@ -441,7 +470,7 @@ class _Judge:
                 self.history_differs(index)
         else:
             self.require("prompt_not_followed")
-            if not is_as_finished and self.history == "split":
+            if not (is_as_finished or is_restored) and self.history == "split":
                 self.history_differs(index)
 
         seen = [marker for marker in markers_in(text[:end]) if not _is_of(marker, index)]

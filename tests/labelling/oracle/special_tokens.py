@@ -23,7 +23,7 @@ ENDS = [
     *("<|ifm|im_end|>", "<|end_of_msg|>", "<end_of_sentence>", "[e~[", "<SPECIAL_12>", "<sep>"),
     *("<|end_of_text|>", "<|role_end|>", "<｜hy_eos:opensource｜>", "[|endofturn|]", "<|EOT|>"),
     *("<|end_of_sentence|>", "<｜hy_place▁holder▁no▁2｜>", "<_end>", "<|eom_id|>", "<|calls|>"),
-    *("<|tools_suffix|>", "<|end|>", "<|eom|>", "<|endoftext|>", EOS),
+    *("<|end_of_turn|>", "<|tools_suffix|>", "<|end|>", "<|eom|>", "<|endoftext|>", EOS),
 ]
 # Where a template has one of these, an answer is several messages, and PART_ENDS end each of them.
 PART_STARTS = ("<|start|>", "<|begin|>")

@@ -253,7 +253,7 @@ def _with_weights(row, weight):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("patterns", nargs="*", default=["*"], help="of templates' names")
+    add("patterns", nargs="*", default=["*"], help="of templates' names, or Jinja files")
     add("--chats", type=int, default=12, help="short chats for each template")
     add("--long", type=int, nargs="*", default=[], metavar="MESSAGES", help="long chats too")
     add("--seed", type=int, default=0)
@@ -264,10 +264,12 @@ def main():
     given = parser.parse_args()
     settings = {name: getattr(given, name) for name in ("history", "declare_stops", "only_last")}
     kinds = defaultdict(lambda: defaultdict(list))
-    for name, template in published().items():
+    files = {p: Path(p).read_text("utf-8") for p in given.patterns if p.endswith(".jinja")}
+    for name, template in (files or published()).items():
         if any(fnmatch(name, pattern) for pattern in given.patterns):
             seed = f"{given.seed} {name}"
-            rows = short_chats(seed, given.chats) + [long_chat(seed, n) for n in given.long]
+            rows = short_chats(seed, given.chats)
+            rows += [long_chat(seed, n, calls) for n in given.long for calls in (0.95, 0)]
             for finding in findings_under(template, rows, **settings):
                 kinds[finding.kind][name].append(finding)
     for kind, templates in kinds.items():

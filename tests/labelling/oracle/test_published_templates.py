@@ -43,4 +43,6 @@ def test_short_chats_get_right_labels(name):
 @pytest.mark.parametrize("name", published() if FULL_SWEEP else WITH_LONG_CHATS)
 def test_long_chats_get_right_labels(name):
     length = 300 if name == "trl/qwen3" else 150
-    assert_no_faults(name, [long_chat(f"{FULL_SWEEP} {name}", length)])
+    shares_of_calls = (0.95, 0) if FULL_SWEEP else (0.95,)
+    rows = [long_chat(f"{FULL_SWEEP} {name}", length, calls) for calls in shares_of_calls]
+    assert_no_faults(name, rows)
