@@ -191,3 +191,8 @@ def test_rows_that_would_be_cut_inside_an_image_give_the_too_long_warning(built,
     [warning] = [warning for warning in report.warnings if warning.code == "too_long"]
     assert (report.dropped, warning.count) == ({"too_long": 1}, 1)
     assert warning.message.endswith("as too long. Raise --max-length.")
+
+
+def test_chats_with_images_are_not_made_into_windows(built, model):
+    with pytest.raises(TokenmillError, match="cannot be made into windows"):
+        built([TWO], model=model("llava"), max_length=999, overflow="window")

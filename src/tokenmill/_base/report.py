@@ -34,6 +34,14 @@ class Figures(Struct, kw_only=True):
     # The events of agents' logs that are not part of a chat, by type.
     log_events: dict[str, int] = {}
     files_read: int = 0
+    # Under --overflow window: the kept chats that became windows, and the number of windows.
+    rows_windowed: int = 0
+    windows: int = 0
+    # The windows from which the chat's first user message was left out.
+    windows_without_task: int = 0
+    # The answers that fit in no window, and so are not trained.
+    answers_too_long: int = 0
+    tool_results_cut: int = 0
 
 
 class FilesLeftOut(Struct, kw_only=True):

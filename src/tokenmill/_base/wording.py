@@ -1,5 +1,6 @@
 """Numbers, paths and quoted text in messages."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 
@@ -19,6 +20,11 @@ def growth(before: int, added: int) -> str:
     if added < before / 10:
         return f"{percent(added, before)} more"
     return f"{(before + added) / max(before, 1):,.1f} times as many"
+
+
+def with_window(place: str, window: Sequence[int] | None) -> str:
+    """A sample's place, as in "runs.jsonl:7 (window 2 of 5)". Zeros mean that it is no window."""
+    return f"{place} (window {window[0]:,} of {window[1]:,})" if window and window[0] else place
 
 
 def inside(folder: str, *names: str) -> str:

@@ -32,6 +32,8 @@ class Segment:
     number: int
     source: str
     place: str
+    # Which window of its chat it is, and of how many.
+    window: tuple[int, int] | None
     start: int
     ids: NDArray[np.integer]
     labels: NDArray[np.integer]
@@ -124,9 +126,12 @@ class BuiltFolder:
             found = [(s, row) for s in splits for row in splits[s].rows_from(name, int(line))]
             if not found:
                 raise self._not_found(name, int(line), names)
-        for row in (self.row(*place) for place in found):
-            segments = [s for s in row.segments if s.place == f"{name}:{int(line)}"]
-            yield replace(row, segments=segments)
+        rows = [
+            replace(row, segments=[s for s in row.segments if s.place == f"{name}:{int(line)}"])
+            for row in (self.row(*place) for place in found)
+        ]
+        # Packing scatters a chat's windows, and they are best read in order.
+        yield from sorted(rows, key=lambda row: min(s.window or (0, 0) for s in row.segments))
 
     def _count(self, split: str) -> int:
         if split not in self.row_counts:
@@ -153,7 +158,7 @@ class BuiltFolder:
         starts = self._starts(columns, ids, labels)
         places = [(number, *origin) for number, origin in enumerate(origins, 1)]
         if len(starts) > len(places):
-            places.insert(0 if self._pad == "left" else len(places), (0, "", ""))
+            places.insert(0 if self._pad == "left" else len(places), (0, "", "", None))
         return [
             Segment(*place, start, ids[start:stop], labels[start:stop])
             for place, start, stop in zip(places, starts, [*starts[1:], len(ids)], strict=True)

@@ -50,7 +50,8 @@ def attempt(
     ):
         labellers = [worker.labeller(number) for number in range(len(job.sources))]
         pad_id = _pad_id(job.model, recipe)
-        ledger = Ledger((str(source.name) for source in recipe.sources), dropped_file)
+        names = [str(source.name) for source in recipe.sources]
+        ledger = Ledger(names, dropped_file, workplace.small_files)
         about_templates = (concern for labeller in labellers for concern in labeller.concerns)
         for concern in dict.fromkeys([*concerns, *job.model.concerns, *about_templates]):
             ledger.note(concern)

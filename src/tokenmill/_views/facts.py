@@ -51,6 +51,28 @@ def _history_cost(report: Report) -> str:
     )
 
 
+def fitting(report: Report) -> list[tuple[str, str]]:
+    """A label and a sentence for what was done to make long chats fit."""
+    facts, parts = [], []
+    if report.windows:
+        parts.append(
+            f"{counted(report.rows_windowed, 'chat')} became {counted(report.windows, 'window')}"
+        )
+    if report.windows_without_task:
+        parts.append(
+            f"{counted(report.windows_without_task, 'window')} without the first user message"
+        )
+    if report.answers_too_long:
+        parts.append(f"{counted(report.answers_too_long, 'answer')} did not fit in any window")
+    if parts:
+        facts.append(("Windows", "; ".join(parts)))
+    if report.tool_results_cut:
+        facts.append(
+            ("Tools", f"{counted(report.tool_results_cut, 'result')} cut by --max-tool-result")
+        )
+    return facts
+
+
 def not_read(report: Report) -> list[tuple[str, str]]:
     """A label and a sentence for each kind of input that gave no row."""
     facts = []

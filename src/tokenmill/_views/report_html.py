@@ -40,7 +40,7 @@ def report_html(report: Report, passages: Sequence[Passage]) -> Html:
             tag("p", "notice", facts.sample_notice(report.sample)) if report.sample else "",
             figure_cards(_headlines(report)),
             warnings_section(report.warnings),
-            _labels(report),
+            _how_made(report),
             _lengths(report),
             _mix(report),
             _drops(report),
@@ -63,10 +63,15 @@ def _headlines(report: Report) -> Iterator[tuple[str, str, str]]:
     yield "Training rows", f"{report.splits['train'].rows:,}", " · ".join(notes) or "a sample each"
 
 
-def _labels(report: Report) -> Html:
+def _how_made(report: Report) -> Html:
     lines = [f"Chats: {sentence}" for sentence in facts.departures(report)]
+    lines += [f"{label}: {text}" for label, text in facts.fitting(report)]
     lines += [f"Verified: {facts.VERIFIED}"] * report.verified
-    return section("Labels", "", *(tag("p", "", line) for line in lines)) if lines else Html()
+    return (
+        section("How the samples were made", "", *(tag("p", "", line) for line in lines))
+        if lines
+        else Html()
+    )
 
 
 def _lengths(report: Report) -> Html:

@@ -6,7 +6,7 @@ from typing import Any
 
 from tokenmill._base.json_text import compact_json
 from tokenmill._base.tokens import IGNORE
-from tokenmill._base.wording import counted
+from tokenmill._base.wording import counted, with_window
 from tokenmill._inspect.show import BuiltFolder, ShownRow, ShownToken
 from tokenmill._views import facts
 from tokenmill._views.passage import passage_lines
@@ -25,7 +25,8 @@ def row_lines(
             which = f"sample {segment.number} of {row.samples}  " if row.samples > 1 else ""
             which += f"{terminal.styled(segment.answer, 'bold')}  " if segment.answer else ""
             size = terminal.styled(facts.passage_size(passage), "dim")
-            yield f"  {which}{terminal.styled(one_line(segment.place), 'blue')}  {size}"
+            place = one_line(with_window(segment.place, segment.window))
+            yield f"  {which}{terminal.styled(place, 'blue')}  {size}"
             for name, value in segment.kept.items():
                 yield terminal.styled(f"  {one_line(name)} = {compact_json(value)}", "dim")
         else:
@@ -43,6 +44,11 @@ def row_as_json(row: ShownRow, built: BuiltFolder) -> dict[str, Any]:
             "source": segment.source,
             "origin": segment.place,
             **({"answer": segment.answer} if segment.answer else {}),
+            **(
+                dict(zip(("window", "windows"), segment.window, strict=True))
+                if segment.window
+                else {}
+            ),
             **({"kept": segment.kept} if segment.kept else {}),
             "start": segment.start,
             "input_ids": segment.ids.tolist(),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tokenmill._base.report import Report, ReportWarning, SourceReport
 from tokenmill._base.wording import counted, inside, percent
-from tokenmill._views.facts import VERIFIED, departures, kept_columns, not_read
+from tokenmill._views.facts import VERIFIED, departures, fitting, kept_columns, not_read
 from tokenmill._views.terminal import Terminal, in_columns, one_line
 
 
@@ -24,6 +24,7 @@ def figure_lines(report: Report, output: str | None, terminal: Terminal) -> list
         ("Tokens", _tokens(report)),
         *((name.capitalize(), _split(report, name)) for name in report.splits),
         *(("Chats", sentence) for sentence in departures(report)),
+        *fitting(report),
         ("Model", _model(report)),
     ]
     if report.kept_columns:

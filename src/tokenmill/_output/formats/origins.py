@@ -32,6 +32,8 @@ class Origins:
     line: Numbers
     source_names: Mapping[int, str]
     file_names: Mapping[int, str]
+    # If the build has windows: for each sample, which it is and of how many, or two zeros.
+    windows: Positions | None = None
 
 
 def write_origins(file: BinaryIO, origins: Origins) -> None:
@@ -42,6 +44,8 @@ def write_origins(file: BinaryIO, origins: Origins) -> None:
         "file": _named(origins.file, origins.file_names),
         "line": arrow_array(origins.line),
     }
+    if origins.windows is not None:
+        columns["window"], columns["windows"] = map(arrow_array, origins.windows.T)
     metadata = {"format_version": str(FORMAT_VERSION)}
     batch = pa.RecordBatch.from_arrays(list(columns.values()), list(columns), metadata=metadata)
     with pa.ipc.new_file(file, batch.schema) as writer:
@@ -62,6 +66,8 @@ class Origin(NamedTuple):
     source: str
     # As file:line.
     place: str
+    # Which window of its chat the sample is, from 1, and of how many.
+    window: tuple[int, int] | None = None
 
 
 class RowPlace(NamedTuple):
@@ -89,7 +95,14 @@ class SplitOrigins:
         rows = numbers_of(table["row"])
         first, last = np.searchsorted(rows, [row, row + 1]).tolist()
         samples = table[first:last].to_pylist()
-        origins = [Origin(s["source"], f"{s['file']}:{s['line']}") for s in samples]
+        origins = [
+            Origin(
+                s["source"],
+                f"{s['file']}:{s['line']}",
+                (s["window"], s["windows"]) if s.get("window") else None,
+            )
+            for s in samples
+        ]
         return RowPlace(file.stem.removeprefix(f"{self._split}-"), row - int(rows[0]), origins)
 
     def file_names(self) -> set[str]:

@@ -8,7 +8,7 @@ from tokenmill._config.recipe import Recipe, settings_of
 from tokenmill._config.settings import Limit, Screening
 from tokenmill._output.kept_columns import column_type, kept_names
 from tokenmill._output.trainers import TRAINERS
-from tokenmill._pipeline.accounting.ledger import FIRST_SHOWN, Account, Ledger
+from tokenmill._pipeline.accounting.ledger import DROPPED_ANSWERS, FIRST_SHOWN, Account, Ledger
 from tokenmill._pipeline.storage.block_file import Summary
 from tokenmill._pipeline.storage.lengths import LengthTally, limit_effects
 
@@ -34,15 +34,27 @@ class FastPathMismatch(TokenmillError):
         return Concern("fast_path_off", message, "build")
 
 
-def _or_shorten(recipe: Recipe, limit: Limit, lengths: LengthTally, ledger: Ledger) -> str:
-    """The end of a remedy for rows that are too long. It names only the choices that would help."""
-    # Preference data cannot be shortened. And a row that one way of shortening dropped would not be
-    # saved by another.
-    if ledger.kind != "plain" or limit.overflow not in (None, "drop", "error"):
+def _or_shorten(
+    recipe: Recipe, limit: Limit, lengths: LengthTally, ledger: Ledger, with_turns: int
+) -> str:
+    """The end of a remedy for rows that are too long. It names only the choices that would help.
+
+    `with_turns` is how many of those rows are chats of several turns.
+    """
+    if ledger.kind != "plain":
         return ""
-    effects = limit_effects(lengths, recipe.max_length) if lengths.samples_by_length else []
-    saves = any(e.rows_saved_by_turns for e in effects if e.max_length == recipe.max_length)
-    return f", or shorten them with --overflow {'turns, ' * saves}cut or split"
+    choices = ["window"] if with_turns and not ledger.has_images else []
+    # What `turns` or `cut` dropped has no answer within the limit, so only windows could save it.
+    if limit.overflow in (None, "drop", "error"):
+        effects = limit_effects(lengths, recipe.max_length) if lengths.samples_by_length else []
+        if any(e.rows_saved_by_turns for e in effects if e.max_length == recipe.max_length):
+            choices.append("turns")
+        choices += ["cut", "split"]
+    choices = [choice for choice in choices if choice != limit.overflow]
+    if not choices:
+        return ""
+    listed = " or ".join(filter(None, [", ".join(choices[:-1]), choices[-1]]))
+    return f", or shorten them with --overflow {listed}"
 
 
 def _usable_length(recipe: Recipe, length: int) -> int:
@@ -69,7 +81,7 @@ def judge_block(
     raise TokenmillError(
         f"{file}:{before + line}: {detail}",
         "Raise --max-length, or drop such rows with --overflow drop"
-        f"{_or_shorten(recipe, limit, block.lengths, ledger)}.",
+        f"{_or_shorten(recipe, limit, block.lengths, ledger, block.too_long_with_turns)}.",
     )
 
 
@@ -102,6 +114,7 @@ def judge_source(recipe: Recipe, number: int, ledger: Ledger) -> None:
     limit = settings_of(recipe, Limit, source)
     _warn_of_length(recipe, account, limit, ledger)
     _warn_of_lost_answers(account, limit, ledger)
+    _warn_of_long_answers(recipe, account, ledger)
 
 
 def _invalid_remedy(invalid: int, read: int) -> str:
@@ -125,7 +138,7 @@ def _warn_of_length(recipe: Recipe, account: Account, limit: Limit, ledger: Ledg
         enough = f" ({_usable_length(recipe, account.too_long_range[1])} keeps all)"
     message = (
         f"dropped from {account.name} as too long{lost}. Raise --max-length"
-        f"{enough}{_or_shorten(recipe, limit, ledger.lengths, ledger)}."
+        f"{enough}{_or_shorten(recipe, limit, ledger.lengths, ledger, account.too_long_with_turns)}."
     )
     places = (row.partition(": ")[0] for row in account.first_dropped.get("too_long", []))
     ledger.note(Concern("too_long", message), rows or account.samples_too_long, places)
@@ -141,11 +154,25 @@ def _warn_of_lost_answers(account: Account, limit: Limit, ledger: Ledger) -> Non
             f"cut before the last answer's stop token, which loses {lost}. "
             "Raise --max-length, or keep only whole answers with --overflow turns or drop."
         )
-    elif share > _TOO_MUCH_LOST:
-        message = f"later answers were lost to the limit, with {lost}. Raise --max-length."
+    elif limit.overflow == "turns" and share > _TOO_MUCH_LOST:
+        message = f"later answers were lost to the limit, with {lost}. Raise --max-length"
+        message += "." if ledger.has_images else ", or train them all with --overflow window."
     else:
         return
     ledger.note(Concern("answers_lost", message), account.rows_losing, account.first_losing)
+
+
+def _warn_of_long_answers(recipe: Recipe, account: Account, ledger: Ledger) -> None:
+    if not account.answers_too_long:
+        return
+    message = (
+        f"in {account.name}, too long even for a window with no other turns, and so not trained. "
+        f"{DROPPED_ANSWERS} in the output lists them. Raise --max-length "
+        f"({_usable_length(recipe, account.longest_answer)} fits all). If tool results "
+        "make them long, shorten them with --max-tool-result."
+    )
+    concern = Concern("answers_too_long", message, "answer")
+    ledger.note(concern, account.answers_too_long, account.first_answers_too_long)
 
 
 def judge_whole(recipe: Recipe, ledger: Ledger) -> None:
@@ -164,7 +191,13 @@ def judge_whole(recipe: Recipe, ledger: Ledger) -> None:
         remedy = ["Raise --max-length."]
     elif lengths:
         most, least = (_usable_length(recipe, pick(lengths)) for pick in (max, min))
-        shorten = _or_shorten(recipe, settings_of(recipe, Limit), ledger.lengths, ledger)
+        # Sources may differ in --overflow, so take the first that had rows too long.
+        at = next(at for at, account in enumerate(accounts) if account.too_long_range)
+        limit, with_turns = (
+            settings_of(recipe, Limit, recipe.sources[at]),
+            accounts[at].too_long_with_turns,
+        )
+        shorten = _or_shorten(recipe, limit, ledger.lengths, ledger, with_turns)
         remedy = [
             f"--max-length {most} would keep all, and {least} the shortest"
             f"{shorten.replace(', or', '. Or', 1)}."

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
@@ -16,6 +17,8 @@ from tokenmill._pipeline.storage.block_file import Summary
 from tokenmill._pipeline.storage.lengths import LengthTally
 
 FIRST_SHOWN = 3
+# An output has this file only if some answer was left out of a chat that was kept.
+DROPPED_ANSWERS = "dropped_answers.jsonl"
 
 
 @dataclass(slots=True)
@@ -44,6 +47,15 @@ class Account:
     trained_lost: int = 0
     rows_losing: int = 0
     first_losing: list[str] = field(default_factory=list)
+    too_long_with_turns: int = 0
+    rows_windowed: int = 0
+    windows: int = 0
+    windows_without_task: int = 0
+    tool_results_cut: int = 0
+    # The answers that fit in no window: how many, the first as file:line, and the longest.
+    answers_too_long: int = 0
+    first_answers_too_long: list[str] = field(default_factory=list)
+    longest_answer: int = 0
     files_read: int = 0
     files_left_out: list[FilesLeftOut] = field(default_factory=list)
     passed_over: Counter[str] = field(default_factory=Counter)
@@ -53,7 +65,7 @@ class Account:
 
 
 class Ledger:
-    def __init__(self, names: Iterable[str], dropped_file: BinaryIO) -> None:
+    def __init__(self, names: Iterable[str], dropped_file: BinaryIO, folder: Path) -> None:
         self.accounts = [Account(name) for name in names]
         self.counts: Counter[Concern] = Counter()
         self.first: dict[Concern, list[str]] = {}
@@ -65,7 +77,10 @@ class Ledger:
         self.kept_types: dict[str, dict[str, str]] = {}
         self.kind: Kind = "plain"
         self.lengths = LengthTally()
-        self._dropped_file = dropped_file
+        self.has_images = False
+        self._dropped_file, self._dropped_answers = dropped_file, folder / DROPPED_ANSWERS
+        # An earlier attempt at this build may have begun the file.
+        self._dropped_answers.unlink(missing_ok=True)
 
     def drop(self, source: int, file: str, line: int, reason: str, detail: str) -> None:
         account = self.accounts[source]
@@ -118,3 +133,19 @@ class Ledger:
         for name, types in block.kept_types.items():
             for kind, line in types.items():
                 self.kept_types.setdefault(name, {}).setdefault(kind, f"{file}:{before + line}")
+        account.too_long_with_turns += block.too_long_with_turns
+        account.windows_without_task += block.windows_without_task
+        account.tool_results_cut += block.tool_results_cut
+        if block.answers_too_long:
+            self._drop_answers(account, block, file, before)
+
+    def _drop_answers(self, account: Account, block: Summary, file: str, before: int) -> None:
+        with self._dropped_answers.open("ab") as listing:
+            for line, message, tokens in block.answers_too_long:
+                fields = {"file": file, "line": before + line, "message": message, "tokens": tokens}
+                listing.write(f"{compact_json(fields)}\n".encode())
+                account.answers_too_long += 1
+                account.longest_answer = max(account.longest_answer, tokens)
+                place, first = f"{file}:{before + line}", account.first_answers_too_long
+                if len(first) < FIRST_SHOWN and place not in first:
+                    first.append(place)

@@ -67,6 +67,7 @@ def encode_all(
     blocks: list[tuple[int, int, int]] = []
     names, lines_before, source_starts = [], [0] * len(files), [0]
     count, reused, encoder = 0, 0, ""
+    windows = [np.empty((0, 3), np.int32)]
     image_columns: set[str] = set()
 
     def end_sources_before(source: int) -> None:
@@ -81,11 +82,15 @@ def encode_all(
         if task.schema:
             ledger.kind = task.schema.gives
             ledger.accounts[task.source].schemas[task.schema.name] = None
+        ledger.has_images |= bool(block.image_columns)
         judge_block(recipe, task.source, block, name, before, ledger)
         ledger.enter_block(task.source, block, name, before)
         index.add(block.index)
         identities.add(block.identities)
         chats.add(block.chats)
+        if len(block.windows):
+            at = np.flatnonzero(block.windows[:, 0])
+            windows.append(np.column_stack([at + count, block.windows[at]]).astype(np.int32))
         blocks.append((count, task.file, before))
         names.append(stored.name)
         image_columns.update(block.image_columns)
@@ -112,6 +117,7 @@ def encode_all(
         folder=worker.folders.blocks,
         file_names=[file.name for file in files],
         encoder=encoder,
+        windows=np.concatenate(windows),
         kind=ledger.kind,
         image_columns=tuple(sorted(image_columns)),
     )

@@ -49,6 +49,8 @@ def select(
     firsts = _first_kept_of_rows(index, kept)
     for account, own in zip(ledger.accounts, encoded.sources(), strict=True):
         account.rows_shortened = int(np.count_nonzero(index.shortened[own] & firsts[own]))
+    if len(encoded.windows):
+        _count_windows(encoded, kept, ledger)
 
     if recipe.validation:
         firsts &= ~held
@@ -124,6 +126,16 @@ def _handle_duplicates(
     details = (f"it is identical to {file}:{line}" for file, line in places)
     _drop(encoded, ledger, copies[gone], "duplicate", details)
     return kept
+
+
+def _count_windows(encoded: Encoded, kept: Flags, ledger: Ledger) -> None:
+    samples, rows = encoded.windows[:, 0], encoded.index.rows()
+    for account, own in zip(
+        ledger.accounts, encoded.by_source(samples[kept[samples]]), strict=True
+    ):
+        # Splitting for history can make several samples of one window.
+        windows = set(zip(rows[own].tolist(), encoded.windows_of(own)[:, 0].tolist(), strict=True))
+        account.windows, account.rows_windowed = len(windows), len({row for row, _ in windows})
 
 
 def _row_has_any(index: Index, flags: Flags) -> Flags:

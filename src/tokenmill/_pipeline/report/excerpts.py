@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from tokenmill._base.layout import RowPlan, positions_of
 from tokenmill._base.tokens import Tokens, offsets_of
+from tokenmill._base.wording import with_window
 from tokenmill._config.recipe import Recipe
 from tokenmill._output.preference_columns import SIDES
 from tokenmill._pipeline.storage.block_file import gather_extras
@@ -40,8 +41,13 @@ def take_excerpts(encoded: Encoded, plans: Iterable[RowPlan], recipe: Recipe) ->
     tokens = from_stored(gather(files, blocks, starts, lengths), offsets_of(lengths))
     if recipe.pack:
         tokens.trained[tokens.offsets[:-1]] = False
+    windows = encoded.windows_of(chosen).tolist()
     excerpts = [
-        Excerpt(str(recipe.sources[source].name), f"{file}:{line}", tokens.sample(at))
+        Excerpt(
+            str(recipe.sources[source].name),
+            with_window(f"{file}:{line}", windows[at]),
+            tokens.sample(at),
+        )
         for at, (source, (file, line)) in enumerate(
             zip(encoded.sources_of(chosen), encoded.places_of(chosen), strict=True)
         )

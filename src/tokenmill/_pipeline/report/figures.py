@@ -13,6 +13,10 @@ from tokenmill._pipeline.accounting.ledger import Account, Ledger
 from tokenmill._pipeline.plan.mix import MixFigures
 from tokenmill._pipeline.write.shards import WrittenSplit
 
+_COUNTED = (
+    *("rows_shortened", "duplicates", "files_read", "rows_windowed", "windows"),
+    *("windows_without_task", "answers_too_long", "tool_results_cut"),
+)
 _WRITTEN = ("samples", "tokens", "trained_tokens")
 
 
@@ -28,11 +32,9 @@ def totals(
         "rows_kept": read - dropped.total(),
         "rows_dropped": dropped.total(),
         "dropped": dict(sorted(dropped.items())),
-        "rows_shortened": sum(account.rows_shortened for account in chosen),
-        "duplicates": sum(account.duplicates for account in chosen),
+        **{key: sum(getattr(account, key) for account in chosen) for key in _COUNTED},
         "lines_passed_over": _commonest_first(account.passed_over for account in chosen),
         "log_events": _commonest_first(account.events for account in chosen),
-        "files_read": sum(account.files_read for account in chosen),
         **{key: sum(int(getattr(s, key)[at].sum()) for s in splits.values()) for key in _WRITTEN},
     }
 

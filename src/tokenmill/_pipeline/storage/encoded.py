@@ -27,6 +27,8 @@ class Encoded(Struct, frozen=True):
     folder: Place
     file_names: list[str]
     encoder: str
+    # For each sample that is a window: its position, its number in its chat, and the chat's count.
+    windows: Positions
     kind: Kind
     # "images" and then the processor's token types, or none if no kept row has an image.
     image_columns: tuple[str, ...]
@@ -46,6 +48,14 @@ class Encoded(Struct, frozen=True):
 
     def lines_of(self, samples: Positions, blocks: Positions) -> Numbers:
         return self.block_lines[blocks] + self.index.line[samples]
+
+    def windows_of(self, samples: Positions) -> Positions:
+        """For each sample, which window it is and of how many, or two zeros if it is none."""
+        if not len(self.windows):
+            return np.zeros((len(samples), 2), np.int32)
+        nearest = self.windows.take(np.searchsorted(self.windows[:, 0], samples), 0, mode="clip")
+        found: Positions = nearest[:, 1:] * (nearest[:, :1] == samples[:, None])
+        return found
 
     def places_of(self, samples: Positions) -> Iterator[tuple[str, int]]:
         """Each sample's file and line."""

@@ -31,6 +31,11 @@ def check_image_settings(recipe: Recipe, encoded: Encoded, worker: Worker) -> No
             "the data has images, which cannot be padded ahead or wrapped over rows",
             "Leave out --pad and --overflow wrap.",
         )
+    if any(settings_of(recipe, Limit, s).overflow == "window" for s in recipe.sources):
+        raise UsageError(
+            "the data has images, so its chats cannot be made into windows",
+            "Use --overflow turns or drop.",
+        )
     inputs = worker.processor().loaded.model_input_names
     if recipe.pack and (encoded.image_columns != ("images",) or any("grid" in n for n in inputs)):
         raise UsageError(

@@ -123,5 +123,6 @@ def _task(
         line=encoded.lines_of(part.samples, blocks),
         source_names=dict(enumerate(str(source.name) for source in recipe.sources)),
         file_names={n: encoded.file_names[n] for n in distinct(file_numbers).tolist()},
+        windows=encoded.windows_of(part.samples) if len(encoded.windows) else None,
     )
     return ShardTask(name, pieces, files, encoded.files_of(blocks), origins, shared)
