@@ -57,9 +57,11 @@ def compare(source, variables, messages, worlds=None, *, may_decline=False):
     many = sorted(worlds * (64 // len(worlds) + 1), key=lambda world: world[::-1])
     among_many = dict(zip(many, core_gives(source, variables, messages, many), strict=True))
     for world, given in zip(worlds, together, strict=True):
-        expected = jinja_gives(template, variables, messages[: world[0]], world[1])
-        (alone,) = core_gives(source, variables, messages, [world])
-        for outcome in (given, among_many[world], alone):
-            if not (may_decline and outcome[:1] in [("unsupported",), ("runaway",)]):
-                assert outcome == expected, (source, world)
+        outcomes = {given, among_many[world], *core_gives(source, variables, messages, [world])}
+        if may_decline:
+            outcomes = {x for x in outcomes if x[:1] not in [("unsupported",), ("runaway",)]}
+        # Jinja has no budget, so it is not asked about what the core stopped.
+        if outcomes:
+            expected = jinja_gives(template, variables, messages[: world[0]], world[1])
+            assert outcomes == {expected}, (source, world)
     return together
