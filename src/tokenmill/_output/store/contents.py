@@ -32,7 +32,7 @@ _CACHES = re.compile(
 # The names that a build gives its files, for an output that has no checksums.json.
 _USUAL_NAMES = re.compile(
     r"""
-      dataset_dict\.json | dropped\.jsonl | recipe\.yaml
+      dataset_dict\.json | dropped(_answers)?\.jsonl | recipe\.yaml
     | (train|validation)/ (state|dataset_info) \.json
     | (train|validation)/ (data-\d{5,}-of-\d{5,} \.(arrow|parquet|jsonl) | \d+-[\w-]* \.(bin|idx))
     | origins/ (train|validation)- (data-\d{5,}-of-\d{5,} | \d+-[\w-]*) \.arrow
