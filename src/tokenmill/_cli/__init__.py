@@ -35,11 +35,12 @@ def _set_up_process(signals: list[int]) -> None:
 
     def on_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
         """Python ignores an exception in a finaliser, and every import runs some. Try again."""
-        if unraisable.exc_type is not KeyboardInterrupt:
-            return sys.__unraisablehook__(unraisable)
-        from threading import Timer
+        if unraisable.exc_type is KeyboardInterrupt:
+            from threading import Timer
 
-        return Timer(0.01, signal.raise_signal, signals[-1:]).start()
+            Timer(0.01, signal.raise_signal, signals[-1:]).start()
+        else:
+            sys.__unraisablehook__(unraisable)
 
     # SIGTERM too stops the workers, and keeps the finished blocks for the next run.
     signal.signal(signal.SIGTERM, stop)

@@ -136,10 +136,8 @@ def _warn_of_length(recipe: Recipe, account: Account, limit: Limit, ledger: Ledg
     enough = ""
     if account.too_long_range and not account.has_unmeasured:
         enough = f" ({_usable_length(recipe, account.too_long_range[1])} keeps all)"
-    message = (
-        f"dropped from {account.name} as too long{lost}. Raise --max-length"
-        f"{enough}{_or_shorten(recipe, limit, ledger.lengths, ledger, account.too_long_with_turns)}."
-    )
+    shorten = _or_shorten(recipe, limit, ledger.lengths, ledger, account.too_long_with_turns)
+    message = f"dropped from {account.name} as too long{lost}. Raise --max-length{enough}{shorten}."
     places = (row.partition(": ")[0] for row in account.first_dropped.get("too_long", []))
     ledger.note(Concern("too_long", message), rows or account.samples_too_long, places)
 
