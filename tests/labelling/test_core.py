@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+from random import Random
 
 import numpy as np
 import pytest
@@ -86,6 +87,35 @@ def test_generated_chats_are_rendered_alike(name):
         )
 
 
+def with_masks(row, seed):
+    """Turn training off for some calls and some characters, and mark some results as errors."""
+    random = Random(seed)
+    for message in row["messages"]:
+        for call in message.get("tool_calls", ()):
+            call["train"] = random.random() < 0.7
+        content = message.get("content")
+        if message["role"] == "tool":
+            message["is_error"] = random.random() < 0.3
+        elif (
+            message["role"] == "assistant"
+            and isinstance(content, str)
+            and random.random() < 0.5 < len(content)
+        ):
+            start, end = sorted(random.choices(range(len(content) + 1), k=2))
+            parts = content[:start], content[start:end], content[end:]
+            message["content"] = [
+                {"type": "text", "text": t, "train": n != 1} for n, t in enumerate(parts)
+            ]
+    return row
+
+
+@pytest.mark.parametrize("name", STOCK)
+def test_masks_are_rendered_alike(name):
+    rows = [with_masks(row, seed) for seed, row in enumerate(short_chats(name, 10 + 4 * EFFORT))]
+    assert_equal(labeller_for(name), rows[-2 * EFFORT :])
+    assert_equal(labeller_for(name, untrained=("reasoning", "failed-calls")), rows[-4 * EFFORT :])
+
+
 @pytest.mark.parametrize("name", STOCK)
 def test_awkward_text_is_rendered_alike(name):
     labeller = labeller_for(name)
@@ -102,7 +132,9 @@ def test_awkward_text_is_rendered_alike(name):
 @pytest.mark.parametrize("name", HARD)
 def test_a_block_is_encoded_alike_and_a_limit_only_cuts_the_ids(name, history):
     labeller = labeller_for(name, history=history)
-    records = records_of([*short_chats(name, 10), long_chat(name, 40)])
+    records = records_of(
+        [*short_chats(name, 10), long_chat(name, 40), with_masks(long_chat(name, 12), 0)]
+    )
     expected = labeller.label(records, reference=True)
     whole, cut = labeller.label(records), labeller.label(records, limit=50)
     assert whole.tokens.equals(expected.tokens)

@@ -11,25 +11,11 @@ from transformers import AutoTokenizer
 import tokenmill
 from support.awkward_text import awkward_text
 from support.real_models import model_folder, template_text
-from support.stock_templates import tokenizer_for
+from support.stock_templates import shown, tokenizer_for
 from support.tiny import TINY_MODEL, chat, read_dropped, read_rows, trained_runs, turns
 
 TINY = AutoTokenizer.from_pretrained(TINY_MODEL)
 CALL = {"type": "function", "function": {"name": "lamp", "arguments": {"id": 2}}}
-
-
-def shown(messages, template=None, tools=None, **settings):
-    """Each sample as text, with what is trained in brackets."""
-    tokenizer = tokenizer_for(template) if template else TINY
-    texts = []
-    for sample in tokenmill.ChatTokenizer(tokenizer, **settings).encode(messages, tools):
-        pairs = zip(sample.input_ids, sample.labels, strict=True)
-        pieces = [
-            tokenizer.decode([n]) if label == -100 else f"⟦{tokenizer.decode([n])}⟧"
-            for n, label in pairs
-        ]
-        texts.append("".join(pieces).replace("⟧⟦", ""))
-    return texts
 
 
 def warning_codes(report):

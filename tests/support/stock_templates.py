@@ -3,6 +3,7 @@
 import re
 from functools import cache
 
+import tokenmill
 from support.real_models import template_folder, template_text
 from support.tiny import TINY_MODEL
 from tokenmill._config.labelling import Labelling
@@ -54,3 +55,24 @@ def records_of(rows):
     converted = to_records(rows, detect(rows, Reading(schema="messages"), "test"))
     assert not converted.invalid
     return dict(enumerate(converted.records))
+
+
+@cache
+def _tiny():
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(TINY_MODEL)
+
+
+def shown(messages, template=None, tools=None, **settings):
+    """Each sample as text, with what is trained in brackets."""
+    tokenizer = tokenizer_for(template) if template else _tiny()
+    texts = []
+    for sample in tokenmill.ChatTokenizer(tokenizer, **settings).encode(messages, tools):
+        pairs = zip(sample.input_ids, sample.labels, strict=True)
+        pieces = [
+            tokenizer.decode([n]) if label == -100 else f"⟦{tokenizer.decode([n])}⟧"
+            for n, label in pairs
+        ]
+        texts.append("".join(pieces).replace("⟧⟦", ""))
+    return texts

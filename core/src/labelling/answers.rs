@@ -36,7 +36,7 @@ pub enum Departure {
 pub struct Answer<'a> {
     labeller: &'a Labeller,
     tree: &'a Tree<'a>,
-    message: &'a Message,
+    pub message: &'a Message,
     pub number: usize,
     /// Its own page, with that page's number of messages and of bytes.
     pub node: Node,
@@ -197,6 +197,14 @@ impl<'a> Answer<'a> {
 
     pub fn lacks_a_call(&self, page: &Page, end: usize) -> bool {
         self.message.calls.iter().enumerate().any(|(at, call)| {
+            if self
+                .message
+                .mask
+                .as_ref()
+                .is_some_and(|mask| mask.calls.contains(&at))
+            {
+                return false;
+            }
             if self.marks_of(Kind::Arguments(at)).next().is_some() {
                 return self.lacks(page, end, Kind::Arguments(at));
             }

@@ -58,6 +58,22 @@ pub struct Message {
     pub calls: Vec<Call>,
     pub train: bool,
     pub extra: Vec<(Text, Data)>,
+    pub mask: Option<Box<Mask>>,
+}
+
+/// What is untrained in a partly trained answer.
+pub struct Mask {
+    /// The part of the content, and the bytes within it.
+    pub text: Vec<(usize, Range<usize>)>,
+    pub calls: Vec<usize>,
+    pub reasoning: bool,
+    /// The pieces of the content, and whether each is trained. `Segments::mark` lists them.
+    pub pieces: Vec<(Piece, bool)>,
+}
+
+pub enum Piece {
+    Segment(usize),
+    Marker(String),
 }
 
 pub struct Call {
@@ -110,14 +126,15 @@ impl Segments {
         for (number, message) in chat.messages.iter_mut().enumerate() {
             segments.starts.push(segments.all.len());
             for (at, call) in message.calls.iter_mut().enumerate() {
-                segments.mark_text(&mut call.name, Kind::Name(at), Some(number), cuts);
+                segments.mark_text(&mut call.name, Kind::Name(at), Some(number), cuts, None);
                 segments.mark_data(&mut call.arguments, Kind::Arguments(at), Some(number), cuts);
             }
-            for text in &mut message.texts {
-                segments.mark_text(text, Kind::Content(message.role), Some(number), cuts);
+            for (part, text) in message.texts.iter_mut().enumerate() {
+                let mask = message.mask.as_deref_mut().map(|mask| (mask, part));
+                segments.mark_text(text, Kind::Content(message.role), Some(number), cuts, mask);
             }
             if let Some(text) = &mut message.reasoning {
-                segments.mark_text(text, Kind::Reasoning, Some(number), cuts);
+                segments.mark_text(text, Kind::Reasoning, Some(number), cuts, None);
             }
         }
         segments.starts.push(segments.all.len());
@@ -144,7 +161,7 @@ impl Segments {
 
     fn mark_data(&mut self, data: &mut Data, kind: Kind, message: Option<usize>, cuts: &Tokens) {
         match data {
-            Data::Str(text) => self.mark_text(text, kind, message, cuts),
+            Data::Str(text) => self.mark_text(text, kind, message, cuts, None),
             Data::List(items) => items
                 .iter_mut()
                 .for_each(|i| self.mark_data(i, kind, message, cuts)),
@@ -155,10 +172,18 @@ impl Segments {
         }
     }
 
-    fn mark_text(&mut self, marked: &mut Text, kind: Kind, message: Option<usize>, cuts: &Tokens) {
+    /// With a mask and the number of this part, the text is also cut at the mask's edges.
+    fn mark_text(
+        &mut self,
+        marked: &mut Text,
+        kind: Kind,
+        message: Option<usize>,
+        cuts: &Tokens,
+        mut mask: Option<(&mut Mask, usize)>,
+    ) {
         let Text { text, runs } = marked;
         runs.clear();
-        let (mut from, mut covered, end) = (0, 0, text.len());
+        let mut covered = 0;
         let mut cover = |to: usize, origin: Origin| {
             if to > covered {
                 let len = (to - covered) as u32;
@@ -166,31 +191,50 @@ impl Segments {
                 covered = to;
             }
         };
-        for cut in cuts.find_in(text, 0..end).chain(std::iter::once(end..end)) {
-            let rest = trim_start(&text[from..cut.start]);
-            let (start, core) = (cut.start - rest.len(), trim_end(rest));
-            from = cut.end;
-            let Some((last, _)) = core.char_indices().next_back() else {
-                continue;
+        let ranges = mask
+            .iter()
+            .flat_map(|(mask, part)| mask.text.iter().filter(|own| own.0 == *part));
+        let edges: Vec<usize> = ranges
+            .flat_map(|(_, range)| [range.start, range.end])
+            .collect();
+        let mut from = 0;
+        for (stretch, end) in edges.into_iter().chain([text.len()]).enumerate() {
+            let mut list = |piece: &dyn Fn() -> Piece| {
+                if let Some((mask, _)) = &mut mask {
+                    mask.pieces.push((piece(), stretch % 2 == 0));
+                }
             };
-            let beginning = excerpt(core);
-            self.all.push(Segment {
-                kind,
-                message,
-                beginning,
-            });
-            let origin = (self.all.len() as Origin) << 2;
-            cover(start, DATA);
-            if last > 0 {
-                cover(start + core.ceil_char_boundary(1), origin | IS_FIRST);
-                cover(start + last, DATA);
+            let end = end.max(from);
+            for cut in cuts
+                .find_in(text, from..end)
+                .chain(std::iter::once(end..end))
+            {
+                let rest = trim_start(&text[from..cut.start]);
+                let (start, core) = (cut.start - rest.len(), trim_end(rest));
+                if let Some((last, _)) = core.char_indices().next_back() {
+                    list(&|| Piece::Segment(self.all.len()));
+                    let beginning = excerpt(core);
+                    self.all.push(Segment {
+                        kind,
+                        message,
+                        beginning,
+                    });
+                    let origin = (self.all.len() as Origin) << 2;
+                    cover(start, DATA);
+                    if last > 0 {
+                        cover(start + core.ceil_char_boundary(1), origin | IS_FIRST);
+                        cover(start + last, DATA);
+                    }
+                    let is_first = if last == 0 { IS_FIRST } else { 0 };
+                    cover(start + core.len(), origin | IS_LAST | is_first);
+                }
+                if !cut.is_empty() {
+                    list(&|| Piece::Marker(text[cut.clone()].to_owned()));
+                }
+                from = cut.end;
             }
-            cover(
-                start + core.len(),
-                origin | IS_LAST | if last == 0 { IS_FIRST } else { 0 },
-            );
         }
-        cover(end, DATA);
+        cover(text.len(), DATA);
     }
 }
 
@@ -285,7 +329,8 @@ impl Dialect {
 
     fn give_call(&self, call: &mut Call) -> Data {
         let mut arguments = std::mem::replace(&mut call.arguments, Data::None);
-        if self.wants_json_arguments {
+        // A string is a malformed call, which stays as it was written.
+        if self.wants_json_arguments && !matches!(arguments, Data::Str(_)) {
             arguments = Data::Str(to_json(&arguments));
         }
         let function = dict([

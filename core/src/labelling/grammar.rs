@@ -16,6 +16,7 @@ pub struct Grammar {
     pub stops: Tokens,
     pub history_stops: Tokens,
     pub possible_stops: Vec<String>,
+    pub call_opener: String,
 }
 
 /// Some texts, found as a tokenizer finds added tokens: leftmost, then longest.
@@ -84,6 +85,12 @@ impl Markers {
             }
         }
         length
+    }
+
+    /// The end of the first marker in a text.
+    pub fn first_end(&self, text: &str) -> Option<usize> {
+        text.char_indices()
+            .find_map(|(at, _)| Some(at + self.length_at(&text[at..])?))
     }
 
     fn length_at(&self, text: &str) -> Option<usize> {

@@ -8,6 +8,7 @@ mod answers;
 pub mod chat;
 pub mod grammar;
 mod history;
+mod masks;
 pub mod output;
 mod pages;
 mod samples;

@@ -1,5 +1,7 @@
 //! Encodes samples into the flat arrays that Python takes.
 
+use std::ops::Range;
+
 use tokenmill_encoder::Session;
 
 use super::{Sample, Stopped};
@@ -34,16 +36,28 @@ impl Output {
         self.trained.resize(offset + kept, false);
 
         let first_run = self.runs.len();
-        for (message, span) in &sample.trained {
-            let tokens = message.map_or(0..length, |_| session.tokens_of(span.clone()));
-            if span.is_empty() || tokens.is_empty() {
-                continue;
+        let masked = sample.untrained.iter().filter(|span| !span.is_empty());
+        let mut masked = masked
+            .map(|span| session.tokens_of(span.clone()))
+            .peekable();
+        let mut train = |tokens: Range<usize>| {
+            if tokens.is_empty() {
+                return;
             }
             self.trained[offset..][tokens.start.min(kept)..tokens.end.min(kept)].fill(true);
             match self.runs[first_run..].last_mut() {
                 Some(end) if *end >= tokens.start as i64 => *end = tokens.end as i64,
                 _ => self.runs.extend([tokens.start as i64, tokens.end as i64]),
             }
+        };
+        let mut resume = 0;
+        for (message, span) in sample.trained.iter().filter(|(_, span)| !span.is_empty()) {
+            let tokens = message.map_or(0..length, |_| session.tokens_of(span.clone()));
+            while let Some(hole) = masked.next_if(|hole| hole.start < tokens.end) {
+                train(tokens.start.max(resume)..hole.start);
+                resume = resume.max(hole.end);
+            }
+            train(tokens.start.max(resume)..tokens.end);
         }
         self.ends.push(self.ids.len() as i64);
         self.chats.push(chat as i64);

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::answers::Answer;
 use super::chat::Kind;
 use super::history::{Note, Share};
+use super::masks::untrained_spans;
 use super::pages::{Extent, Node, Page, Tree};
 use super::{Labeller, Stopped};
 
@@ -17,8 +18,8 @@ pub struct Sample<'a> {
     /// Each span with its message, which is `None` if all is trained.
     pub trained: Vec<(Option<usize>, Range<usize>)>,
     pub control_text: Vec<Range<usize>>,
-    /// The message, the call (`None` for reasoning) and the span of each trained part.
-    pub places: Vec<(usize, Option<usize>, Range<usize>)>,
+    /// The parts of those turns that a mask leaves out. No token that touches one is trained.
+    pub untrained: Vec<Range<usize>>,
 }
 
 pub struct Writer<'a> {
@@ -70,7 +71,11 @@ impl<'a> Writer<'a> {
                     .iter()
                     .map(|span| (Some(answer.number), span.clone())),
             );
-            self.add_places(answer, &mut sample);
+            let whole = turn.spans[0].start..turn.end + turn.missing_stop.len();
+            let untrained = untrained_spans(self.labeller, self.page, answer, whole);
+            sample
+                .untrained
+                .extend(untrained.ok_or(Stopped::Refused("mask_not_found", answer.number))?);
         }
         let Some((last, turn)) = share.turns.last() else {
             return Ok(());
@@ -86,18 +91,12 @@ impl<'a> Writer<'a> {
 
         let Range { start, end } = restoration.span;
         let reasoning = start + restoration.reasoning.start..start + restoration.reasoning.end;
+        let after = start + restoration.text.len();
         let moved = |span: &mut Range<usize>| {
-            let shifted = |at: usize| (at + restoration.text.len() + start).saturating_sub(end);
-            span.start = if span.start >= start {
-                shifted(span.start)
-            } else {
-                span.start
-            };
-            span.end = if span.end > start {
-                shifted(span.end)
-            } else {
-                span.end
-            };
+            if span.start >= start {
+                *span =
+                    after + span.start.saturating_sub(end)..after + span.end.saturating_sub(end);
+            }
         };
         for (_, span) in &mut sample.trained {
             let is_restored = span.start == start;
@@ -108,11 +107,16 @@ impl<'a> Writer<'a> {
                 span.start
             };
         }
-        sample
-            .places
-            .iter_mut()
-            .for_each(|(_, _, span)| moved(span));
-        sample.places.push((last.number, None, reasoning.clone()));
+        sample.untrained.iter_mut().for_each(moved);
+        if last
+            .message
+            .mask
+            .as_ref()
+            .is_some_and(|mask| mask.reasoning)
+        {
+            sample.untrained.push(reasoning.start..after);
+            sample.untrained.sort_by_key(|span| (span.start, span.end));
+        }
         sample
             .control_text
             .retain(|span| !(start..end).contains(&span.start));
@@ -190,27 +194,7 @@ impl<'a> Writer<'a> {
             shared,
             trained: Vec::new(),
             control_text,
-            places: Vec::new(),
-        }
-    }
-
-    fn add_places(&self, answer: &Answer, sample: &mut Sample) {
-        let first = sample.places.len();
-        for mark in answer.marks_on(self.page) {
-            let call = match self.tree.segment_of(mark.id).kind {
-                Kind::Name(call) | Kind::Arguments(call) => Some(call),
-                Kind::Reasoning => None,
-                _ => continue,
-            };
-            match sample.places[first..]
-                .last_mut()
-                .filter(|place| place.1 == call)
-            {
-                Some((_, _, span)) => *span = span.start.min(mark.start)..span.end.max(mark.end),
-                None => sample
-                    .places
-                    .push((answer.number, call, mark.start..mark.end)),
-            }
+            untrained: Vec::new(),
         }
     }
 

@@ -6,7 +6,7 @@ use pyo3::types::{PyString, PyTuple};
 use tokenmill_template::{Data, Origin, Text};
 
 use super::template::{Unsupported, data_of};
-use crate::labelling::chat::{Call, Chat, DATA, Message, Role};
+use crate::labelling::chat::{Call, Chat, DATA, Mask, Message, Role};
 
 pub fn chat_of(chat: &Bound<'_, PyAny>) -> PyResult<Chat> {
     let py = chat.py();
@@ -36,23 +36,47 @@ pub fn role_of(name: &Bound<'_, PyAny>) -> PyResult<Role> {
 fn message_of(message: &Bound<'_, PyAny>) -> PyResult<Message> {
     let py = message.py();
     let content = message.getattr(intern!(py, "content"))?;
-    let texts = match content.cast::<PyTuple>() {
+    let texts: PyResult<_> = match content.cast::<PyTuple>() {
         Ok(parts) => parts
             .iter()
             .filter_map(|part| text_of(&part).transpose())
             .collect(),
         Err(_) => text_of(&content).map(Vec::from_iter),
     };
+    let texts: Vec<Text> = texts?;
     let reasoning = text_of(&message.getattr(intern!(py, "reasoning"))?)?;
     let calls = message.getattr(intern!(py, "tool_calls"))?.try_iter()?;
     Ok(Message {
         role: role_of(&message.getattr(intern!(py, "role"))?)?,
-        texts: texts?,
+        mask: mask_of(message, &texts)?,
+        texts,
         reasoning: reasoning.filter(|reasoning| !reasoning.text.is_empty()),
         calls: calls.map(|call| call_of(&call?)).collect::<PyResult<_>>()?,
         train: message.getattr(intern!(py, "train"))?.is_truthy()?,
         extra: pairs_of(&message.getattr(intern!(py, "extra"))?, DATA)?,
     })
+}
+
+fn mask_of(message: &Bound<'_, PyAny>, texts: &[Text]) -> PyResult<Option<Box<Mask>>> {
+    if message.get_type().name()? != "MaskedMessage" {
+        return Ok(None);
+    }
+    let in_bytes = |(part, start, end): (usize, usize, usize)| {
+        let text = texts.get(part).map_or("", |text| &text.text);
+        let byte = |at| {
+            text.char_indices()
+                .nth(at)
+                .map_or(text.len(), |(byte, _)| byte)
+        };
+        (part, byte(start)..byte(end))
+    };
+    let ranges: Vec<_> = message.getattr("untrained_text")?.extract()?;
+    Ok(Some(Box::new(Mask {
+        text: ranges.into_iter().map(in_bytes).collect(),
+        calls: message.getattr("untrained_calls")?.extract()?,
+        reasoning: message.getattr("untrained_reasoning")?.is_truthy()?,
+        pieces: Vec::new(),
+    })))
 }
 
 fn call_of(call: &Bound<'_, PyAny>) -> PyResult<Call> {

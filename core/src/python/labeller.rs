@@ -33,7 +33,7 @@ type PySample = (
     String,
     Vec<(i64, usize, usize)>,
     Vec<Span>,
-    Vec<(usize, i64, usize, usize)>,
+    Vec<Span>,
 );
 type Either<T> = (Option<T>, Option<PyFailure>);
 type Block<'py> = (
@@ -293,19 +293,13 @@ fn sample_of(sample: &Sample) -> PySample {
         let (start, end) = span(bytes);
         (number(message), start, end)
     });
-    let places = sample.places.iter().map(|(message, call, bytes)| {
-        let (start, end) = span(bytes);
-        (*message, number(call), start, end)
-    });
-    let mut places: Vec<_> = places.collect();
-    places.sort();
     let control_text = sample.control_text.iter().map(span).collect();
     (
         sample.messages,
         text.to_owned(),
         trained.collect(),
         control_text,
-        places,
+        sample.untrained.iter().map(span).collect(),
     )
 }
 
@@ -360,5 +354,6 @@ fn grammar_of(grammar: &Bound<PyAny>) -> PyResult<Grammar> {
         stops: tokens(grammar, "stops")?,
         history_stops: tokens(grammar, "history_stops")?,
         possible_stops: texts(grammar, "possible_stops")?,
+        call_opener: text(grammar, "call_opener")?,
     })
 }

@@ -22,6 +22,7 @@ from tokenmill._labelling.fit import fit, useful_length
 from tokenmill._labelling.labeller import Labeller
 from tokenmill._labelling.samples import Samples
 from tokenmill._labelling.templates import choose_templates
+from tokenmill._labelling.tool_results import cut_tool_results
 from tokenmill._tokenizer.decoder import Decoder
 from tokenmill._tokenizer.encoding import Encoder
 from tokenmill._tokenizer.loading import load_model
@@ -83,7 +84,9 @@ class ChatTokenizer:
         template_arg: Mapping[str, Any] | None = None,
     ) -> list[int]:
         """The ids to give the model at inference, with the generation prompt on."""
-        return self._labeller.prompt(self._chat(messages, tools, template_arg))
+        return self._labeller.prompt(
+            self._with_results_cut(self._chat(messages, tools, template_arg))
+        )
 
     def __call__(self, batch: Mapping[str, Sequence[Any]]) -> dict[str, list[list[int]]]:
         """For `dataset.map(chat, batched=True, remove_columns=dataset.column_names)`."""
@@ -123,12 +126,16 @@ class ChatTokenizer:
         _refuse_images([chat])
         return chat
 
+    def _with_results_cut(self, record: Any) -> Any:
+        most = self._labelling.max_tool_result
+        return record if most is None else cut_tool_results(record, most)[0]
+
     def _label(self, records: Mapping[int, Record], place: str) -> Tokens:
+        records = {row: self._with_results_cut(record) for row, record in records.items()}
         label = partial(self._labeller.label, limit=useful_length(self._limit))
         samples = label(records)
         self._spot_check(records, samples, place)
-        again = None if self._labelling.train_on == "last" else label
-        fitted = fit(samples, records, self._limit.max_length, self._limit.overflow, again)
+        fitted = fit(samples, records, self._limit, self._labelling, label, self._labeller.measure)
         for row, error in sorted(fitted.samples.refused.items()):
             if error.reason == "invalid":
                 raise RowError(place.format(row + 1) + error.cause, error.remedy)

@@ -14,7 +14,7 @@ MAX_MESSAGES = 20_000
 
 class ToolCall(Struct, gc=False):
     name: str
-    arguments: dict[str, Any]
+    arguments: dict[str, Any] | str
     id: str | None = None
 
 
@@ -34,6 +34,20 @@ class ImageMessage(Message, gc=False):
 
     # For each image: how many text parts come before it, and its path, URL or bytes.
     images: tuple[tuple[int, str | bytes | None], ...] = ()
+
+
+class MaskedMessage(Message, gc=False):
+    """An answer of which only parts are trained, or that has a malformed call.
+
+    It is a subclass so that other rows keep their hashes, on which validation splits depend.
+    """
+
+    # The text part, start and end of each untrained range, in order. A string is part 0.
+    untrained_text: tuple[tuple[int, int, int], ...] = ()
+    untrained_calls: tuple[int, ...] = ()
+    untrained_reasoning: bool = False
+    # Each malformed call, and why it cannot be trained. Its arguments are the string as written.
+    broken_calls: tuple[tuple[int, str], ...] = ()
 
 
 class Chat(Struct, gc=False):

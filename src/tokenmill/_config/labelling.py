@@ -1,7 +1,9 @@
 """The settings that say how a source's rows are rendered and labelled."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
 
 from tokenmill._config.option import option
 
@@ -18,6 +20,15 @@ class Labelling:
     system: str | None = option(None, "System message for chats that have none.", "TEXT")
     train_on: Literal["assistant", "last", "all"] = option(
         "assistant", "Train every answer, the last answer, or every token."
+    )
+    untrained: tuple[Literal["reasoning", "failed-calls"], ...] = option(
+        (), "A part of answers that is shown but not trained."
+    )
+    max_tool_result: Annotated[int, Meta(ge=1)] | None = option(
+        None, "Cut the middle out of a tool result that has more characters than this.", "N"
+    )
+    window_context: Annotated[float, Meta(ge=0, lt=1)] = option(
+        0.25, "The share of a window that may repeat earlier turns, untrained.", "SHARE"
     )
     history: Literal["auto", "split", "keep"] = option(
         "auto", "Whether a chat becomes several samples where its template rewrites earlier turns."

@@ -1,7 +1,7 @@
 """Makes samples fit the length limit, and leaves out those with nothing to train."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from msgspec import structs
@@ -9,11 +9,11 @@ from msgspec import structs
 from tokenmill._base.chat import Chat, Record, Text
 from tokenmill._base.errors import RowError
 from tokenmill._base.tokens import Numbers, ranges
-from tokenmill._config.settings import Limit, Overflow
+from tokenmill._config.labelling import Labelling
+from tokenmill._config.settings import Limit
+from tokenmill._labelling.rendered import Note, joined
 from tokenmill._labelling.samples import Samples
-
-# Labels records again, as when a chat has been shortened.
-Label = Callable[[Mapping[int, Record]], Samples]
+from tokenmill._labelling.windows import Label, Measure, Windowing
 
 # A binary search narrows the places to end a chat down to this many, and then each is tried.
 _ENDINGS_TRIED = 6
@@ -26,6 +26,11 @@ class Fitted:
     shortened: Numbers
     # The lengths of the samples that were dropped as too long.
     too_long: Numbers
+    # By row, for each chat that became windows: how many samples each window gave.
+    windows: dict[int, list[int]] = field(default_factory=dict)
+    windows_without_task: int = 0
+    # The row, message and tokens of each answer that fits no window, in a row that was kept.
+    answers_too_long: list[tuple[int, int, int]] = field(default_factory=list)
 
 
 def useful_length(limit: Limit) -> int | None:
@@ -36,29 +41,36 @@ def useful_length(limit: Limit) -> int | None:
 def fit(
     samples: Samples,
     records: Mapping[int, Record],
-    max_length: int | None,
-    overflow: Overflow | None,
-    label: Label | None,
+    limit: Limit,
+    labelling: Labelling,
+    label: Label,
+    measure: Measure,
 ) -> Fitted:
-    """`label` is None where a chat may not lose its last turns."""
     samples = _trainable(samples, "no token of it is trained")
-    lengths = samples.outline().lengths
+    lengths, max_length, overflow = samples.outline().lengths, limit.max_length, limit.overflow
     if max_length is None or overflow == "wrap" or not (lengths > max_length).any():
         return Fitted(samples, np.empty(0, np.int64), np.empty(0, np.int64))
 
     over = np.flatnonzero(lengths > max_length)
     rows = samples.rows[over].tolist()
-    ways = np.array([overflow or ("split" if type(records[r]) is Text else "drop") for r in rows])
+    for_text = "split" if overflow in (None, "window") else overflow
+    ways = np.array([for_text if type(records[r]) is Text else overflow or "drop" for r in rows])
     pieces = np.ones(len(lengths), np.int64)
     pieces[over] = np.where(ways == "split", -(-lengths[over] // max_length), ways == "cut")
     fitted = _cut_up(samples, pieces, max_length)
-    if overflow == "turns" and label:
-        shorter = [
-            _first_turns(row, records[row], max_length, label) for row in dict.fromkeys(rows)
-        ]
+    chats = {row: chat for row in rows if isinstance(chat := records[row], Chat)}
+    windowed = Fitted(Samples.none(), np.empty(0, np.int64), np.empty(0, np.int64))
+    if overflow == "turns":
+        # With only the last answer trained, a chat's first turns have nothing to train.
+        may_shorten = chats if labelling.train_on != "last" else {}
+        shorter = [_first_turns(row, chat, max_length, label) for row, chat in may_shorten.items()]
         fitted = Samples.merge([fitted.without(rows), *filter(None, shorter)])
-    elif overflow == "turns":
-        fitted = fitted.without(rows)
+    elif overflow == "window":
+        windowed = _in_windows(chats, max_length, labelling, label, measure)
+        fitted = Samples.merge([fitted.without(list(chats)), windowed.samples])
+    elif overflow == "split":
+        notes = [(row, Note("pieces_lose_context")) for row in chats]
+        fitted = replace(fitted, notes=fitted.notes + notes)
 
     kept = np.isin(rows, fitted.rows)
     refused = {
@@ -72,11 +84,37 @@ def fit(
     size = int(samples.rows[-1]) + 1
     before = np.bincount(samples.rows, lengths, size)
     after = np.bincount(fitted.rows, fitted.tokens.lengths, size)
-    return Fitted(
-        replace(fitted, refused=fitted.refused | refused),
-        np.flatnonzero((after > 0) & (after < before)),
-        lengths[over][(ways == "drop") | ~kept],
+    # A chat in windows may have fewer tokens than before, and still have all its answers.
+    after[list(windowed.windows)] = 0
+    lost_tokens = np.flatnonzero((after > 0) & (after < before))
+    return replace(
+        windowed,
+        samples=replace(fitted, refused=fitted.refused | refused),
+        shortened=np.sort(np.concatenate([lost_tokens, windowed.shortened])),
+        too_long=lengths[over][(ways == "drop") | ~kept],
     )
+
+
+def _in_windows(
+    chats: Mapping[int, Chat], limit: int, labelling: Labelling, label: Label, measure: Measure
+) -> Fitted:
+    parts, sizes, without_task, too_long = [], {}, 0, []
+    for row, chat in chats.items():
+        try:
+            windows = Windowing(row, chat, limit, labelling, label, measure).make()
+        except RowError as error:
+            parts.append(Samples.none({row: error}))
+            continue
+        if own := [w for w in (_trainable(w, "") for w in windows.samples) if len(w.rows)]:
+            merged = Samples.merge(own)
+            parts.append(
+                replace(merged, notes=[(row, n) for n in joined(n for _, n in merged.notes)])
+            )
+            sizes[row] = [len(window.rows) for window in own]
+            without_task += windows.without_task
+            too_long += [(row, *answer) for answer in windows.too_long]
+    shortened = np.array(sorted({row for row, _, _ in too_long}), np.int64)
+    return Fitted(Samples.merge(parts), shortened, shortened[:0], sizes, without_task, too_long)
 
 
 def _trainable(samples: Samples, why: str) -> Samples:
@@ -102,10 +140,8 @@ def _cut_up(samples: Samples, counts: Numbers, limit: int) -> Samples:
     return _trainable(cut, f"no trained token is among its first {limit:,}")
 
 
-def _first_turns(row: int, record: Record, limit: int, label: Label) -> Samples | None:
+def _first_turns(row: int, record: Chat, limit: int, label: Label) -> Samples | None:
     """The longest start of a chat that ends in a trained answer and fits."""
-    if not isinstance(record, Chat):
-        return None
     messages = record.messages
     ends = [n + 1 for n, m in enumerate(messages[:-1]) if m.role == "assistant" and m.train]
 

@@ -9,12 +9,13 @@ from functools import cached_property, partial
 import numpy as np
 from msgspec import structs
 
-from tokenmill._base.chat import Chat, Completion, Message, Pair, Rated, Record, Text
+from tokenmill._base.chat import Chat, Completion, MaskedMessage, Message, Pair, Rated, Record, Text
 from tokenmill._base.concerns import Concern
 from tokenmill._base.errors import RowError, TokenmillError
 from tokenmill._base.model import Model
 from tokenmill._base.texts import any_of
 from tokenmill._config.labelling import Labelling
+from tokenmill._labelling.masks import with_masks
 from tokenmill._labelling.native import LeftToReference, NativeLabeller
 from tokenmill._labelling.plain_text import label_plain
 from tokenmill._labelling.preferences import label_preferences
@@ -86,18 +87,24 @@ class Labeller:
         chats: dict[ChatTemplate, dict[int, Chat]] = defaultdict(dict)
         plain: dict[int, Text | Completion] = {}
         judged: dict[int, Pair | Rated] = {}
+        refused: dict[int, RowError] = {}
         for row, record in records.items():
             if type(record) is Completion and self.templates:
                 turns = [Message("user", record.prompt), Message("assistant", record.completion)]
                 record = Chat(turns)
-            if type(record) is Chat:
-                template, chat = self.prepare(record)
-                chats[template][row] = chat
-            elif isinstance(record, Pair | Rated):
-                judged[row] = record
-            else:
-                plain[row] = record  # type: ignore[assignment]
+            try:
+                if type(record) is Chat:
+                    template, chat = self.prepare(record)
+                    chats[template][row] = chat
+                elif isinstance(record, Pair | Rated):
+                    self._check_trained_whole(record)
+                    judged[row] = record
+                else:
+                    plain[row] = record  # type: ignore[assignment]
+            except RowError as error:
+                refused[row] = error
         parts = [self._label_chats(t, own, reference, limit) for t, own in chats.items()]
+        parts.append(Samples.none(refused))
         if judged:
             parts.append(label_preferences(judged, partial(self.label, reference=reference)))
         if plain:
@@ -112,7 +119,7 @@ class Labeller:
 
     def prompt(self, chat: Chat) -> list[int]:
         """The ids that the model is given at inference."""
-        template, chat = self.prepare(chat)
+        template, chat = self.prepare(chat, trains=False)
         if (native := self.native.get(template)) and (encoder := self.encoder.native()):
             try:
                 return native.prompt(chat, encoder)
@@ -135,8 +142,8 @@ class Labeller:
         for native in self.native.values():
             native.cancel()
 
-    def prepare(self, chat: Chat) -> tuple[ChatTemplate, Chat]:
-        """The template for a chat, and the chat as that template needs it."""
+    def prepare(self, chat: Chat, trains: bool = True) -> tuple[ChatTemplate, Chat]:
+        """The template for a chat, and the chat as that template needs it. Raises RowError."""
         templates = self.templates
         if not templates:
             raise TokenmillError(
@@ -152,18 +159,22 @@ class Labeller:
         system = self.labelling.system
         if system is not None and not any(m.role in ("system", "developer") for m in chat.messages):
             chat = structs.replace(chat, messages=[Message("system", system), *chat.messages])
-        return template, template.prepare(chat)
+        return template, template.prepare(with_masks(chat, self.labelling) if trains else chat)
 
     def encode(self, rendered: Mapping[int, Rendered], reference: bool = False) -> Samples:
         flat = [(row, sample) for row, (own, _) in rendered.items() for sample in own]
         trained = [(at, a, b) for at, (_, s) in enumerate(flat) for _, a, b in s.trained]
         control = [(at, a, b) for at, (_, s) in enumerate(flat) for a, b in s.control_text]
-        tokens, errors = self.encoder.encode(
-            [sample.text for _, sample in flat],
-            np.array(trained, np.int64).reshape(-1, 3),
-            np.array(control, np.int64).reshape(-1, 3),
-            reference=reference,
-        )
+        encode = partial(self.encoder.encode, [sample.text for _, sample in flat])
+        spans, as_text = (np.array(table, np.int64).reshape(-1, 3) for table in (trained, control))
+        tokens, errors = encode(spans, as_text, reference=reference)
+        masked = [(at, a, b) for at, (_, s) in enumerate(flat) for a, b in s.untrained]
+        if masked:
+            touched, unplaced = encode(np.array(masked, np.int64), as_text, reference=reference)
+            errors |= unplaced
+            # A refused text has no tokens, so the two results are lined up text by text.
+            for at in {at for at, _, _ in masked} - errors.keys():
+                tokens.sample(at).trained[touched.sample(at).trained] = False
         rows = [row for row, _ in flat]
         last_length = dict(zip(rows, tokens.lengths.tolist(), strict=True))
         notes = [
@@ -174,6 +185,25 @@ class Labeller:
         ]
         refused = {rows[at]: error for at, error in errors.items()}
         return Samples(tokens, np.array(rows, np.int64), refused, notes).without(list(refused))
+
+    def measure(self, texts: list[str]) -> list[int]:
+        """About how many tokens each text has."""
+        try:
+            lengths: list[int] = np.diff(self.encoder.ids(texts)[1]).tolist()
+        except RowError:
+            return list(map(len, texts))
+        return lengths
+
+    def _check_trained_whole(self, record: Pair | Rated) -> None:
+        for side in (
+            (record.chosen, record.rejected) if isinstance(record, Pair) else (record.answered,)
+        ):
+            answer = isinstance(side, Chat) and with_masks(side, self.labelling).messages[-1]
+            if isinstance(answer, MaskedMessage):
+                raise RowError(
+                    "part of a judged answer is untrained, and preference trainers take it whole",
+                    "Take the mask off, or build without --untrained.",
+                )
 
     def _label_chats(
         self, template: ChatTemplate, chats: Mapping[int, Chat], reference: bool, limit: int | None

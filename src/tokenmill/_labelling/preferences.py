@@ -8,8 +8,9 @@ import numpy as np
 from tokenmill._base.chat import Pair, Rated, Record
 from tokenmill._base.errors import RowError
 from tokenmill._base.tokens import Tokens, offsets_of
-from tokenmill._labelling.fit import Fitted, Label
+from tokenmill._labelling.fit import Fitted
 from tokenmill._labelling.samples import Samples
+from tokenmill._labelling.windows import Label
 
 # An answer's first characters can change how the last few tokens before it merge.
 _MOST_REMERGED = 4

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
@@ -26,8 +27,8 @@ class RenderedSample(NamedTuple):
     trained: list[tuple[int, int, int]]
     # Where the data spells a special token.
     control_text: list[Span]
-    # The message, call, start and end of the text of each trained call. Call -1 is the reasoning.
-    places: list[tuple[int, int, int, int]]
+    # The parts of those turns that a mask leaves out. No token that touches one is trained.
+    untrained: list[Span]
 
 
 class Note(NamedTuple):
@@ -87,6 +88,11 @@ _CONCERNS = {
         "--history split cannot help; only another template can.",
         "answer",
     ),
+    "pieces_lose_context": Concern(
+        "pieces_lose_context",
+        "the chat was cut into pieces, and each piece after the first starts in mid-text, with no "
+        "system prompt or task. --overflow window gives every sample those, and whole turns.",
+    ),
     **{c.code: c for c in (CONTROL_TEXT, HISTORY_SPLIT, REASONING_RESTORED, STOP_TOKEN_ADDED)},
     **{
         f"drops {kind}": Concern(
@@ -117,11 +123,28 @@ _REFUSALS = {
         "the answer in message {} cannot be found for certain in what the chat template renders",
         "",
     ),
+    "mask_not_found": (
+        "the untrained part of message {} cannot be found for certain in what the chat template "
+        "renders",
+        "Turn training off for the whole message.",
+    ),
     "lost_in_history": (
         "the chat template leaves out or breaks up the answer in message {} once more turns follow",
         "--history auto trains it in a sample of its own.",
     ),
 }
+
+
+def joined(notes: Iterable[Note]) -> list[Note]:
+    """The notes on a chat's windows as one chat's: answers add up, and a row counts once."""
+    by_kind: dict[str, Note] = {}
+    for note in notes:
+        first = by_kind.setdefault(note.kind, note)
+        if first is not note and concern_of(note.kind).unit == "answer":
+            by_kind[note.kind] = first._replace(
+                times=first.times + note.times, cost=first.cost + note.cost
+            )
+    return list(by_kind.values())
 
 
 def concern_of(kind: str) -> Concern:

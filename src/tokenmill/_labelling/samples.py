@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from tokenmill._base.errors import RowError
+from tokenmill._base.layout import distinct
 from tokenmill._base.tokens import Numbers, Tokens, offsets_of, ranges
 from tokenmill._labelling.rendered import Note
 
@@ -22,7 +23,7 @@ class Outline:
     @staticmethod
     def of(tokens: Tokens) -> "Outline":
         changes = np.flatnonzero(tokens.trained[1:] != tokens.trained[:-1]) + 1
-        bounds = np.union1d(changes, tokens.offsets)
+        bounds = distinct(np.concatenate([changes, tokens.offsets]))
         runs = np.column_stack([bounds[:-1], bounds[1:]])[tokens.trained[bounds[:-1]]]
         counts = np.diff(np.searchsorted(runs[:, 0], tokens.offsets))
         return Outline(

@@ -1,8 +1,8 @@
 """The reference labeller: the rules of docs/labels.md, in plain Python on stock Jinja.
 
 It renders every prompt and every prefix of a chat, so its time is quadratic. The Rust core must
-give the same results, and shares no rendering or comparing code with it. Read `pages`, `answers`
-and `history`, in that order.
+give the same results, and shares no rendering or comparing code with it. Read `pages`, `answers`,
+`history` and `masks`, in that order.
 
 Take the chat "Sky?", "Blue." (reasoning: "Air."), "Grass?", "Green." under Qwen3's template, with
 U and A for the two headers and E for <|im_end|>. For the first answer we render:

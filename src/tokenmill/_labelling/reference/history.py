@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from tokenmill._base.chat import Chat
-from tokenmill._base.texts import any_of
+from tokenmill._base.chat import Chat, MaskedMessage
+from tokenmill._base.texts import Span, any_of
 from tokenmill._config.labelling import Labelling
-from tokenmill._labelling.reference.answers import Answer, Turn
+from tokenmill._labelling.reference.answers import Answer, Restoration, Turn
+from tokenmill._labelling.reference.masks import untrained_spans
 from tokenmill._labelling.reference.pages import NONE, Mark, Page, Pages
 from tokenmill._labelling.rendered import EXAMPLE_LENGTH, Note, Rendered, RenderedSample, refusal
 from tokenmill._labelling.templates import ChatTemplate
@@ -40,7 +41,7 @@ def label_chat(template: ChatTemplate, chat: Chat, labelling: Labelling) -> Rend
         return samples, notes + _notes_on_data(pages, [whole], set(), samples)
 
     shared = _share_out(answers, whole, labelling.history)
-    samples = [_sample(template, page, placed) for page, placed in shared]
+    samples = [_sample(pages, page, placed) for page, placed in shared]
     restored = {p[-1].answer.number for page, p in shared if _is_restored(page, p[-1].answer)}
     happened = {
         "history_split": len(shared) > 1 or shared[0][0] is not whole,
@@ -61,7 +62,7 @@ def place_answers(
     for number, messages in wanted.items():
         page = rendered[messages]
         placed = _place(Answer(pages, number, page), page, labelling.history)
-        yield placed and _sample(template, page, [placed])
+        yield placed and _sample(pages, page, [placed])
 
 
 def render_prompt(template: ChatTemplate, chat: Chat) -> RenderedSample:
@@ -132,36 +133,40 @@ def _all_trained(template: ChatTemplate, page: Page, stop: str) -> RenderedSampl
     return RenderedSample(page.messages, text, [(NONE, 0, len(text))], control, [])
 
 
-def _sample(template: ChatTemplate, page: Page, placed: list[_Placed]) -> RenderedSample:
+def _sample(pages: Pages, page: Page, placed: list[_Placed]) -> RenderedSample:
     last = placed[-1]
-    _, text, _, control, _ = _all_trained(template, page, last.turn.missing_stop)
-    trained = [(p.answer.number, *span) for p in placed for span in p.turn.spans]
-    trained[-1] = *trained[-1][:2], trained[-1][2] + len(last.turn.missing_stop)
-    places = [place for p in placed for place in _places(page, p.answer.number)]
-    if _is_restored(page, last.answer) and last.answer.restoration:
-        (start, end), before, reasoning, after = last.answer.restoration
-        text = text[:start] + before + reasoning + after + text[end:]
-        begins, shift = start + len(before), len(before + reasoning + after) - (end - start)
-
-        def moved(at: int) -> int:
-            return at + shift if at > start else at
-
-        trained = [(n, begins if a == start else moved(a), moved(b)) for n, a, b in trained]
-        places = [(n, call, moved(a + 1) - 1, moved(b)) for n, call, a, b in places]
-        places.append((last.answer.number, NONE, begins, begins + len(reasoning)))
-        spelt = any_of(template.guarded).finditer(text, begins, begins + len(reasoning))
-        kept = [(moved(a + 1) - 1, moved(b)) for a, b in control if not start <= a < end]
-        control = sorted([*kept, *(token.span() for token in spelt)])
-    return RenderedSample(page.messages, text, trained, control, sorted(places))
+    _, text, _, control, _ = _all_trained(pages.template, page, last.turn.missing_stop)
+    trained, untrained = [], []
+    for answer, turn, _, _ in placed:
+        *earlier, (start, end) = turn.spans
+        spans = [*earlier, (start, end + len(turn.missing_stop))]
+        trained += [(answer.number, *span) for span in spans]
+        untrained += untrained_spans(pages, page, answer.number, (spans[0][0], spans[-1][1]))
+    sample = RenderedSample(page.messages, text, trained, control, untrained)
+    restoration = last.answer.restoration if _is_restored(page, last.answer) else None
+    return _restored(pages, sample, restoration) if restoration else sample
 
 
-def _places(page: Page, number: int) -> Iterator[tuple[int, int, int, int]]:
-    """Where the text of an answer's reasoning and of each of its calls begins and ends."""
-    positions: dict[int, list[int]] = {}
-    for (segment, _), at in page.first.items():
-        if segment.message == number and segment.kind != "assistant":
-            positions.setdefault(segment.call, []).append(at)
-    return ((number, call, own[0], own[-1] + 1) for call, own in positions.items())
+def _restored(pages: Pages, sample: RenderedSample, restoration: Restoration) -> RenderedSample:
+    """Put the last answer's reasoning back, and move what follows it."""
+    (start, end), before, reasoning, after = restoration
+    text = sample.text[:start] + before + reasoning + after + sample.text[end:]
+    begins, shift = start + len(before), len(text) - len(sample.text)
+
+    def moved(a: int, b: int) -> Span:
+        return (max(a, end) + shift, max(b, end) + shift) if a >= start else (a, b)
+
+    trained = [
+        (n, begins, b + shift) if a == start else (n, *moved(a, b)) for n, a, b in sample.trained
+    ]
+    spelt = any_of(pages.template.guarded).finditer(text, begins, begins + len(reasoning))
+    control = [moved(a, b) for a, b in sample.control_text if not start <= a < end]
+    untrained = [moved(a, b) for a, b in sample.untrained]
+    answer = pages.chat.messages[sample.messages - 1]
+    if isinstance(answer, MaskedMessage) and answer.untrained_reasoning:
+        untrained.append((begins, end + shift))
+    control += [token.span() for token in spelt]
+    return RenderedSample(sample.messages, text, trained, sorted(control), sorted(untrained))
 
 
 def _notes_on_answers(

@@ -10,12 +10,12 @@ from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
+from itertools import count, pairwise
 from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from tokenmill._base.chat import Chat, Message, ToolCall
+from tokenmill._base.chat import Chat, MaskedMessage, Message, ToolCall
 from tokenmill._base.errors import RowError
 from tokenmill._base.texts import Span, any_of
 from tokenmill._labelling.templates import ChatTemplate
@@ -37,6 +37,10 @@ class Segment:
     def is_placed(self) -> bool:
         """Templates move system text and tools about, so those cannot show where a turn is."""
         return self.kind not in ("system", "developer", "tools")
+
+
+# A segment of a text, or a marker between two.
+Piece = Segment | str
 
 
 class Mark(NamedTuple):
@@ -85,6 +89,8 @@ class Pages:
         self._watched = any_of(template.watched)
         # The flags that would change what the template does, as when it tests a text's length.
         self._left_off: set[int] = set()
+        # For each partly trained answer: the pieces of its text, and whether each is trained.
+        self.pieces: dict[int, list[tuple[Piece, bool]]] = {}
         self._with_flags = self._flag_chat(lambda _: True)
         self.segments = [segment for segment in self._flagged if segment]
 
@@ -145,11 +151,11 @@ class Pages:
         """The template's variables for a copy of the chat that has the wanted flags."""
         numbers = count()
 
-        def flag(segment: Segment | None) -> tuple[str, str]:
+        def flag(segment: Segment | None) -> tuple[str, str, Segment | None]:
             if (number := next(numbers)) == len(self._flagged):
                 self._flagged.append(segment)
             opening, closing = (f"{self._flag}{2 * number + end}~" for end in (0, 1))
-            return (opening, closing) if is_wanted(number) else ("", "")
+            return *((opening, closing) if is_wanted(number) else ("", "")), self._flagged[number]
 
         def inside_markers(value: Any) -> Any:
             def flagged(text: str) -> str:
@@ -157,18 +163,40 @@ class Pages:
 
             return _map_strings(value, flagged, flagged)
 
-        def around_segments(value: Any, kind: str, message: int, call: int = NONE) -> Any:
-            def flagged(text: str) -> str:
-                parts = self._cuts.split(text)
-                for at, part in enumerate(parts):
-                    if at % 2:
-                        parts[at] = inside_markers(part)
-                    elif core := part.strip():
-                        opening, closing = flag(Segment(kind, message, call, core))
-                        parts[at] = part.replace(core, opening + core + closing, 1)
-                return "".join(parts)
+        def cut_up(text: str, kind: str, message: int, call: int, pieces: list[Piece]) -> str:
+            parts = self._cuts.split(text)
+            for at, part in enumerate(parts):
+                if at % 2:
+                    parts[at] = inside_markers(part)
+                    pieces.append(part)
+                elif core := part.strip():
+                    opening, closing, segment = flag(Segment(kind, message, call, core))
+                    parts[at] = part.replace(core, opening + core + closing, 1)
+                    pieces.append(segment or core)
+            return "".join(parts)
 
-            return _map_strings(value, flagged, inside_markers)
+        def around_segments(value: Any, kind: str, message: int, call: int = NONE) -> Any:
+            return _map_strings(
+                value, lambda text: cut_up(text, kind, message, call, []), inside_markers
+            )
+
+        def flag_content(number: int, message: Message) -> Any:
+            if not isinstance(message, MaskedMessage):
+                return around_segments(message.content, message.role, number)
+            parts, self.pieces[number] = count(), []
+
+            def flagged(text: str) -> str:
+                part, stretches = next(parts), []
+                edges = [
+                    edge for at, *span in message.untrained_text if at == part for edge in span
+                ]
+                for at, (start, end) in enumerate(pairwise([0, *edges, len(text)])):
+                    pieces: list[Piece] = []
+                    stretches.append(cut_up(text[start:end], message.role, number, NONE, pieces))
+                    self.pieces[number] += [(piece, at % 2 == 0) for piece in pieces]
+                return "".join(stretches)
+
+            return _map_strings(message.content, flagged, flagged)
 
         def flag_message(number: int, message: Message) -> Message:
             calls = tuple(
@@ -181,7 +209,7 @@ class Pages:
             )
             return structs.replace(
                 message,
-                content=around_segments(message.content, message.role, number),
+                content=flag_content(number, message),
                 reasoning=around_segments(message.reasoning, "reasoning", number),
                 tool_calls=calls,
                 extra=inside_markers(message.extra),

@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 from msgspec import structs
 
-from tokenmill._base.chat import Chat, ImageMessage, Message, ToolCall
+from tokenmill._base.chat import Chat, ImageMessage, MaskedMessage, Message, ToolCall
 from tokenmill._labelling.templates.jinja import to_json
 
 Variables = dict[str, Any]
 
-_INLINE_REASONING = re.compile(r"\s*<think>(.*?)</think>", re.DOTALL)
+INLINE_REASONING = re.compile(r"\s*<think>(.*?)</think>", re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +76,9 @@ class Dialect:
         )
 
     def _call(self, call: ToolCall) -> Variables:
-        arguments = to_json(call.arguments) if self.wants_json_arguments else call.arguments
+        # A string is a malformed call, which stays as it was written.
+        as_json = self.wants_json_arguments and not isinstance(call.arguments, str)
+        arguments = to_json(call.arguments) if as_json else call.arguments
         with_id = {} if call.id is None else {"id": call.id}
         return with_id | {
             "type": "function",
@@ -89,9 +91,17 @@ def with_reasoning_apart(message: Message) -> Message:
     content = message.content
     if message.role != "assistant" or message.reasoning or not isinstance(content, str):
         return message
-    inline = _INLINE_REASONING.match(content)
+    inline = INLINE_REASONING.match(content)
     if not inline:
         return message
+    rest = content[inline.end() :].lstrip("\n")
+    message = structs.replace(message, reasoning=inline[1].strip("\n"), content=rest)
+    if not isinstance(message, MaskedMessage):
+        return message
+    # A mask that touches the block takes all of it. The others move with the text.
+    cut, ranges = len(content) - len(rest), message.untrained_text
     return structs.replace(
-        message, reasoning=inline[1].strip("\n"), content=content[inline.end() :].lstrip("\n")
+        message,
+        untrained_reasoning=any(start < inline.end() for _, start, _ in ranges),
+        untrained_text=tuple((0, max(a - cut, 0), b - cut) for _, a, b in ranges if b > cut),
     )

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from tokenmill._base.chat import Message
+from tokenmill._base.texts import shared_length
 from tokenmill._labelling.templates.dialect import Dialect
 from tokenmill._labelling.templates.jinja import Jinja
 from tokenmill._labelling.templates.markers import Markers, closes_a_pair
@@ -21,6 +22,7 @@ from tokenmill._labelling.templates.probing import (
     NEXT_QUESTION,
     QUESTION,
     RESULT,
+    TWO_CALLS,
     probe,
 )
 
@@ -48,6 +50,8 @@ class Grammar:
     history_stops: tuple[str, ...]
     # The template's other markers that may end an answer, since they close no pair.
     possible_stops: tuple[str, ...]
+    # What begins each of several calls, such as <tool_call>.
+    call_opener: str
 
 
 def find_grammar(
@@ -110,6 +114,7 @@ def find_grammar(
         stops=_distinct(*stops, *declared),
         history_stops=_distinct(*stops, *declared, middle_stop),
         possible_stops=_distinct(*possible),
+        call_opener=_call_opener(render(QUESTION, TWO_CALLS), [*stops, *declared], markers),
     )
 
 
@@ -177,6 +182,17 @@ def _middle_closing(last_closing: str, middle: str, opening: str, markers: Marke
     first = markers.through_first(middle[shared:])
     only_header = len(markers.find_all(middle)) <= 1 and opening.endswith(middle.lstrip())
     return "" if only_header and not shared else middle[:shared] + first
+
+
+def _call_opener(two_calls: str, stops: list[str], markers: Markers) -> str:
+    """The first marker, or else the first text, of what comes before the name of both calls."""
+    first, _, rest = two_calls.partition("Zq1")[2].partition("zq3")
+    second, named, _ = rest.partition("Zq5")[2].partition("zq3")
+    # A call's id and number may come before its name, and differ from call to call.
+    first, second = (re.sub(r"\d", "0", text)[::-1] for text in (first, second))
+    shared = first[: shared_length(first, second)][::-1] if named else ""
+    openers = (marker for marker in markers.find_all(shared) if marker not in stops)
+    return next(openers, re.split("zq|0", shared)[0].strip())
 
 
 def _next_marker(gap: str, markers: Markers, declared: Sequence[str]) -> str:

@@ -17,6 +17,7 @@ from tokenmill._labelling.templates.jinja import Jinja
 QUESTION = Message("user", "Zq1")
 ANSWER = Message("assistant", "Zq2")
 CALL = Message("assistant", None, tool_calls=(ToolCall("zq3", {"zq4": "Zq5"}, "zq6zq6zq6"),))
+TWO_CALLS = Message("assistant", None, tool_calls=CALL.tool_calls * 2)
 RESULT = Message("tool", "Zq7", extra={"tool_call_id": "zq6zq6zq6", "name": "zq3"})
 NEXT_QUESTION = Message("user", "Zq8")
 NEXT_ANSWER = Message("assistant", "Zq9")

@@ -8,15 +8,16 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from tokenmill._base.chat import Rated, Record, Text
+from tokenmill._base.chat import Chat, Rated, Record, Text
 from tokenmill._base.layout import Hashes, Identities, Index
 from tokenmill._base.tokens import Extras, Ids, Numbers
 from tokenmill._base.wording import valid_text
 from tokenmill._labelling.checking import rows_to_check, spot_check, verify
-from tokenmill._labelling.fit import Fitted, Label, fit, useful_length
+from tokenmill._labelling.fit import Fitted, fit, useful_length
 from tokenmill._labelling.images import ImageLabeller
 from tokenmill._labelling.preferences import longer_sides, with_both_sides
 from tokenmill._labelling.samples import Samples
+from tokenmill._labelling.windows import Label
 from tokenmill._pipeline.encode.notes import collect_notes, history_tokens
 from tokenmill._pipeline.encode.row_facts import with_row_facts
 from tokenmill._pipeline.encode.rows import BlockRows
@@ -40,10 +41,15 @@ def encode_block(worker: Worker, task: BlockTask, rows: BlockRows, seed: int) ->
 
     kind = task.schema.gives if task.schema else "plain"
     measured = longer_sides(samples) if kind == "pairs" else samples
-    may_shorten = source.labelling.train_on != "last"
-    fitted = fit(
-        measured, records, limit.max_length, limit.overflow, label if may_shorten else None
-    )
+
+    def label_again(shorter: Mapping[int, Record]) -> Samples:
+        nonlocal differing
+        made = label(shorter)
+        if job.verify and differing is None and not shorter.keys() & rows.with_images:
+            differing = verify(labeller, shorter, made)
+        return made
+
+    fitted = fit(measured, records, limit, source.labelling, label_again, labeller.measure)
     extras = []
     if images:
         extras = images.extras(fitted.samples)
@@ -72,6 +78,18 @@ def encode_block(worker: Worker, task: BlockTask, rows: BlockRows, seed: int) ->
         remedy_tokens=notes.remedy_tokens,
         history_tokens=history_tokens(samples),
         too_long=fitted.too_long,
+        too_long_with_turns=sum(
+            error.reason == "too_long" and _has_several_turns(records.get(row))
+            for row, error in fitted.samples.refused.items()
+        ),
+        windows=_window_numbers(fitted),
+        windows_without_task=fitted.windows_without_task,
+        answers_too_long=[(int(lines[row]), at, size) for row, at, size in fitted.answers_too_long],
+        tool_results_cut=sum(
+            rows.results_cut.get(row, 0) for row in set(fitted.samples.rows.tolist())
+        )
+        if rows.results_cut
+        else 0,
         lengths=tally_lengths(measured, records, source),
         trained_lost={
             int(lines[row]): count
@@ -90,6 +108,19 @@ def encode_block(worker: Worker, task: BlockTask, rows: BlockRows, seed: int) ->
         keep_column=job.keep_column,
         train_on=source.labelling.train_on,
     )
+
+
+def _has_several_turns(record: Record | None) -> bool:
+    return isinstance(record, Chat) and sum(m.role == "assistant" for m in record.messages) > 1
+
+
+def _window_numbers(fitted: Fitted) -> Numbers:
+    """For each sample: which window of its chat it is, and of how many. Zeros if it is none."""
+    numbers = np.zeros((len(fitted.samples.rows) if fitted.windows else 0, 2), np.int64)
+    for row, sizes in fitted.windows.items():
+        own = fitted.samples.numbers_of(row)
+        numbers[own, 0], numbers[own, 1] = np.repeat(np.arange(len(sizes)) + 1, sizes), len(sizes)
+    return numbers
 
 
 def _trained_lost(

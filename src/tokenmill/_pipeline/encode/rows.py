@@ -9,6 +9,7 @@ from tokenmill._base.errors import RowError
 from tokenmill._base.tokens import Numbers
 from tokenmill._input import Rows, read
 from tokenmill._input.shapes import Records, to_records
+from tokenmill._labelling.tool_results import cut_tool_results
 from tokenmill._pipeline.encode.block_images import BlockImages, set_images_aside
 from tokenmill._pipeline.encode.tasks import BlockTask
 from tokenmill._pipeline.job import Worker
@@ -25,6 +26,8 @@ class BlockRows:
     # By row: those to label, and those that are dropped already.
     records: dict[int, Record]
     refused: dict[int, RowError]
+    # By row, how many of its tool results were cut.
+    results_cut: dict[int, int]
     with_images: set[int]
     images: BlockImages | None
 
@@ -42,7 +45,13 @@ def read_rows(worker: Worker, task: BlockTask) -> BlockRows:
         for row, place in job.excluded.matches(records).items():
             refused[row] = RowError(f"it overlaps the evaluation row {place}", reason="excluded")
             del records[row]
+    results_cut = {}
+    if most := job.sources[task.source].labelling.max_tool_result:
+        for row, record in records.items():
+            records[row], results_cut[row] = cut_tool_results(record, most)
     with_images = {row: r for row, r in records.items() if type(r) is Chat and r.has_images()}
     images = set_images_aside(worker, task, with_images.values()) if with_images else None
     lines = np.array(parsed.lines, np.int64)
-    return BlockRows(parsed, converted, lines, records, refused, set(with_images), images)
+    return BlockRows(
+        parsed, converted, lines, records, refused, results_cut, set(with_images), images
+    )

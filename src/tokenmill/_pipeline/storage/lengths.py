@@ -43,6 +43,7 @@ class _Trainable:
     is_text: Flags
     first_trained: Numbers
     run_ends: Numbers
+    shortest_run: Numbers
 
 
 def tally_lengths(
@@ -63,7 +64,11 @@ def _trainable(samples: Samples, records: Mapping[int, Record]) -> _Trainable:
     run_ends = outline.runs[:, 1] + np.repeat(starts, outline.run_counts)
     rows = samples.rows[kept]
     is_text = np.array([type(records[row]) is Text for row in rows.tolist()], np.bool_)
-    return _Trainable(starts[kept], outline.lengths[kept], rows, is_text, first_trained, run_ends)
+    run_lengths, firsts = np.diff(outline.runs).ravel(), offsets_of(outline.run_counts)[:-1][kept]
+    shortest = np.minimum.reduceat(run_lengths, firsts) if len(firsts) else firsts
+    return _Trainable(
+        starts[kept], outline.lengths[kept], rows, is_text, first_trained, run_ends, shortest
+    )
 
 
 def _effects(samples: _Trainable, limits: Numbers, source: SourceJob) -> Numbers:
@@ -93,6 +98,9 @@ def _left_of_long(samples: _Trainable, limit: Numbers, way: str | None, train_on
     if way in ("split", "wrap"):
         skipped: Numbers = samples.first_trained // limit * limit
         return samples.lengths - skipped if way == "split" else samples.lengths
+    if way == "window":
+        # A forecast, which counts no repeated context: all is kept if any answer could fit.
+        return samples.lengths * (samples.is_text | (samples.shortest_run < limit))
     if way == "cut":
         return np.where(samples.first_trained < limit, limit, 0)
     if way != "turns" or train_on == "last":

@@ -1,0 +1,77 @@
+"""Marks the parts of answers that `--untrained` names. The labellers then find them on the page."""
+
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from tokenmill._base.chat import Chat, ImageMessage, MaskedMessage, Message
+from tokenmill._base.errors import RowError
+from tokenmill._config.labelling import Labelling
+from tokenmill._labelling.templates.dialect import INLINE_REASONING
+
+
+def with_masks(chat: Chat, labelling: Labelling) -> Chat:
+    """Raises RowError if a malformed call would be trained."""
+    if not labelling.untrained and MaskedMessage not in map(type, chat.messages):
+        return chat
+    messages = list(chat.messages)
+    answers = [number for number, message in enumerate(messages) if message.role == "assistant"]
+    trains_all = labelling.train_on == "all"
+    for number in answers[-1:] if labelling.train_on == "last" else answers:
+        if messages[number].train and not trains_all:
+            messages[number] = _masked(messages, number, labelling.untrained)
+        if isinstance(answer := messages[number], MaskedMessage):
+            for call, problem in answer.broken_calls:
+                if trains_all or (answer.train and call not in answer.untrained_calls):
+                    raise RowError(problem)
+    return structs.replace(chat, messages=messages)
+
+
+def _masked(messages: list[Message], number: int, untrained: Sequence[str]) -> Message:
+    answer = messages[number]
+    texts = [answer.content] if isinstance(answer.content, str) else list(answer.content or ())
+    failed = _failed_calls(messages, number) if "failed-calls" in untrained else []
+    inline = INLINE_REASONING.match(texts[0]) if texts and "reasoning" in untrained else None
+    reasoning = bool(answer.reasoning) and "reasoning" in untrained
+    if not isinstance(answer, MaskedMessage):
+        if not (failed or inline or reasoning):
+            return answer
+        if isinstance(answer, ImageMessage):
+            raise RowError(
+                f"message {number + 1} has an image, so it cannot be trained in part",
+                "Build it without --untrained.",
+            )
+        answer = MaskedMessage(**structs.asdict(answer))
+
+    ranges = list(answer.untrained_text)
+    if inline:
+        inside = [r for r in ranges if r[0] == 0 and r[1] <= inline.end()]
+        ranges[: len(inside)] = [(0, 0, max([inline.end(), *(end for _, _, end in inside)]))]
+    answer = structs.replace(
+        answer,
+        untrained_text=tuple(ranges),
+        untrained_calls=tuple(sorted({*answer.untrained_calls, *failed})),
+        untrained_reasoning=answer.untrained_reasoning or reasoning,
+    )
+    if not (ranges or answer.untrained_calls or answer.untrained_reasoning):
+        return answer
+    for part, start, end in reversed(ranges):
+        texts[part] = texts[part][:start] + texts[part][end:]
+    has_more = "".join(texts).strip() or (answer.reasoning and not answer.untrained_reasoning)
+    return structs.replace(
+        answer, train=bool(has_more) or len(answer.untrained_calls) < len(answer.tool_calls)
+    )
+
+
+def _failed_calls(messages: list[Message], number: int) -> list[int]:
+    """A result belongs to the call with its id or, where ids are missing, to that in its place."""
+    calls, failed = messages[number].tool_calls, []
+    ids = [call.id for call in calls]
+    for at, result in enumerate(messages[number + 1 : number + 1 + len(calls)]):
+        if result.role != "tool":
+            break
+        extra = result.extra or {}
+        if extra.get("is_error"):
+            own = extra.get("tool_call_id")
+            failed.append(ids.index(own) if own is not None and ids.count(own) == 1 else at)
+    return failed

@@ -1,0 +1,193 @@
+"""`--overflow window`: makes a chat that is too long into several shorter chats.
+
+A *turn* here is an answer, with the user messages just before it and its tool results. A window is
+
+    the system messages, the first user message (the task), the user message being replied to,
+    some earlier turns as untrained context, and then the turns that it trains.
+
+Sizes are first estimated from the text of each turn. The window is then labelled, and made smaller
+if it is still too long.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import accumulate
+
+import msgspec
+from msgspec import structs
+
+from tokenmill._base.chat import Chat, Message, Record
+from tokenmill._base.errors import RowError
+from tokenmill._config.labelling import Labelling
+from tokenmill._labelling.samples import Samples
+
+# Labels records again, as when a chat has been shortened.
+Label = Callable[[Mapping[int, Record]], Samples]
+# How many tokens each text has.
+Measure = Callable[[list[str]], list[int]]
+
+# A guess at what a template adds to each message and call. Labelling corrects it.
+_MARKER_TOKENS = 8
+
+
+@dataclass(slots=True)
+class Windows:
+    """What one chat became."""
+
+    samples: list[Samples] = field(default_factory=list)
+    without_task: int = 0
+    # Each answer that does not fit even alone: its message's number from 1, and its tokens.
+    too_long: list[tuple[int, int]] = field(default_factory=list)
+
+
+class Windowing:
+    def __init__(
+        self, row: int, chat: Chat, limit: int, labelling: Labelling, label: Label, measure: Measure
+    ) -> None:
+        self._row, self._chat, self._limit, self._label = row, chat, limit, label
+        messages, self._train_on = chat.messages, labelling.train_on
+        # With every token trained, context would be trained twice.
+        self._context = 0 if self._train_on == "all" else labelling.window_context * limit
+        self._head = next(
+            n for n, m in enumerate(messages) if m.role not in ("system", "developer")
+        )
+        self._task = next((n for n, m in enumerate(messages) if m.role == "user"), None)
+        self._turns = list(_turns(messages, self._head))
+        tools, *sizes = measure([_as_json(chat.tools), *map(_text_of, messages)])
+        self._sizes = [
+            size + _MARKER_TOKENS * (1 + len(message.tool_calls))
+            for size, message in zip(sizes, messages, strict=True)
+        ]
+        self._before = [0, *accumulate(self._sizes)]
+        # The tokens of a window beyond its messages' estimates.
+        self._overhead = tools
+
+    def make(self) -> Windows:
+        """Raises RowError if the template refuses even the smallest window for an answer."""
+        windows, messages, turns = Windows(), self._chat.messages, self._turns
+        pending = [
+            at
+            for at, (_, answer, _) in enumerate(turns)
+            if messages[answer].train or self._train_on == "all"
+        ]
+        if self._train_on == "last":
+            pending = pending[-1:]
+        while pending:
+            done = self._add_window(windows, pending)
+            del pending[:done]
+        return windows
+
+    def _add_window(self, windows: Windows, pending: list[int]) -> int:
+        """Train as many of the pending turns as fit, and say how many that settled."""
+        first = pending[0]
+        has_task = self._task is not None and self._task < self._turns[first][0]
+        for with_task in (True, False) if has_task else (True,):
+            tried = set()
+            # Each try corrects the estimate. The last has this answer alone.
+            for is_last_try in (False, False, False, True):
+                start, count = (first, 1) if is_last_try else self._plan(pending, with_task)
+                if (start, count) in tried:
+                    continue
+                tried.add((start, count))
+                samples = self._try(start, first, pending[count - 1], with_task)
+                if self._fits(samples):
+                    if self._train_on == "last":
+                        start, samples = self._with_most_history(start, samples, first, with_task)
+                    windows.samples.append(samples)
+                    windows.without_task += not with_task and self._lacks_task(start)
+                    return count
+                if (start, count) == (first, 1):
+                    break
+        for error in samples.refused.values():
+            if error.reason == "invalid":
+                raise RowError(f"as a window, {error.cause}", error.remedy)
+        if len(samples.rows):
+            windows.too_long.append(
+                (self._turns[first][1] + 1, int(samples.outline().lengths.max()))
+            )
+        return 1
+
+    def _plan(self, pending: list[int], with_task: bool) -> tuple[int, int]:
+        """The first turn of the context, and how many of the pending turns seem to fit after it."""
+
+        def fits(start: int, last: int) -> bool:
+            return self._estimate(start, last, with_task) + self._overhead <= self._limit
+
+        first = start = pending[0]
+        shown = self._before[self._turns[first][0]]
+        while start and shown - self._before[self._turns[start - 1][0]] <= self._context:
+            if not fits(start - 1, first):
+                break
+            start -= 1
+        count = 1
+        while count < len(pending) and fits(start, pending[count]):
+            count += 1
+        return start, count
+
+    def _with_most_history(
+        self, start: int, samples: Samples, last: int, with_task: bool
+    ) -> tuple[int, Samples]:
+        """For a lone trained answer, drop only as many of the oldest turns as we must."""
+        too_early = -1
+        while start - too_early > 1:
+            middle = (start + too_early) // 2
+            if self._fits(longer := self._try(middle, last, last, with_task)):
+                start, samples = middle, longer
+            else:
+                too_early = middle
+        return start, samples
+
+    def _opening(self, start: int, with_task: bool) -> list[int]:
+        """The messages that come before the window's turns."""
+        messages, begins = self._chat.messages, self._turns[start][0]
+        users = (n for n in range(self._turns[start][1], -1, -1) if messages[n].role == "user")
+        wanted = {self._task if with_task else None, next(users, None)}
+        return [*range(self._head), *sorted(n for n in wanted if n is not None and n < begins)]
+
+    def _lacks_task(self, start: int) -> bool:
+        is_earlier = self._task is not None and self._task < self._turns[start][0]
+        return is_earlier and self._task not in self._opening(start, with_task=False)
+
+    def _estimate(self, start: int, last: int, with_task: bool) -> int:
+        opening = sum(self._sizes[number] for number in self._opening(start, with_task))
+        return opening + self._before[self._turns[last][2]] - self._before[self._turns[start][0]]
+
+    def _try(self, start: int, first: int, last: int, with_task: bool) -> Samples:
+        """Label the turns from `start` to `last`, of which those from `first` are trained."""
+        messages = self._chat.messages
+        begins, trained, ends = self._turns[start][0], self._turns[first][0], self._turns[last][2]
+        window = [messages[number] for number in self._opening(start, with_task)]
+        for message in messages[begins:trained]:
+            is_answer = message.role == "assistant"
+            window.append(structs.replace(message, train=False) if is_answer else message)
+        window += messages[trained:ends]
+        samples = self._label({self._row: structs.replace(self._chat, messages=window)})
+        if len(samples.rows) and not self._fits(samples):
+            longest = int(samples.outline().lengths.max())
+            self._overhead = longest - self._estimate(start, last, with_task)
+        return samples
+
+    def _fits(self, samples: Samples) -> bool:
+        return bool(len(samples.rows)) and bool(samples.outline().lengths.max() <= self._limit)
+
+
+def _turns(messages: list[Message], start: int) -> Iterator[tuple[int, int, int]]:
+    """Each turn's first message, its answer, and the message after its last."""
+    answers = [number for number, message in enumerate(messages) if message.role == "assistant"]
+    for answer, following in zip(answers, [*answers[1:], len(messages)], strict=True):
+        end = (
+            max([answer, *(n for n in range(answer, following) if messages[n].role == "tool")]) + 1
+        )
+        yield start, answer, end
+        start = end
+
+
+def _text_of(message: Message) -> str:
+    content = (
+        message.content if isinstance(message.content, str) else "".join(message.content or ())
+    )
+    return f"{content}{message.reasoning or ''}{_as_json(message.tool_calls)}"
+
+
+def _as_json(value: object) -> str:
+    return msgspec.json.encode(value).decode() if value else ""
