@@ -53,9 +53,10 @@ class ChatTemplate:
             # A row's own enable_thinking may make the prompt open <think>.
             prompt = probe(self.jinja, dialect, QUESTION, prompt=True, arguments=arguments)
             moves = bool(OPEN_THINK.search(prompt))
-        if not moves:
+        if not (moves or dialect.wants_call_reasoning_apart):
             return chat
-        return structs.replace(chat, messages=list(map(with_reasoning_apart, chat.messages)))
+        messages = [with_reasoning_apart(m) if moves or m.tool_calls else m for m in chat.messages]
+        return structs.replace(chat, messages=messages)
 
 
 def check_markers(template: ChatTemplate, model: Model, choice: str | None) -> list[Concern]:

@@ -29,6 +29,8 @@ class Dialect:
     inline_reasoning_gap: str | None = None
     # The template would double, misplace or remove a <think> block that is part of the content.
     wants_reasoning_apart: bool = False
+    # The same, but only beside tool calls.
+    wants_call_reasoning_apart: bool = False
     # It removes reasoning even from the last answer.
     strips_reasoning: bool = False
     # Some templates render nothing without these, so probes must give them.

@@ -127,6 +127,9 @@ def _learn_reasoning(jinja: Jinja, dialect: Dialect) -> Dialect:
         if "Zq8" in (text := render(trial, apart)):
             misplaced = text.count("<think>") != inline.count("<think>")
             return replace(trial, wants_reasoning_apart=misplaced)
+    if "Zq8" in render(dialect, structs.replace(CALL, reasoning="Zq8")):
+        # It reads the field only beside calls, where it may leave the content out.
+        dialect = replace(dialect, wants_call_reasoning_apart=True)
     prefill = OPEN_THINK.search(probe(jinja, dialect, QUESTION, prompt=True))
     if not prefill:
         return replace(dialect, strips_reasoning="Zq8" not in inline)
