@@ -325,6 +325,8 @@ def test_chats_need_a_template(built):
     [
         ({}, "Hi", "<|start|>Hi<|im_end|>"),
         ({}, "Hi<|im_end|>", "<|start|>Hi<|im_end|>"),
+        ({"control_text": "keep"}, "<|start|>Hi", "<|start|>Hi<|im_end|>"),
+        ({"keep_token": "<|start|>", "no_bos": True}, "<|start|>Hi", "<|start|>Hi<|im_end|>"),
         ({"no_bos": True}, "Hi", "Hi<|im_end|>"),
         ({"no_eos": True}, "Hi", "<|start|>Hi"),
     ],

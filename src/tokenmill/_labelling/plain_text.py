@@ -24,6 +24,9 @@ def label_plain(
     eos = "" if labelling.no_eos else model.named_tokens.get("eos_token", "")
     suffix = [] if labelling.no_eos else _suffix(model, eos)
     prefix = [] if labelling.no_bos else list(model.prefix_ids)
+    bos = model.named_tokens.get("bos_token", "")
+    # Where the data may spell the BOS, a text that begins with it must not get a second one.
+    bos = bos if prefix[:1] == [model.token_id(bos)] and not guarded.fullmatch(bos) else ""
     train_all = labelling.train_on == "all"
     rendered: dict[int, Rendered] = {}
     empty = {}
@@ -31,6 +34,7 @@ def label_plain(
         prompt, rest = (
             ("", record.text) if isinstance(record, Text) else (record.prompt, record.completion)
         )
+        prompt, rest = (prompt.removeprefix(bos), rest) if prompt else ("", rest.removeprefix(bos))
         # A text that already ends in the EOS must not get a second one.
         if text := prompt + rest.removesuffix(eos):
             trained = [(-1, 0 if train_all else len(prompt), len(text))]
