@@ -256,7 +256,7 @@ def test_a_built_in_call_with_a_result_is_an_ordinary_call(record, name, given, 
     ]
 
 
-def test_an_untrained_piece_makes_its_whole_answer_untrained(record):
+def test_an_untrained_message_item_makes_its_whole_answer_untrained(record):
     call = {"type": "function_call", "call_id": "a", "name": "tide", "arguments": "{}"}
     read = record({"input": [ASK, assistant("Looking.") | {"weight": 0}, call | {"weight": 1}]})
     assert [m.train for m in read.messages] == [True, False]

@@ -30,6 +30,8 @@ CASES = {
         {"prompt=NAME": "prompt=F", "NAME": "G"},
         [[0, 1]],
     ),
+    "half a mark": ([{"messages": [ASK, ANSWER | {"loss_scale": 0.5}]}], {}, [[0]]),
+    "mask of tokens": ([chat("Tide?", "High.") | {"Loss Mask": [0, 0, 1]}], {}, [[0]]),
     "message a row": (SPOKEN, {}, [[0], [1]]),
     "zero label": ([chat("Tide?", "High.") | {"label": 0}], {}, [[0], [1]]),
     "bad label": ([chat("Tide?", "High.") | {"kto_tag": "fine"}], {}, [[0]]),

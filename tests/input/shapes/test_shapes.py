@@ -237,3 +237,9 @@ def test_a_log_says_what_it_lacks_and_its_other_columns_are_facts_about_the_run(
     codes = [concern.code for concern, _ in result.concerns]
     assert codes == ["no_system_prompt", "no_tool_definitions"]
     assert result.unwanted[1].reason == "nothing_to_train"
+
+
+def test_texts_with_a_speaker_and_no_chat_are_texts(convert):
+    result = convert({"text": "Q", "from": "user"}, {"text": "A", "from": "assistant"})
+    assert result.records == [Text("Q"), Text("A")]
+    assert {concern.code for concern, _ in result.concerns} == {"unused_column"}

@@ -98,7 +98,7 @@ def to_records(
             if (uses := known_uses.get(columns)) is None:
                 uses = _column_uses(columns, shape, file_shape, template_variables, used)
                 known_uses[columns] = uses
-            row = Row(_fields(cells, uses), file_shape, template_words)
+            row = Row(_fields(cells, uses), file_shape, template_words, (), uses.optional)
             record = convert(row)
             result.records.append(record if is_plain else with_feedback(record, row))
         except RowError as error:

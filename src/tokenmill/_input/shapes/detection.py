@@ -272,8 +272,12 @@ def _check_not_one_message_a_row(rows: _Rows, free: list[str], roles: dict[str, 
             # A chat's id repeats, and a message's does not.
             ids = [c for c in ids if len({str(row.get(c)) for row in rows}) < len(rows)]
             best = max(ids, key=lambda column: bool(_CHAT_ID.search(fold(column))), default=None)
+            has_text = bool(columns_named(["text"], free))
+            if has_text and best is None and fold(speaker) != "role":
+                # Nothing says that these texts form chats. The speaker is reported as unused.
+                return
             remedy = f"Name the column of the chat's id: --group-by {shell_word(best or 'COLUMN')}"
-            if columns_named(["text"], free):
+            if has_text:
                 remedy += "\nTo train each row as plain text: --schema text"
             raise RowError(f"each row is one message, with its role in {quoted(speaker)}", remedy)
 

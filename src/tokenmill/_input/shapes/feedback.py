@@ -81,7 +81,7 @@ def with_feedback(record: Record, row: Row) -> Record:
     label = row.fields.get("kto_tag", row.fields.get("label"))
     if (is_good := as_flag(label)) is None:
         field = "kto_tag" if "kto_tag" in row.fields else "label"
-        column = row.file_shape.columns.get(field, field)
+        column = row.column_of(field)
         raise RowError(
             f"the answer's label is {quoted(label)}, not true or false",
             "Label every answer of this file, or ignore the labels: "

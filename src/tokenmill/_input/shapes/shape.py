@@ -1,6 +1,6 @@
 """The three things that converters work with: a shape, how a file uses it, and one row."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,6 +51,12 @@ class Row(Struct):
     # Every word in the chat template's source, or None if the template is not known.
     template_words: frozenset[str] | None = None
     concerns: tuple[Concern, ...] = ()
+    # Pairs of optional field and the column that it was found in.
+    found: Sequence[tuple[str, str]] = ()
+    has_broken_calls: bool = False
+
+    def column_of(self, field: str) -> str:
+        return dict(self.found).get(field, field)
 
     def warn(self, concern: Concern) -> None:
         if concern not in self.concerns:

@@ -38,14 +38,13 @@ def messages(items: Iterable[Any], left_out: set[str]) -> list[Any]:
             continue
         chat.begin(message.get("role"), other_keys(message, _MESSAGE_KEYS))
         for block in [content] if isinstance(content, str) else content:
-            if isinstance(block, str):
-                chat.add(block)
-            else:
-                _add_block(chat, as_object(block, "a content block"), left_out)
+            given = {"type": "text", "text": block} if isinstance(block, str) else block
+            _add_block(chat, as_object(given, "a content block"), left_out)
     return chat.finish()
 
 
 def _add_block(chat: ChatBuilder, block: Mapping[str, Any], left_out: set[str]) -> None:
+    chat.mark(block)
     kind = block.get("type")
     if kind == "text":
         chat.add(text_part(block.get("text")))

@@ -41,6 +41,7 @@ def messages(items: Iterable[Any], left_out: set[str]) -> list[Any]:
 
 
 def _add_block(chat: ChatBuilder, block: Mapping[str, Any], left_out: set[str]) -> None:
+    chat.mark(block)
     if (text := block.get("text")) is not None:
         chat.add(text_part(text))
     elif block.get("toolUse"):

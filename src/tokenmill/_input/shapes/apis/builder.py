@@ -5,10 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from tokenmill._base.errors import RowError
-from tokenmill._input.shapes.values import as_json, as_text, quoted
+from tokenmill._input.shapes.marks import MARK_KEYS
+from tokenmill._input.shapes.values import as_flag, as_json, as_text, quoted
 
 # Text, or a content part in OpenAI's form.
 Part = str | Mapping[str, Any]
+# The key of a rewritten message that lists the marks of its reasoning blocks.
+REASONING_MARKS = "reasoning_marks"
 
 
 class ChatBuilder:
@@ -18,7 +21,7 @@ class ChatBuilder:
     message: reasoning, text and calls join, but a second text with no call before it is a new turn.
     """
 
-    __slots__ = ("_is_first_block", "_keys", "_messages", "_open", "_open_keys", "_role")
+    __slots__ = ("_is_first_block", "_keys", "_marks", "_messages", "_open", "_open_keys", "_role")
 
     def __init__(self) -> None:
         self._messages: list[Any] = []
@@ -28,14 +31,22 @@ class ChatBuilder:
         self._role: object = None
         self._keys: dict[str, Any] | None = None
         self._is_first_block = True
+        self._marks: dict[str, Any] = {}
 
     def begin(self, role: object, keys: dict[str, Any] | None = None) -> None:
         """`keys` are those that the API does not define, such as `weight`. They are passed on."""
         if role != "assistant" or self._role != "assistant":
             self._close()
-        self._role, self._keys, self._is_first_block = role, keys, True
+        self._role, self._keys, self._is_first_block, self._marks = role, keys, True, {}
+
+    def mark(self, block: Mapping[str, Any]) -> None:
+        """Pass the block's marks, such as `"train": false`, on to what is added next."""
+        if self._marks or not MARK_KEYS.isdisjoint(block):
+            self._marks = {key: block[key] for key in MARK_KEYS.intersection(block)}
 
     def add(self, part: Part) -> None:
+        if self._marks and isinstance(part, str):
+            part = {"type": "text", "text": part, **self._marks}
         if self._follows_text() and self._open:
             if "tool_calls" in self._open:
                 self._open["content"].append("\n\n")
@@ -52,10 +63,12 @@ class ChatBuilder:
         message = self._message()
         earlier = message.get("reasoning_content")
         message["reasoning_content"] = f"{earlier}\n{text}" if earlier else text
+        if self._marks:
+            message.setdefault(REASONING_MARKS, []).append(self._marks)
 
     def add_call(self, call_id: object, name: object, arguments: object) -> None:
         function = {"name": name, "arguments": arguments}
-        call = {"id": call_id, "type": "function", "function": function}
+        call = {"id": call_id, "type": "function", "function": function, **self._marks}
         self._message().setdefault("tool_calls", []).append(call)
 
     def add_result(
@@ -87,7 +100,9 @@ class ChatBuilder:
             self._open = {"role": self._role, "content": []}
         if self._keys:
             # If any piece of an answer is marked as untrained, the whole answer is.
-            self._open_keys |= {k: v for k, v in self._keys.items() if self._open_keys.get(k, 1)}
+            for key, value in self._keys.items():
+                if key not in self._open_keys or as_flag(value) is (key == "masked"):
+                    self._open_keys[key] = value
         self._is_first_block = False
         return self._open
 

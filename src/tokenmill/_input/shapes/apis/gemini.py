@@ -33,14 +33,12 @@ def messages(items: Iterable[Any], left_out: set[str]) -> list[Any]:
         role = message.get("role") or "user"
         chat.begin("assistant" if role == "model" else role, other_keys(message, _MESSAGE_KEYS))
         for part in [parts] if isinstance(parts, dict) else as_list(parts, '"parts"'):
-            if isinstance(part, str):
-                chat.add(part)
-            else:
-                _add_part(chat, as_object(part, "a part"))
+            _add_part(chat, {"text": part} if isinstance(part, str) else as_object(part, "a part"))
     return chat.finish()
 
 
 def _add_part(chat: ChatBuilder, part: Mapping[str, Any]) -> None:
+    chat.mark(part)
     if part.get("type"):
         # Other libraries also keep a list of `parts`, with types like OpenAI's.
         chat.add(part)

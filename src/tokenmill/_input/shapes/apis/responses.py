@@ -13,12 +13,13 @@ from tokenmill._input.shapes.apis.builder import (
     text_part,
     unsupported_block,
 )
+from tokenmill._input.shapes.marks import MARK_KEYS
 from tokenmill._input.shapes.values import as_list, as_object, quoted
 
 _MESSAGE_KEYS = frozenset(["type", "id", "status", "role", "content", "phase"])
 _ITEM_KEYS = _MESSAGE_KEYS | {
     *("call_id", "name", "namespace", "arguments", "input", "caller"),
-    *("summary", "encrypted_content"),
+    *("summary", "encrypted_content", *MARK_KEYS),
 }
 # Built-in tools whose results are items too, each with the key that holds its arguments.
 _BUILT_IN_CALLS = {
@@ -64,6 +65,7 @@ def _add_message(chat: ChatBuilder, item: Mapping[str, Any]) -> None:
         return
     chat.begin(item.get("role"), other_keys(item, _MESSAGE_KEYS))
     for part in [content] if isinstance(content, str) else content:
+        chat.mark(part if isinstance(part, dict) else {})
         chat.add(_part(part))
 
 
@@ -75,6 +77,7 @@ def _add_to_answer(
         name = f"{item['namespace']}.{name}"
     is_usual = kind in ("function_call", "custom_tool_call", "reasoning")
     chat.begin("assistant", other_keys(item, _ITEM_KEYS) if is_usual else None)
+    chat.mark(item)
     if kind == "function_call":
         chat.add_call(call_id, name, item.get("arguments"))
     elif kind == "reasoning":

@@ -12,6 +12,7 @@ from tokenmill._input.shapes.apis import gemini, responses
 from tokenmill._input.shapes.apis.answers import answer_in
 from tokenmill._input.shapes.apis.builder import function_tool
 from tokenmill._input.shapes.columns import columns_named
+from tokenmill._input.shapes.marks import MARK_FIELDS, with_row_marks
 from tokenmill._input.shapes.messages.chats import CHAT_FIELDS, make_chat, system_message
 from tokenmill._input.shapes.messages.turns import read_messages
 from tokenmill._input.shapes.shape import Row, Shape
@@ -133,7 +134,7 @@ def _convert(row: Row) -> Chat:
 
 def _request_messages(row: Row, left_out: set[str]) -> list[Message]:
     if "messages" in row.fields:
-        return read_messages(row.fields["messages"], '"messages"', row)
+        return read_messages(with_row_marks(row.fields["messages"], row), '"messages"', row)
     if (given := row.fields.get("input")) is None:
         raise RowError(
             'the row has no request with "messages", "contents" or "input"',
@@ -141,7 +142,7 @@ def _request_messages(row: Row, left_out: set[str]) -> list[Message]:
         )
     if isinstance(given, str) and not _is_list(given):
         return [Message("user", as_text(given, '"input"'))]
-    items = as_list(given, "the request's input")
+    items = with_row_marks(as_list(given, "the request's input"), row)
     is_gemini = bool(items) and isinstance(items[0], dict) and items[0].get("parts")
     rewrite = gemini.messages if is_gemini else responses.messages
     return read_messages(rewrite(items, left_out), "the request's input", row)
@@ -173,7 +174,8 @@ def _add_answer(messages: list[Message], row: Row, left_out: set[str]) -> None:
         return
     if answer and answer.continues_request and messages and messages[-1].role == "assistant":
         start, rest = messages[-1], turns[0]
-        if not start.tool_calls:
+        is_unmarked = start.train and type(start) is type(rest) is Message
+        if is_unmarked and not start.tool_calls:
             rest.content = "".join([*(start.content or ()), *(rest.content or ())])
             rest.reasoning = rest.reasoning or start.reasoning
             messages.pop()
@@ -210,6 +212,7 @@ API = Shape(
         "error": ("error",),
         "stored_context": tuple(name.lower() for name in _STORED_CONTEXT),
         **CHAT_FIELDS,
+        **MARK_FIELDS,
         "system": (
             *CHAT_FIELDS["system"],
             "instructions",

@@ -10,8 +10,9 @@ from tokenmill._input.shapes.known.message_list import (
     first_turn_keys,
     is_exchange,
 )
+from tokenmill._input.shapes.marks import mark_in
 from tokenmill._input.shapes.messages.chats import CHAT_FIELDS, make_chat, optional_text
-from tokenmill._input.shapes.messages.turns import check_length, is_trained
+from tokenmill._input.shapes.messages.turns import check_length
 from tokenmill._input.shapes.shape import Row, Shape
 from tokenmill._input.shapes.unused import unused_key, unused_keys
 from tokenmill._input.shapes.values import as_list, as_object, as_text
@@ -32,7 +33,7 @@ def _convert(row: Row) -> Chat | Text:
         # No template sees these keys, whatever words it has.
         for key in unused_keys(others, Row({}, row.file_shape)):
             row.warn(unused_key(key))
-        train = is_trained(turn, what)
+        train = mark_in(turn, what, row) is not False
         # An output alone is XTuner's form of pre-training text.
         if len(turns) == 1 and train and not system and turn.get("input") == "":
             return Text(output)

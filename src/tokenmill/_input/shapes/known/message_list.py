@@ -7,6 +7,7 @@ from tokenmill._base.concerns import Concern
 from tokenmill._base.errors import RowError
 from tokenmill._config.reading import fold
 from tokenmill._input.shapes.known.api import without_server_keys
+from tokenmill._input.shapes.marks import MARK_FIELDS, with_row_marks
 from tokenmill._input.shapes.messages.chats import CHAT_FIELDS, make_chat
 from tokenmill._input.shapes.messages.turns import read_messages
 from tokenmill._input.shapes.shape import Row, Shape
@@ -44,7 +45,10 @@ def is_exchange(keys: set[str]) -> bool:
 
 
 def _convert(row: Row) -> Chat:
-    return make_chat(read_messages(row.fields["messages"], '"messages"', row), row)
+    given = row.fields["messages"]
+    if len(row.fields) > 1:
+        given = with_row_marks(given, row)
+    return make_chat(read_messages(given, '"messages"', row), row)
 
 
 def _convert_log(row: Row) -> Chat:
@@ -69,7 +73,7 @@ def _is_messages(fields: dict[str, Any]) -> bool:
 
 
 # `role` and `content` name keys of each message, not columns.
-_OPTIONAL = {**CHAT_FIELDS, "role": (), "content": ()}
+_OPTIONAL = {**CHAT_FIELDS, **MARK_FIELDS, "role": (), "content": ()}
 
 MESSAGES = Shape("messages", _convert, {"messages": _COLUMNS}, _OPTIONAL, _is_messages)
 SHAREGPT = Shape(

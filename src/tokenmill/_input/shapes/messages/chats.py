@@ -7,6 +7,7 @@ from tokenmill._base.concerns import Concern
 from tokenmill._base.errors import RowError
 from tokenmill._input.shapes import unsupported
 from tokenmill._input.shapes.messages.images import with_images
+from tokenmill._input.shapes.messages.parts import check_broken_calls
 from tokenmill._input.shapes.messages.tools import default_tools, read_tools
 from tokenmill._input.shapes.messages.turns import check_length, read_messages
 from tokenmill._input.shapes.shape import Row
@@ -37,6 +38,8 @@ def make_chat(messages: list[Message], row: Row) -> Chat:
     fields = row.fields
     if not messages:
         raise RowError("the chat has no messages", "Remove the row.")
+    if row.has_broken_calls:
+        check_broken_calls(messages)
     # Most rows have nothing but their messages.
     if _OTHER_FIELDS.isdisjoint(fields) and not row.file_shape.tools:
         check_length(len(messages))

@@ -1,14 +1,19 @@
-"""Sorts the typed parts of a message's content into text, reasoning, calls and images."""
+"""Gathers what one message says: text, reasoning, calls and images, and which are untrained."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import islice, takewhile
 from typing import Any
 
-from tokenmill._base.chat import ToolCall
+from msgspec import structs
+
+from tokenmill._base.chat import MaskedMessage, Message, ToolCall
 from tokenmill._base.errors import RowError
 from tokenmill._config.reading import fold
+from tokenmill._input.shapes.marks import mark_in
 from tokenmill._input.shapes.messages.images import IMAGE_KEYS, image_in
-from tokenmill._input.shapes.messages.tools import read_calls
+from tokenmill._input.shapes.messages.tools import one_or_many, read_call
+from tokenmill._input.shapes.shape import Row
 from tokenmill._input.shapes.unsupported import MEDIA, media_error
 from tokenmill._input.shapes.values import as_object, as_text, is_empty, quoted
 
@@ -19,16 +24,23 @@ _CALL_PARTS = ("tool_call", "tool_use", "function_call")
 
 @dataclass(slots=True)
 class Content:
-    """All that one message says."""
-
+    row: Row
+    # The message's name in errors.
+    what: str
     texts: list[str] = field(default_factory=list)
     reasoning: list[str] = field(default_factory=list)
     calls: list[ToolCall] = field(default_factory=list)
     # How many texts come before each image, and its path, URL or bytes.
     images: list[tuple[int, str | bytes | None]] = field(default_factory=list)
+    # These four are as in MaskedMessage.
+    untrained_text: list[tuple[int, int, int]] = field(default_factory=list)
+    untrained_calls: list[int] = field(default_factory=list)
+    untrained_reasoning: bool = False
+    broken_calls: list[tuple[int, str]] = field(default_factory=list)
+    has_trained_part: bool = False
 
-    def add_parts(self, parts: Iterable[Any], what: str) -> None:
-        where = f"a part of {what}"
+    def add_parts(self, parts: Iterable[Any]) -> None:
+        where = f"a part of {self.what}"
         for item in parts:
             part = {"text": item} if isinstance(item, str) else as_object(item, where)
             kind = fold(as_text(part.get("type") or "text", where))
@@ -36,20 +48,51 @@ class Content:
                 self.images.append((len(self.texts), image_in(part)))
                 continue
             if kind in MEDIA or any(not is_empty(part[key]) for key in part.keys() & MEDIA):
-                raise media_error(what)
+                raise media_error(self.what)
             values = map(part.get, (kind, "text", "value", "content"))
             value = next((value for value in values if value is not None), None)
+            mark = mark_in(part, where, self.row)
+            self.has_trained_part |= mark is True
             if kind in _TEXT_PARTS:
-                self.texts.append(as_text(value, f"the text in {where}"))
+                text = as_text(value, f"the text in {where}")
+                if mark is False and text:
+                    self.untrained_text.append((len(self.texts), 0, len(text)))
+                self.texts.append(text)
             elif kind in _REASONING_PARTS:
                 self.reasoning.append(as_text(value, f"the reasoning in {where}"))
+                self.untrained_reasoning |= mark is False
             elif kind in _CALL_PARTS:
-                self.calls += read_calls(part if value is None else value, f"a tool call of {what}")
+                self.add_calls(part if value is None else value, mark)
             else:
                 raise RowError(
                     f"{where} has the unknown type {quoted(kind)}",
                     "Rewrite it as text, reasoning, tool_call or image, or remove it.",
                 )
+
+    def add_calls(self, value: object, mark: bool | None = None) -> None:
+        what = f"a tool call of {self.what}"
+        for item in one_or_many(value, what):
+            given = as_object(item, what)
+            marks = [mark, mark_in(given, what, self.row)]
+            if isinstance(given.get("function"), dict):
+                marks.append(mark_in(given["function"], what, self.row))
+            call, problem = read_call(given, what)
+            if False in marks:
+                self.untrained_calls.append(len(self.calls))
+            if problem:
+                self.broken_calls.append((len(self.calls), problem.detail))
+                self.row.has_broken_calls = True
+            self.calls.append(call)
+
+    def masked(self, answer: Message) -> Message:
+        """The answer, as a MaskedMessage if it needs to be one."""
+        masks = (
+            tuple(self.untrained_text),
+            tuple(self.untrained_calls),
+            self.untrained_reasoning,
+            tuple(self.broken_calls),
+        )
+        return MaskedMessage(*structs.astuple(answer), *masks) if any(masks) else answer
 
 
 def are_parts(result: dict[Any, Any] | list[Any]) -> bool:
@@ -57,3 +100,47 @@ def are_parts(result: dict[Any, Any] | list[Any]) -> bool:
     return bool(result) and all(
         isinstance(part, dict) and part.get("type") in (*_TEXT_PARTS, *MEDIA) for part in result
     )
+
+
+def joined(answer: Message, calls: Message) -> Message:
+    """One turn from an answer and a message of calls after it. Each keeps its own marks."""
+    first, second = (_as_masked(m, spread=answer.train != calls.train) for m in (answer, calls))
+    shift = len(first.tool_calls)
+    whole = Message(
+        "assistant",
+        first.content,
+        "\n".join(filter(None, [first.reasoning, second.reasoning])) or first.reasoning,
+        first.tool_calls + second.tool_calls,
+        answer.train or calls.train,
+        (second.extra or {}) | (first.extra or {}) or None,
+    )
+    masks = (
+        first.untrained_text,
+        first.untrained_calls + tuple(shift + n for n in second.untrained_calls),
+        first.untrained_reasoning or second.untrained_reasoning,
+        first.broken_calls + tuple((shift + n, why) for n, why in second.broken_calls),
+    )
+    return MaskedMessage(*structs.astuple(whole), *masks) if any(masks) else whole
+
+
+def _as_masked(message: Message, spread: bool) -> MaskedMessage:
+    """With `spread`, a mark on the whole message becomes a mark on each of its parts."""
+    masked = MaskedMessage(*structs.astuple(message))
+    if spread and not message.train:
+        texts = [message.content] if isinstance(message.content, str) else message.content or ()
+        masked.untrained_text = tuple((n, 0, len(text)) for n, text in enumerate(texts) if text)
+        masked.untrained_calls = tuple(range(len(message.tool_calls)))
+        masked.untrained_reasoning = bool(message.reasoning)
+    return masked
+
+
+def check_broken_calls(messages: list[Message]) -> None:
+    """A malformed call is allowed only if it is untrained, or failed and may yet be untrained."""
+    for after, message in enumerate(messages, 1):
+        if not (isinstance(message, MaskedMessage) and message.train):
+            continue
+        results = takewhile(lambda m: m.role == "tool", islice(messages, after, None))
+        if not any((result.extra or {}).get("is_error") for result in results):
+            for call, problem in message.broken_calls:
+                if call not in message.untrained_calls:
+                    raise RowError(problem)

@@ -24,6 +24,7 @@ from tokenmill._input.shapes.values import (
 )
 
 _DEFINITION = "a tool definition"
+_CALL_KEYS = frozenset(["id", "type", "function", "index"])
 # Hermes' data has each result inside these tags, which templates write themselves.
 RESULT_TAG = "<tool_response>"
 _RESULT_END = "</tool_response>"
@@ -34,7 +35,7 @@ def read_tools(value: object, left_out: set[str]) -> list[dict[str, Any]] | None
     """Definitions as {"type": "function", "function": {...}}, or None if there are none."""
     tools = parse_strict_json(value) if type(value) is str else None
     if type(tools) is not list or set(map(type, tools)) != {dict}:
-        given = _one_or_many(value, '"tools"')
+        given = one_or_many(value, '"tools"')
         tools = [as_json(as_object(tool, _DEFINITION), _DEFINITION) for tool in given]
     # Bedrock's `toolConfig` and an MCP server's listing hold the list under `tools`.
     if len(tools) == 1 and isinstance(tools[0].get("tools"), list) and "name" not in tools[0]:
@@ -92,11 +93,18 @@ def default_tools(text: str) -> list[dict[str, Any]]:
 
 
 def read_calls(value: object, what: str) -> list[ToolCall]:
-    return [_call(as_object(call, what), what) for call in _one_or_many(value, what)]
+    """Calls that will be trained, so a malformed one is an error."""
+    calls = []
+    for item in one_or_many(value, what):
+        call, problem = read_call(as_object(item, what), what)
+        if problem:
+            raise problem
+        calls.append(call)
+    return calls
 
 
 def usual_calls(calls: Any) -> tuple[ToolCall, ...] | None:
-    """A shortcut for calls exactly as OpenAI writes them. None leaves them to `read_calls`."""
+    """A shortcut for calls exactly as OpenAI writes them. None leaves them to `read_call`."""
     if type(calls) is not list:
         return None
     found = []
@@ -105,7 +113,7 @@ def usual_calls(calls: Any) -> tuple[ToolCall, ...] | None:
             call_id, function = call.get("id"), call["function"]
             name, given = function["name"], function["arguments"]
             arguments = parse_strict_json(given) if type(given) is str else as_json(given, "")
-            is_usual = type(arguments) is dict and (arguments or len(function) == 2)
+            is_usual = type(arguments) is dict and len(function) == 2 and call.keys() <= _CALL_KEYS
             if not (is_usual and _is_plain(name) and (call_id is None or _is_plain(call_id))):
                 return None
             found.append(ToolCall(name, arguments, call_id))
@@ -118,7 +126,7 @@ def _is_plain(name: object) -> bool:
     return type(name) is str and name.isascii() and bool(name.strip())
 
 
-def _one_or_many(value: object, what: str) -> list[Any]:
+def one_or_many(value: object, what: str) -> list[Any]:
     if type(value) is list:
         return value
     if is_empty(value) or is_empty(value := unpacked(value, what)):
@@ -126,7 +134,8 @@ def _one_or_many(value: object, what: str) -> list[Any]:
     return [value] if isinstance(value, Mapping) else list(as_list(value, what))
 
 
-def _call(call: Mapping[Any, Any], what: str) -> ToolCall:
+def read_call(call: Mapping[Any, Any], what: str) -> tuple[ToolCall, RowError | None]:
+    """If its arguments are malformed text, the call keeps that text and comes with the error."""
     function = call if is_empty(call.get("function")) else as_object(call["function"], what)
     if isinstance(custom := call.get("custom"), Mapping):
         function = {"name": custom.get("name"), "arguments": {"input": custom.get("input")}}
@@ -135,11 +144,14 @@ def _call(call: Mapping[Any, Any], what: str) -> ToolCall:
     given = map(function.get, ("arguments", "parameters", "args", "input"))
     arguments: object = next(filterfalse(is_empty, given), {})
     where = f'"arguments" in {what}'
-    return ToolCall(
-        as_text(function["name"], what),
-        as_json(as_object(arguments, where), where),
-        None if is_empty(call.get("id")) else as_text(call["id"], what),
-    )
+    name = as_text(function["name"], what)
+    call_id = None if is_empty(call.get("id")) else as_text(call["id"], what)
+    try:
+        return ToolCall(name, as_json(as_object(arguments, where), where), call_id), None
+    except RowError as problem:
+        if not isinstance(arguments, str):
+            raise
+        return ToolCall(name, as_text(arguments, where), call_id), problem
 
 
 def unwrapped_results(message: Message) -> list[Message]:

@@ -2,19 +2,26 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, cast, get_args
 
-from tokenmill._base.chat import MAX_MESSAGES, Message, Role, ToolCall
+from tokenmill._base.chat import MAX_MESSAGES, MaskedMessage, Message, Role
 from tokenmill._base.errors import RowError, UsageError, suggest
 from tokenmill._config.reading import fold
+from tokenmill._input.shapes.apis.builder import REASONING_MARKS
 from tokenmill._input.shapes.apis.forms import rewriter_for
+from tokenmill._input.shapes.marks import (
+    MARK_KEYS,
+    RANGE_KEYS,
+    TRAINED_PROMPT,
+    mark_in,
+    untrained_ranges,
+)
 from tokenmill._input.shapes.messages.images import image_message
-from tokenmill._input.shapes.messages.parts import Content, are_parts
+from tokenmill._input.shapes.messages.parts import Content, are_parts, joined
 from tokenmill._input.shapes.messages.tools import (
     RESULT_TAG,
     order_results,
-    read_calls,
     unwrapped_results,
     usual_calls,
 )
@@ -22,11 +29,11 @@ from tokenmill._input.shapes.shape import Row
 from tokenmill._input.shapes.unsupported import MEDIA, media_error
 from tokenmill._input.shapes.unused import unused_key, unused_keys, warn_left_out
 from tokenmill._input.shapes.values import (
-    as_flag,
     as_json,
     as_list,
     as_object,
     as_text,
+    has_items,
     is_empty,
     is_missing,
     quoted,
@@ -46,7 +53,6 @@ _SPELLINGS = {
 _REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 # OpenRouter and LiteLLM give the reasoning as a list of blocks, often beside its plain text.
 _REASONING_LISTS = ("reasoning_details", "thinking_blocks")
-_TRAIN_KEYS = ("weight", "loss", "train")
 _RESULT_KEYS = frozenset(["role", "content", "tool_call_id", "name", "is_error"])
 _ANSWER_KEYS = frozenset(["role", "content", "reasoning_content", "tool_calls"])
 # LLaMA-Factory puts the reasoning before a call's JSON, and allows tags around that JSON.
@@ -152,21 +158,6 @@ def _is_valid(text: str) -> bool:
     return text.isascii() or bool(text.encode("utf-16"))
 
 
-def is_trained(keys: Mapping[str, Any], what: str) -> bool:
-    for key in _TRAIN_KEYS:
-        if is_empty(keys.get(key)):
-            continue
-        flag = as_flag(keys[key])
-        if flag is None:
-            raise RowError(
-                f'{what} has the "{key}" {quoted(keys[key])}',
-                "A message is trained or not: write 1 or 0, true or false.",
-            )
-        if not flag:
-            return False
-    return True
-
-
 def _add_message(messages: list[Message], item: object, what: str, row: Row) -> None:
     """Read any message. It may join the message before it, or become several."""
     given = {
@@ -180,10 +171,10 @@ def _add_message(messages: list[Message], item: object, what: str, row: Row) -> 
     if not all(map(is_empty, map(rest.get, rest.keys() & MEDIA))):
         raise media_error(what)
     role = _role(_pop(rest, fold(row.file_shape.role_key), "role", "from", "speaker"), what, row)
-    train = rest.keys().isdisjoint(_TRAIN_KEYS) or is_trained(
-        {key: rest.pop(key, None) for key in _TRAIN_KEYS}, what
-    )
-    content = _content(rest, role, what, row)
+    mark = mark_in(rest, what, row)
+    for key in rest.keys() & MARK_KEYS:
+        del rest[key]
+    content = _content(rest, role, mark, what, row)
     extra = {k: as_json(v, f"{quoted(k)} of {what}") for k, v in given.items() if fold(k) in rest}
     _check_content(content, role, unused_keys(extra, row), what, row)
 
@@ -192,37 +183,54 @@ def _add_message(messages: list[Message], item: object, what: str, row: Row) -> 
         tuple(content.texts) if len(content.texts) > 1 else next(iter(content.texts), None),
         "\n".join(filter(None, content.reasoning)) if content.reasoning else None,
         tuple(content.calls),
-        train,
+        mark is not False,
         extra or None,
     )
     if content.images:
         messages.append(image_message(message, content.texts, content.images))
     elif role == "tool":
         messages += unwrapped_results(message)
-    elif not (role == _CALL and messages and _join_calls(messages[-1], message)):
+    elif message.role != "assistant":
         messages.append(message)
+    elif role == _CALL and content.calls and messages and messages[-1].role == "assistant":
+        # ms-swift saves an answer's text and each of its calls as a message. A mark on the first
+        # call holds for those that follow.
+        if mark is None and _ends_in_untrained_call(messages[-1]):
+            message.train = False
+        messages[-1] = joined(messages[-1], content.masked(message))
+    else:
+        messages.append(content.masked(message))
 
 
-def _content(rest: dict[str, Any], role: str, what: str, row: Row) -> Content:
-    content = Content()
+def _ends_in_untrained_call(answer: Message) -> bool:
+    untrained = answer.untrained_calls if isinstance(answer, MaskedMessage) else ()
+    return bool(answer.tool_calls) and (not answer.train or len(answer.tool_calls) - 1 in untrained)
+
+
+def _content(rest: dict[str, Any], role: str, mark: bool | None, what: str, row: Row) -> Content:
+    content = Content(row, what)
     value = _pop(rest, fold(row.file_shape.content_key), "content", "value", "text", "message")
     for key in filter(rest.__contains__, _REASONING_KEYS):
         # Some servers write the same reasoning under two keys.
         if (thought := as_text(rest.pop(key), f"the reasoning of {what}")) not in content.reasoning:
             content.reasoning.append(thought)
-    call = f"a tool call of {what}"
     for key in filter(rest.__contains__, ("tool_calls", _CALL)):
-        content.calls += read_calls(rest.pop(key), call)
+        content.add_calls(rest.pop(key))
 
     if role == _CALL:
-        content.calls += _written_calls(value, content.reasoning, call)
+        _add_written_calls(content, value, mark)
     elif role == "tool" and isinstance(value, dict | list) and not are_parts(value):
         content.texts.append(json.dumps(as_json(value, what), ensure_ascii=False))
     elif isinstance(value, (list, tuple)):
-        content.add_parts(value, what)
+        content.add_parts(value)
     elif value is not None:
         content.texts.append(as_text(value, f"the content of {what}"))
 
+    _add_ranges(content, rest, mark)
+    for marks in as_list(rest.pop(REASONING_MARKS, []), what):
+        content.untrained_reasoning |= mark_in(as_object(marks, what), what, row) is False
+    if role not in ("assistant", _CALL) and (mark or (mark is None and content.has_trained_part)):
+        row.warn(TRAINED_PROMPT)
     if role == "assistant":
         if isinstance(rest.get("refusal"), str) and not any(content.texts):
             content.texts = (
@@ -247,16 +255,42 @@ def _listed_reasoning(blocks: object, what: str) -> list[str]:
     return [as_text(text, f"the reasoning of {what}") for text in texts] if is_known else []
 
 
-def _written_calls(value: object, reasoning: list[str], what: str) -> list[ToolCall]:
+def _add_written_calls(content: Content, value: object, mark: bool | None) -> None:
     if not isinstance(value, str):
-        return read_calls(value, what)
+        content.add_calls(value)
+        return
     if thought := _THOUGHT.match(value):
-        reasoning.append(as_text(thought[1], what).strip("\n"))
+        content.reasoning.append(as_text(thought[1], content.what).strip("\n"))
         value = value[thought.end() :]
     pieces: Sequence[str] = [value]
     if (text := value.strip()).startswith("<tool_call>"):
         pieces = _CALL_TAGS.split(text.removeprefix("<tool_call>").removesuffix("</tool_call>"))
-    return [call for piece in pieces for call in read_calls(piece, what)]
+    try:
+        for piece in pieces:
+            content.add_calls(piece)
+    except RowError:
+        if mark is not False:
+            raise
+        # Not even the name can be read, so the untrained turn stays as text.
+        content.calls, content.untrained_calls, content.broken_calls = [], [], []
+        content.texts.append(as_text(value, content.what))
+
+
+def _add_ranges(content: Content, rest: dict[str, Any], mark: bool | None) -> None:
+    """Apply Axolotl's `train_detail`, which marks ranges of the text."""
+    details = [rest.pop(key) for key in RANGE_KEYS if key in rest and rest[key] != ""]
+    # Axolotl trains a message that is marked as trained whole if its list is empty.
+    if not details or (mark and not has_items(details[0])):
+        return
+    if len(content.texts) > 1 or content.images:
+        raise RowError(
+            f'{content.what} has "train_detail", but its content is not one text',
+            'Mark the parts instead, with "train": false.',
+        )
+    length = sum(map(len, content.texts))
+    ranges = untrained_ranges(details[0], length, content.what)
+    content.has_trained_part |= bool(length) and ranges != [(0, length)]
+    content.untrained_text = content.untrained_text or [(0, start, end) for start, end in ranges]
 
 
 def _check_content(content: Content, role: str, unused: list[str], what: str, row: Row) -> None:
@@ -283,19 +317,6 @@ def _check_content(content: Content, role: str, unused: list[str], what: str, ro
         )
     for key in unused:
         row.warn(unused_key(key))
-
-
-def _join_calls(previous: Message, calls: Message) -> bool:
-    """ms-swift saves an answer's text and each of its calls as a message. They are one turn."""
-    if previous.role != "assistant" or (previous.train != calls.train and not previous.tool_calls):
-        return False
-    previous.tool_calls += calls.tool_calls
-    previous.train = previous.train and calls.train
-    if calls.reasoning:
-        previous.reasoning = "\n".join(filter(None, [previous.reasoning, calls.reasoning]))
-    if calls.extra:
-        previous.extra = calls.extra | (previous.extra or {})
-    return True
 
 
 def _pop(keys: dict[str, Any], *names: str) -> Any:
