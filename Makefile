@@ -8,9 +8,13 @@ CARGO := cd core && PYO3_PYTHON=$(abspath $(BIN)/python) cargo
 # Folders are listed too, so that deleting a file also rebuilds the core.
 CORE_SOURCES := $(shell find core/* \( -name target -o -name fuzz \) -prune -o -print)
 
-# The tests that need no server, browser or trainer.
-QUICK_TESTS := tests/base tests/cli tests/config tests/core tests/input tests/pipeline/plan \
-	tests/tokenizer/encoding
+# Some of each part's tests, none of which needs torch, a server or a browser.
+QUICK_TESTS := tests/base tests/config tests/cli/test_command.py \
+	tests/core/test_language.py tests/core/test_origins.py \
+	tests/input/logs tests/input/shapes \
+	tests/labelling/test_labels.py tests/labelling/test_templates.py \
+	tests/pipeline/plan tests/pipeline/test_build.py \
+	tests/tokenizer/encoding/test_encoder.py
 
 .PHONY: demo test test-quick test-core test-peers lint docs wheel
 

@@ -1,6 +1,7 @@
 import os
 import signal
 import sys
+from importlib.machinery import PathFinder
 
 import pytest
 from hypothesis import settings
@@ -20,10 +21,16 @@ def pytest_addoption(parser):
     parser.addoption("--no-torch", action="store_true", help="Run as if torch were not installed.")
 
 
+class _WithoutTorch(PathFinder):
+    @classmethod
+    def find_spec(cls, name, path=None, target=None):
+        return None if name == "torch" else super().find_spec(name, path, target)
+
+
 def pytest_configure(config):
-    # transformers imports torch if it can find it, which takes seconds.
+    # transformers and datasets import torch if they can find it, which takes seconds.
     if config.getoption("--no-torch"):
-        sys.modules["torch"] = None
+        sys.meta_path[sys.meta_path.index(PathFinder)] = _WithoutTorch
 
 
 def pytest_runtest_setup(item):
