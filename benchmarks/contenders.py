@@ -70,6 +70,8 @@ class Timing:
     seconds: float
     peak_bytes: int
     made: Made
+    # Unbroken runs of trained tokens, which are answers if nothing is masked. Only for tokenmill.
+    trained_runs: int = 0
 
 
 @dataclass(frozen=True)
@@ -125,10 +127,14 @@ def build(family: Family, data: Input, *options: Any) -> Timing:
             if "Traceback" in failure.errors or "error: " not in failure.errors:
                 raise
             raise Refusal(failure.errors.partition("error: ")[2]) from None
-        shards = map(pa.ipc.open_stream, Path(folder).glob("out/train/*.arrow"))
-        id_sum = sum(pc.sum(pc.list_flatten(s.read_all()["input_ids"])).as_py() for s in shards)
+        id_sum = trained_runs = 0
+        for path in Path(folder).glob("out/train/*.arrow"):
+            shard = pa.ipc.open_stream(path).read_all()
+            id_sum += pc.sum(pc.list_flatten(shard["input_ids"])).as_py()
+            trained = pc.list_flatten(shard["labels"]).to_numpy() != -100
+            trained_runs += int((trained[1:] > trained[:-1]).sum())
     made = Made(run.result["tokens"], run.result["trained_tokens"], id_sum)
-    return Timing(data.megabytes, run.seconds, run.peak_bytes, made)
+    return Timing(data.megabytes, run.seconds, run.peak_bytes, made, trained_runs)
 
 
 class Peer:

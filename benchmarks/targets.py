@@ -29,7 +29,7 @@ from corpus import Corpus, Input, Row, save
 from families import NAMES, family
 from measure import table, table_line
 
-PARTS = ["agents", "history", "bulk", "prompt", "length", "limit", "start"]
+PARTS = ["agents", "history", "windows", "bulk", "prompt", "length", "limit", "start"]
 TRAINERS = ["TRL", "LLaMA-Factory"]
 # How many times as fast as the faster trainer: as a whole process, and in the steady state.
 ON_AGENTS = 25, 50
@@ -66,6 +66,24 @@ class Trial:
         speeds = [timing.made.tokens / timing.seconds / 1e6 for timing in (split, kept)]
         what = "Agent traces, default history: output tokens a second, against `keep`"
         _at_least(what, speeds[0] / speeds[1], 1, "{:.1f} million against {:.1f}".format(*speeds))
+
+    def windows(self) -> None:
+        data = self._whole("agents")
+        options = ["--max-length", 32768, "--max-tool-result", 8000, "--pack"]
+        windowed = self._median_build("qwen3", data, *options, "--overflow", "window")
+        dropping = self._median_build("qwen3", data, *options)
+        self._record("qwen3", "agents, windows of 32,768", "tokenmill", windowed)
+        self._record("qwen3", "agents, dropped over 32,768", "tokenmill", dropping)
+        speeds = [timing.made.tokens / timing.seconds / 1e6 for timing in (windowed, dropping)]
+        what = "Agent traces in windows: output tokens a second, against none"
+        _at_least(what, speeds[0] / speeds[1], 0.5, "{:.1f} million against {:.1f}".format(*speeds))
+        answers = sum(m["role"] == "assistant" for row in data.rows() for m in row["messages"])
+        share = windowed.trained_runs / answers
+        basis = (
+            f"{windowed.trained_runs:,} of {answers:,}; {dropping.trained_runs:,} without windows"
+        )
+        what = "Agent traces in windows: answers trained"
+        _line(what, f"{share:.2%}", "99%", 0.99 <= share <= 1, basis)
 
     def bulk(self) -> None:
         peaks = {}
@@ -205,7 +223,7 @@ def _compare(
     _at_least(f"{what}, steady state", ours.steady / speed, steady, basis)
 
 
-def _at_least(what: str, ratio: float, target: int | None, basis: str) -> None:
+def _at_least(what: str, ratio: float, target: float | None, basis: str) -> None:
     goal, is_met = (f"{target}×", ratio >= target) if target else ("", None)
     _line(what, f"{ratio:.{1 if ratio >= 3 else 2}f}×", goal, is_met, basis)
 
