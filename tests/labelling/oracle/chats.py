@@ -38,6 +38,20 @@ def markers_in(value):
     return [marker for marker, _, _ in find_markers(text)]
 
 
+def renumbered(text, places):
+    """The text with each marker's message number replaced by its entry in `places`."""
+
+    def moved(found):
+        marker = Marker(found[1], int(found[2]), int(found[3]))
+        return (
+            found[0]
+            if marker.kind == "def"
+            else str(marker._replace(message=places[marker.message]))
+        )
+
+    return _MARKER.sub(moved, text)
+
+
 def generate(seed, length, **fixed):
     """A row of about `length` messages. The seed chooses the `Habits` that are not fixed."""
     rng = random.Random(f"{seed} {length}")

@@ -46,6 +46,16 @@ class Sample(NamedTuple):
         return text
 
 
+def sample_of(marked):
+    """A sample, from its text with the trained runs in ⟦ ⟧."""
+    text, runs = "", []
+    for number, part in enumerate(marked.replace("⟧", "⟦").split("⟦")):
+        if number % 2:
+            runs.append((len(text), len(text) + len(part)))
+        text += part
+    return Sample(text, runs)
+
+
 class Fault(NamedTuple):
     kind: str
     detail: str

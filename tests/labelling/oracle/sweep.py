@@ -93,6 +93,9 @@ class Built(NamedTuple):
     outcomes: list[list[Sample] | str]
     report: tokenmill.Report | None = None
     chat: tokenmill.ChatTokenizer | None = None
+    # For each row, the window that each sample is in, and the answers that fit in none.
+    windows: list[list[int]] | None = None
+    too_long: list[set[int]] | None = None
 
 
 def tokenizer_for(template):
@@ -123,12 +126,16 @@ def build(tokenizer, rows, *, declare_stops=False, **settings):
             )
         except tokenmill.TokenmillError as error:
             return Built([f"the build failed: {error}"] * len(rows))
-        outcomes = [[] for _ in rows]
+        outcomes, windows = [[] for _ in rows], [[] for _ in rows]
         for origin, sample in zip(read_origins(output), read_rows(output), strict=True):
             outcomes[origin["line"] - 1].append(_as_text(tokenizer, sample))
+            windows[origin["line"] - 1].append(origin.get("window", 0))
         for dropped in read_dropped(output):
             outcomes[dropped["line"] - 1] = f"{dropped['reason']}: {dropped['detail']}"
-        return Built(outcomes, report, tokenmill.ChatTokenizer(model))
+        too_long, listed = [set() for _ in rows], output / "dropped_answers.jsonl"
+        for answer in map(json.loads, listed.read_bytes().splitlines() if listed.exists() else []):
+            too_long[answer["line"] - 1].add(answer["message"] - 1)
+        return Built(outcomes, report, tokenmill.ChatTokenizer(model), windows, too_long)
 
 
 def _stop_ids(tokenizer):

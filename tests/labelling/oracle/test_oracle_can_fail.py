@@ -4,7 +4,7 @@ import random
 
 import pytest
 from labelling.oracle.chats import Habits, generate, markers_in, short_chats
-from labelling.oracle.judge import Sample, judge_refusal, judge_samples
+from labelling.oracle.judge import Sample, judge_refusal, judge_samples, sample_of
 from labelling.oracle.special_tokens import pieces
 from labelling.oracle.sweep import build, examine, tokenizer_for
 from msgspec import structs
@@ -27,16 +27,6 @@ CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
-
-
-def sample_of(marked):
-    """A sample, from its text with the trained runs in ⟦ ⟧."""
-    text, runs = "", []
-    for number, part in enumerate(marked.replace("⟧", "⟦").split("⟦")):
-        if number % 2:
-            runs.append((len(text), len(text) + len(part)))
-        text += part
-    return Sample(text, runs)
 
 
 def faults_in(template, row, *marked):
