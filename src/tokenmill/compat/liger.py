@@ -40,7 +40,7 @@ def prepare_dataset(tokenizer: Any, text_file_path: _Path, max_length: int = _MA
 
     from tokenmill.compat._support.arrow_lists import list_array
 
-    encoder = bare_encoder(tokenizer)
+    encoder: BareEncoder = bare_encoder(tokenizer)
     if tokenizer.pad_token_id is None:
         raise TokenmillError(
             "the tokenizer has no pad token", "Set one: tokenizer.pad_token = tokenizer.eos_token"
