@@ -36,12 +36,16 @@ def collect_notes(rows: BlockRows, kept: Samples, labelling: Labelling) -> Block
             lines[concern] += [line_of[row]] * note.times
             first.setdefault(concern, (line_of[row], note))
             costs[concern] += note.cost
+    # Reading a row cannot see these settings, which are the remedies for its warnings.
+    is_settled = {
+        "no_system_prompt": labelling.system is not None,
+        "trained_prompt": labelling.train_on == "all",
+    }
     return BlockNotes(
         concerns=[
             (concern._replace(message=valid_text(concern.message)), np.sort(own))
             for concern, own in lines.items()
-            # The readers cannot see that --system supplies what a log lacks.
-            if concern.code != "no_system_prompt" or labelling.system is None
+            if not is_settled.get(concern.code)
         ],
         examples={c: (line, said) for c, (line, note) in first.items() if (said := example(note))},
         remedy_tokens={c: cost for c, cost in costs.items() if "{cost}" in c.message},
