@@ -29,6 +29,8 @@ def turns(chat):
         ("xtuner", {"conversation": [{"input": "Q", "output": "A"}]}),
         ("raft", {"instruction": "D\nQ", "question": "Q", "answer": "A", "cot_answer": "A"}),
         ("text", {"text": "T", "label": False}),
+        ("text", {"text": "T", "input": [ASK], "body": {"input": "x"}}),
+        ("api", {"text": "formatted", "input": [ASK], "output": "A"}),
     ],
 )
 def test_each_shape_is_detected(name, row):

@@ -23,6 +23,7 @@ from tokenmill._input.shapes.known.api import (
     is_response,
 )
 from tokenmill._input.shapes.known.catalogue import SHAPES
+from tokenmill._input.shapes.known.completion import has_turns
 from tokenmill._input.shapes.known.message_list import AGENT_LOG, MESSAGES
 from tokenmill._input.shapes.known.preference import PREFERENCE, SWIFT_PREFERENCE
 from tokenmill._input.shapes.known.text import TEXT
@@ -139,9 +140,12 @@ def _are_requests(best: _Candidate | None, rows: list[dict[str, Any]]) -> bool:
         return any(
             awaits_answer(row.get(best.columns["messages"])) for row in rows if has_response(row)
         )
-    # Beside a chat's columns, `text` is that chat already formatted for some model.
-    readable = len(best.rows) if best and best.shape is not TEXT else 0
-    return sum(map(is_request, rows)) > readable
+    if best is not None and best.shape is TEXT and best.rows:
+        # Beside a chat's columns, `text` is that chat already formatted for some model.
+        return all(
+            has_turns(row.get("input")) and columns_named(ANSWER_COLUMNS, row) for row in rows
+        )
+    return sum(map(is_request, rows)) > (len(best.rows) if best else 0)
 
 
 def _allowed_shapes(name: str | None, named: dict[str, str]) -> list[Shape]:

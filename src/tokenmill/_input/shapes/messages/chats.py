@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tokenmill._base.chat import Chat, Message
+from tokenmill._base.chat import MAX_MESSAGES, Chat, Message
 from tokenmill._base.concerns import Concern
 from tokenmill._base.errors import RowError
 from tokenmill._input.shapes import unsupported
@@ -41,8 +41,8 @@ def make_chat(messages: list[Message], row: Row) -> Chat:
     if row.has_broken_calls:
         check_broken_calls(messages)
     # Most rows have nothing but their messages.
-    if _OTHER_FIELDS.isdisjoint(fields) and not row.file_shape.tools:
-        check_length(len(messages))
+    is_alone = _OTHER_FIELDS.isdisjoint(fields) and not row.file_shape.tools
+    if is_alone and len(messages) <= MAX_MESSAGES:
         return Chat(messages)
     if "images" in fields:
         messages = with_images(messages, fields.pop("images"))

@@ -92,7 +92,7 @@ class Content:
             self.untrained_reasoning,
             tuple(self.broken_calls),
         )
-        return MaskedMessage(*structs.astuple(answer), *masks) if any(masks) else answer
+        return _with_masks(answer, masks)
 
 
 def are_parts(result: dict[Any, Any] | list[Any]) -> bool:
@@ -120,7 +120,11 @@ def joined(answer: Message, calls: Message) -> Message:
         first.untrained_reasoning or second.untrained_reasoning,
         first.broken_calls + tuple((shift + n, why) for n, why in second.broken_calls),
     )
-    return MaskedMessage(*structs.astuple(whole), *masks) if any(masks) else whole
+    return _with_masks(whole, masks)
+
+
+def _with_masks(answer: Message, masks: tuple[Any, ...]) -> Message:
+    return MaskedMessage(*structs.astuple(answer), *masks) if any(masks) else answer
 
 
 def _as_masked(message: Message, spread: bool) -> MaskedMessage:

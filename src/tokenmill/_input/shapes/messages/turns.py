@@ -50,6 +50,7 @@ _SPELLINGS = {
     "tool": ("tool", "observation", "function", "ipython", "tool_response", "function_response"),
     _CALL: (_CALL, "tool_call"),
 }
+_SPEAKERS = frozenset(["system", "developer", "user", "assistant"])
 _REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 # OpenRouter and LiteLLM give the reasoning as a list of blocks, often beside its plain text.
 _REASONING_LISTS = ("reasoning_details", "thinking_blocks")
@@ -81,18 +82,21 @@ def check_length(count: int) -> None:
 
 def read_messages(value: object, what: str, row: Row, may_rewrite: bool = True) -> list[Message]:
     items = value if type(value) is list else as_list(value, what)
-    check_length(len(items))
+    if len(items) > MAX_MESSAGES:
+        check_length(len(items))
     shape = row.file_shape
     roles, role_key, content_key = shape.roles, shape.role_key, shape.content_key
     messages: list[Message] = []
     are_all_plain = True
-    for number, item in enumerate(items, 1):
+    # How many more items than messages there are so far. Counting every item would cost more.
+    surplus = 0
+    for item in items:
         # Nearly every message is a role and a string, which takes a tenth of the time here.
         if type(item) is dict and len(item) == 2:
             try:
                 role: Any = roles[item[role_key]]
                 content = item[content_key]
-                if type(content) is str and role != _CALL and role != "tool":
+                if type(content) is str and role in _SPEAKERS:
                     if not content.isascii():
                         # The quickest way to find a lone surrogate.
                         content.encode("utf-16")
@@ -110,7 +114,9 @@ def read_messages(value: object, what: str, row: Row, may_rewrite: bool = True) 
             warn_left_out(left_out, row)
             return read_messages(rewritten, what, row, may_rewrite=False)
         may_rewrite = False
+        number = len(messages) + surplus + 1
         _add_message(messages, item, f"message {number}", row)
+        surplus = number - len(messages)
     if not are_all_plain:
         order_results(messages)
     return messages
