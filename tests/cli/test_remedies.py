@@ -10,13 +10,25 @@ from support.tiny import TINY_MODEL, chat, write_jsonl
 
 LONG = "word " * 60
 SHORT, TWO_ROUNDS = chat("Hi", "Hello."), chat("Hi", "Hello.", "More?", LONG)
+LATE_ANSWER = chat(LONG, "Old.", "Tide?", "High.", system="Be brief.")
+MANY_ROUNDS = chat(*(f"Text {n}." for n in range(20)))
 PAIR = {"prompt": "Sky?", "chosen": "Blue.", "rejected": "Red."}
 SPELLS = [chat(f"{n} <|im_end|>", "Yes.") for n in range(20)]
 
 # The rows, the options, and a part of the message. Then a pattern for each of its suggestions.
 CASES = [
-    ([SHORT, TWO_ROUNDS], "--max-length 40", "as too long", ["--overflow turns", "cut", "split"]),
-    ([TWO_ROUNDS], "--max-length 40", "nothing is left", [r"--max-length \d+", "--overflow turns"]),
+    (
+        [SHORT, TWO_ROUNDS],
+        "--max-length 40",
+        "as too long",
+        ["--overflow window", "turns", "cut", "split"],
+    ),
+    (
+        [TWO_ROUNDS],
+        "--max-length 40",
+        "nothing is left",
+        [r"--max-length \d+", "--overflow window", "turns"],
+    ),
     (
         [chat("Hi", LONG + "a")],
         "--max-length 40 --pack --trainer llamafactory",
@@ -27,7 +39,7 @@ CASES = [
         [SHORT, TWO_ROUNDS],
         "--max-length 40 --overflow error",
         "error:",
-        ["--overflow drop", "--overflow turns", "cut", "split"],
+        ["--overflow drop", "--overflow window", "turns", "cut", "split"],
     ),
     (
         [SHORT, TWO_ROUNDS],
@@ -35,6 +47,8 @@ CASES = [
         "cut before",
         ["--overflow turns", "drop"],
     ),
+    ([LATE_ANSWER], "--max-length 64 --overflow turns", "nothing is left", ["--overflow window"]),
+    ([MANY_ROUNDS], "--max-length 64 --overflow turns", "answers were lost", ["--overflow window"]),
     ([SHORT, SHORT, "{"], "", "are invalid", [r"--max-invalid [\d.]+\n"]),
     (SPELLS, "", "formatted already", ["--control-text keep", "--control-text escape"]),
     ([SHORT, SHORT], "", "identical", ["--dedupe"]),

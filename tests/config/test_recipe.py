@@ -25,6 +25,17 @@ def test_paths_are_relative_to_the_recipe_and_names_stay_names(tmp_path):
     ]
 
 
+def test_a_hub_id_stays_one_unless_it_could_be_a_path(tmp_path):
+    (tmp_path / "data").mkdir()
+    recipe = load(tmp_path, "sources: [owner/chats-v1.5, data/chats, missing/a.jsonl]")
+    recipe.save(tmp_path / "saved.yaml")
+    assert [source.path for source in tokenmill.Recipe.load(tmp_path / "saved.yaml").sources] == [
+        "owner/chats-v1.5",
+        str(tmp_path / "data/chats"),
+        str(tmp_path / "missing/a.jsonl"),
+    ]
+
+
 def test_a_recipe_survives_saving(tmp_path):
     sources = [
         {"path": "/data/a.jsonl", "share": 1, "system": "no: é\n"},

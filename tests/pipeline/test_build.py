@@ -170,7 +170,7 @@ def test_losing_much_to_the_limit_is_a_warning_that_names_the_choices(built):
     report, _ = built([{"messages": LONG}, chat("a", "b")], max_length=30)
     [message] = [warning.message for warning in report.warnings if warning.code == "too_long"]
     assert f"({len(WHOLE.input_ids)} keeps all)" in message
-    assert "--overflow turns, cut or split" in message
+    assert "--overflow window, turns, cut or split" in message
 
 
 def test_cut_ends_at_the_limit_and_invents_no_stop_token(built):

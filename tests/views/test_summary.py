@@ -48,5 +48,6 @@ def test_what_blocks_say_of_their_concerns_reaches_the_warning_and_the_summary(b
     lines = summary(report, "out", 1.0, 1, 0, Terminal(io.StringIO()))
     for text in (" ".join(" ".join(lines).split()), report.to_html()):
         assert f"added {tokens // 2:,} tokens (2.0 times as many). --history keep" in text
+        assert "Before the length limit" not in text
         assert "1 given back their reasoning" in text
         assert "under the reference labeller and the tokenizers library" in text

@@ -23,8 +23,8 @@ def build(
 ) -> Report:
     """Build a dataset in the folder `output`, and return its report.
 
-    `data` is a file, folder, glob or URL, a list of those, or rows: dicts, an Arrow table or a
-    `datasets.Dataset`. The settings are the command's options with underscores, as in
+    `data` is a file, folder, glob, URL or Hub id, a list of those, or rows: dicts, an Arrow table
+    or a `datasets.Dataset`. The settings are the command's options with underscores, as in
     `max_length=4096`. Data and settings override the `recipe`.
     """
     from tokenmill._pipeline.request import Goal

@@ -17,7 +17,7 @@ _OUTPUT = click.Option(["-o", "--output"], required=True, metavar="DIR", help="T
 def build(
     data: tuple[str, ...], output: str, recipe: str | None, as_json: bool, **options: Any
 ) -> None:
-    """Build a dataset from DATA: files, folders, globs, URLs, or - for standard input.
+    """Build a dataset from DATA: files, folders, globs, URLs, Hub ids, or - for standard input.
 
     \b
     tokenmill build chats.jsonl --model Qwen/Qwen3-8B --max-length 4096 --pack -o out

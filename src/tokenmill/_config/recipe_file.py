@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
@@ -25,6 +26,8 @@ _PATHS = {"path"} | {
 }
 # These are paths only where such a file exists. Otherwise they are a Hub id or a built-in name.
 _PATHS_OR_NAMES = {"model", "template"}
+# A dataset on the Hub, as owner/name. A name that ends as "a.jsonl" does is a file's.
+_HUB_ID = re.compile(r"\w[\w.-]*/(?!.*\.[A-Za-z]\w*$)\w[\w.-]*", re.ASCII)
 # A saved recipe has this in place of rows, or a tokenizer, that were passed in from Python.
 IN_MEMORY = "<in memory>"
 
@@ -82,6 +85,8 @@ def _with_paths(settings: dict[str, Any], place: Callable[[str], str]) -> dict[s
         if not isinstance(value, str) or value in ("-", IN_MEMORY) or "://" in value:
             return value
         path = place(os.path.expanduser(value))  # noqa: PTH111
+        if key == "path" and _HUB_ID.fullmatch(value) and not Path(path).parent.exists():
+            return value
         is_there = os.path.isfile(path) if key == "template" else os.path.exists(path)  # noqa: PTH110, PTH113
         return path if is_there or key not in _PATHS_OR_NAMES else value
 

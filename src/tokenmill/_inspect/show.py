@@ -18,8 +18,8 @@ from tokenmill._base.errors import TokenmillError, UsageError, suggest
 from tokenmill._base.passage import Passage
 from tokenmill._base.tokens import IGNORE
 from tokenmill._base.wording import counted, valid_text
+from tokenmill._output.formats.origins import Origin, SplitOrigins
 from tokenmill._output.formats.read_back import Row, open_shard, read_report
-from tokenmill._output.formats.read_origins import Origin, SplitOrigins
 from tokenmill._output.preference_columns import holds_preferences, sides_of
 from tokenmill._tokenizer.decoder import Decoder
 

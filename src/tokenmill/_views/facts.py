@@ -46,7 +46,8 @@ def _history_cost(report: Report) -> str:
     if added <= 0:
         return ""
     return (
-        f" That added {counted(added, 'token')} ({growth(report.lengths.tokens - added, added)})."
+        f" {'Before the length limit, that' if report.max_length else 'That'} added "
+        f"{counted(added, 'token')} ({growth(report.lengths.tokens - added, added)})."
         " --history keep avoids the cost, but does not train the removed text."
     )
 
@@ -73,7 +74,7 @@ def fitting(report: Report) -> list[tuple[str, str]]:
     return facts
 
 
-def not_read(report: Report) -> list[tuple[str, str]]:
+def not_read(report: Report, most_kinds: int = 8) -> list[tuple[str, str]]:
     """A label and a sentence for each kind of input that gave no row."""
     facts = []
     if left_out := [group for source in report.sources for group in source.files_left_out]:
@@ -86,15 +87,15 @@ def not_read(report: Report) -> list[tuple[str, str]]:
     elif report.files_read > len(report.sources):
         facts.append(("Files", f"{report.files_read:,} read"))
     if report.lines_passed_over:
-        facts.append(("Lines", _by_kind(report.lines_passed_over, "passed over")))
+        facts.append(("Lines", _by_kind(report.lines_passed_over, "passed over", most_kinds)))
     if report.log_events:
-        facts.append(("Events", _by_kind(report.log_events, "not part of a chat")))
+        facts.append(("Events", _by_kind(report.log_events, "not part of a chat", most_kinds)))
     return facts
 
 
-def _by_kind(counts: dict[str, int], what: str) -> str:
+def _by_kind(counts: dict[str, int], what: str, most: int) -> str:
     kinds = [f"{count:,} {kind}" for kind, count in counts.items()]
-    return f"{sum(counts.values()):,} {what} ({_first_few(kinds, len(kinds), most=8)})"
+    return f"{sum(counts.values()):,} {what} ({_first_few(kinds, len(kinds), most)})"
 
 
 def _first_few(items: list[str], count: int, most: int = 3) -> str:

@@ -147,7 +147,9 @@ def _drops(report: Report) -> Html:
 
 
 def _not_read(report: Report) -> Html:
-    lines = [tag("p", "", f"{label}: {text}") for label, text in facts.not_read(report)]
+    lines = [
+        tag("p", "", f"{label}: {text}") for label, text in facts.not_read(report, most_kinds=100)
+    ]
     return (
         section("Input", "What was read or passed over, beside the rows.", *lines)
         if lines

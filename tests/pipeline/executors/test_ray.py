@@ -151,5 +151,5 @@ def test_an_address_with_no_cluster_is_a_clear_error(corpus, tmp_path):
         address = f"127.0.0.1:{closed.getsockname()[1]}"
         build = start(corpus, "-o", tmp_path / "out", "--ray", address)
         assert "cannot be reached" in ended(build, 1)
-    assert "no address" in ended(start(corpus, "-o", tmp_path / "out", "--ray", "local"), 2)
+    assert "not the address" in ended(start(corpus, "-o", tmp_path / "out", "--ray", "local"), 2)
     assert list(tmp_path.iterdir()) == []

@@ -15,8 +15,6 @@ from tokenmill._output.batch import Cells, Column
 
 Batches = Iterator[Mapping[str, Column | Cells]]
 
-_SHORT_NAMES = {"flag": "bool", "texts": "list<string>"}
-
 
 def arrow_array(values: NDArray[np.integer]) -> pa.Array:
     # `pa.array` would import pandas, where that is installed, which takes half a second.
@@ -31,7 +29,7 @@ def _arrow_type(name: str) -> pa.DataType:
 
 def _as_arrow(column: Column | Cells) -> pa.Array:
     if isinstance(column, Cells):
-        return pa.array(column.values, _arrow_type(_SHORT_NAMES.get(column.type, column.type)))
+        return pa.array(column.values, _arrow_type(column.type))
     offsets = arrow_array(column.offsets.astype(np.int32))
     return pa.ListArray.from_arrays(offsets, arrow_array(column.values))
 

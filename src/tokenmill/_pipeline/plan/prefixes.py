@@ -42,7 +42,9 @@ def hash_chats(records: Sequence[Record]) -> ChatHashes:
     # An opening's hash is the sum of its messages' hashes, each mixed with its position.
     sums = np.zeros(len(messages) + 1, np.uint64)
     np.cumsum(_mixed(_hashes(messages) + depths.astype(np.uint64)), out=sums[1:])
-    context = _hashes([(chat.tools, chat.template_args) for chat in chats]) - sums[offsets[:-1]]
+    context = -sums[offsets[:-1]]
+    having = [at for at, chat in enumerate(chats) if chat.tools or chat.template_args]
+    context[having] += _hashes([(chats[at].tools, chats[at].template_args) for at in having])
     counts = np.where(is_compared, sizes - _FEWEST_MESSAGES, 0)
     return ChatHashes(
         whole=(sums[offsets[1:]] + context) * is_compared,

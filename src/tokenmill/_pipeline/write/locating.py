@@ -23,8 +23,8 @@ _BUCKETS_WANTED = 256
 _BUCKET_TOKENS = 1 << 24, 1 << 26
 _MOST_PIECES = 1 << 18
 
-# From a part of the row_plan to files, and to each piece's file and start. Parts must come in
-# order.
+# Given some output rows, returns the files to read, and each piece's file and start in it.
+# It must be called on the rows in order.
 Locate = Callable[[RowPlan], tuple[TokenFiles, Positions, Numbers]]
 
 
