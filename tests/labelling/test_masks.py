@@ -93,6 +93,15 @@ def test_a_token_is_untrained_if_it_holds_untrained_text_other_than_space(
     assert decode([label for label in sample.labels if label != -100]) == expected
 
 
+def test_a_mask_that_ends_inside_a_marker_is_refused():
+    parts = [
+        {"type": "text", "text": "<think>Hm.</th", "train": False},
+        {"type": "text", "text": "ink>Yes."},
+    ]
+    with pytest.raises(tokenmill.TokenmillError, match="message 2 starts or ends inside </think>"):
+        shown(turns("Go.", parts), "qwen3")
+
+
 def test_a_malformed_call_stays_as_written_only_where_it_is_untrained():
     broken = {"id": "bad000000", "function": {"name": "sh", "arguments": '{"cmd": "ls'}}
     answers = [

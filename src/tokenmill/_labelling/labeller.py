@@ -15,7 +15,7 @@ from tokenmill._base.errors import RowError, TokenmillError
 from tokenmill._base.model import Model
 from tokenmill._base.texts import any_of
 from tokenmill._config.labelling import Labelling
-from tokenmill._labelling.masks import with_masks
+from tokenmill._labelling.masks import check_edges, with_masks
 from tokenmill._labelling.native import LeftToReference, NativeLabeller
 from tokenmill._labelling.plain_text import label_plain
 from tokenmill._labelling.preferences import label_preferences
@@ -159,7 +159,9 @@ class Labeller:
         system = self.labelling.system
         if system is not None and not any(m.role in ("system", "developer") for m in chat.messages):
             chat = structs.replace(chat, messages=[Message("system", system), *chat.messages])
-        return template, template.prepare(with_masks(chat, self.labelling) if trains else chat)
+        if trains and (masked := with_masks(chat, self.labelling)) is not chat:
+            check_edges(chat := masked, template.cuts)
+        return template, template.prepare(chat)
 
     def encode(self, rendered: Mapping[int, Rendered], reference: bool = False) -> Samples:
         flat = [(row, sample) for row, (own, _) in rendered.items() for sample in own]

@@ -1,11 +1,13 @@
 """Marks the parts of answers that `--untrained` names. The labellers then find them on the page."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 from msgspec import structs
 
 from tokenmill._base.chat import Chat, ImageMessage, MaskedMessage, Message
 from tokenmill._base.errors import RowError
+from tokenmill._base.texts import any_of
 from tokenmill._config.labelling import Labelling
 from tokenmill._labelling.templates.dialect import INLINE_REASONING
 
@@ -27,9 +29,29 @@ def with_masks(chat: Chat, labelling: Labelling) -> Chat:
     return structs.replace(chat, messages=messages)
 
 
+def check_edges(chat: Chat, markers: Sequence[str]) -> None:
+    """Refuse a mask that starts or ends inside a marker, which the template may replace whole."""
+    for number, answer in enumerate(chat.messages):
+        if not (isinstance(answer, MaskedMessage) and answer.train and answer.untrained_text):
+            continue
+        texts = _texts(answer)
+        starts = [0, *accumulate(map(len, texts))]
+        edges = [starts[part] + edge for part, *span in answer.untrained_text for edge in span]
+        for marker in any_of(markers).finditer("".join(texts)):
+            if any(marker.start() < edge < marker.end() for edge in edges):
+                raise RowError(
+                    f"an untrained part of message {number + 1} starts or ends inside {marker[0]}",
+                    "Move its edge to one side of that marker.",
+                )
+
+
+def _texts(message: Message) -> list[str]:
+    return [message.content] if isinstance(message.content, str) else list(message.content or ())
+
+
 def _masked(messages: list[Message], number: int, untrained: Sequence[str]) -> Message:
     answer = messages[number]
-    texts = [answer.content] if isinstance(answer.content, str) else list(answer.content or ())
+    texts = _texts(answer)
     failed = _failed_calls(messages, number) if "failed-calls" in untrained else []
     inline = INLINE_REASONING.match(texts[0]) if texts and "reasoning" in untrained else None
     reasoning = bool(answer.reasoning) and "reasoning" in untrained
