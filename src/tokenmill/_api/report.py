@@ -65,8 +65,10 @@ def readable_report(finished: "FinishedBuild") -> Report:
 
 
 def forbidden(warnings: list[_report.ReportWarning]) -> list[_report.ReportWarning]:
-    """The warnings that --strict makes errors: all but the one that is only about speed."""
-    return [warning for warning in warnings if warning.code != "reference_labeller"]
+    """The warnings that --strict makes errors: all but those that are only advice."""
+    return [
+        warning for warning in warnings if warning.code not in ("prefixes", "reference_labeller")
+    ]
 
 
 def forbid_warnings(warnings: list[_report.ReportWarning], whose: str) -> None:
