@@ -80,7 +80,7 @@ impl Turn<'_> {
         let floor = before.map_or(self.start, |before| before.span.end);
         let opener = &self.labeller.grammar.call_opener;
         let found = between(self.text, floor, part.span.start).rfind(opener);
-        if let Some(found) = found.filter(|_| part.what == What::Call && !opener.is_empty()) {
+        if let Some(found) = found.filter(|_| part.what == What::Call) {
             return Some(floor + found);
         }
         match before.map(|before| before.what) {

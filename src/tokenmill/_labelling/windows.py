@@ -5,8 +5,8 @@ A *turn* here is an answer, with the user messages just before it and its tool r
     the system messages, the first user message (the task), the user message being replied to,
     some earlier turns as untrained context, and then the turns that it trains.
 
-Sizes are first estimated from the text of each turn. The window is then labelled, and made smaller
-if it is still too long.
+Sizes are first estimated from the text of each turn. The window is then labelled, and planned again
+with a corrected estimate if it is too long or has much room left.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -28,6 +28,9 @@ Measure = Callable[[list[str]], list[int]]
 
 # A guess at what a template adds to each message and call. Labelling corrects it.
 _MARKER_TOKENS = 8
+# A window is planned at most this many times, and not again once it fills this share of the limit.
+_MOST_PLANS = 4
+_FULL_ENOUGH = 0.85
 
 
 @dataclass(slots=True)
@@ -53,14 +56,17 @@ class Windowing:
         )
         self._task = next((n for n, m in enumerate(messages) if m.role == "user"), None)
         self._turns = list(_turns(messages, self._head))
-        tools, *sizes = measure([_as_json(chat.tools), *map(_text_of, messages)])
+        sizes = measure(list(map(_text_of, messages)))
         self._sizes = [
             size + _MARKER_TOKENS * (1 + len(message.tool_calls))
             for size, message in zip(sizes, messages, strict=True)
         ]
         self._before = [0, *accumulate(self._sizes)]
-        # The tokens of a window beyond its messages' estimates.
-        self._overhead = tools
+        # The system messages and tools take `_fixed` tokens. The rest takes `_scale` times its
+        # estimate.
+        self._scale = 1.0
+        shortest = [*messages[: self._head], Message("user", "."), Message("assistant", ".")]
+        self._fixed = _longest(label({row: structs.replace(chat, messages=shortest)}))
 
     def make(self) -> Windows:
         """Raises RowError if the template refuses even the smallest window for an answer."""
@@ -82,40 +88,50 @@ class Windowing:
         first = pending[0]
         has_task = self._task is not None and self._task < self._turns[first][0]
         for with_task in (True, False) if has_task else (True,):
-            tried = set()
-            # Each try corrects the estimate. The last has this answer alone.
-            for is_last_try in (False, False, False, True):
-                start, count = (first, 1) if is_last_try else self._plan(pending, with_task)
-                if (start, count) in tried:
-                    continue
-                tried.add((start, count))
-                samples = self._try(start, first, pending[count - 1], with_task)
-                if self._fits(samples):
-                    if self._train_on == "last":
-                        start, samples = self._with_most_history(start, samples, first, with_task)
-                    windows.samples.append(samples)
-                    windows.without_task += not with_task and self._lacks_task(start)
-                    return count
-                if (start, count) == (first, 1):
-                    break
+            if best := self._largest_that_fits(pending, with_task):
+                start, count, samples = best
+            else:
+                start, count, samples = first, 1, self._try(first, first, first, with_task)
+            if self._fits(samples):
+                if self._train_on == "last":
+                    start, samples = self._with_most_history(start, samples, first, with_task)
+                windows.samples.append(samples)
+                windows.without_task += not with_task and self._lacks_task(start)
+                return count
         for error in samples.refused.values():
             if error.reason == "invalid":
                 raise RowError(f"as a window, {error.cause}", error.remedy)
         if len(samples.rows):
-            windows.too_long.append(
-                (self._turns[first][1] + 1, int(samples.outline().lengths.max()))
-            )
+            windows.too_long.append((self._turns[first][1] + 1, _longest(samples)))
         return 1
+
+    def _largest_that_fits(
+        self, pending: list[int], with_task: bool
+    ) -> tuple[int, int, Samples] | None:
+        """Its first turn, how many of the pending turns it trains, and its samples."""
+        tried, best = set(), None
+        for _ in range(_MOST_PLANS):
+            start, count = self._plan(pending, with_task)
+            if (start, count) in tried:
+                break
+            tried.add((start, count))
+            samples = self._try(start, pending[0], pending[count - 1], with_task)
+            if self._fits(samples) and (not best or _longest(samples) > _longest(best[2])):
+                best = start, count, samples
+                if _longest(samples) >= _FULL_ENOUGH * self._limit:
+                    break
+        return best
 
     def _plan(self, pending: list[int], with_task: bool) -> tuple[int, int]:
         """The first turn of the context, and how many of the pending turns seem to fit after it."""
 
         def fits(start: int, last: int) -> bool:
-            return self._estimate(start, last, with_task) + self._overhead <= self._limit
+            return self._fixed + self._scale * self._estimate(start, last, with_task) <= self._limit
 
         first = start = pending[0]
         shown = self._before[self._turns[first][0]]
-        while start and shown - self._before[self._turns[start - 1][0]] <= self._context:
+        context = self._context / self._scale
+        while start and shown - self._before[self._turns[start - 1][0]] <= context:
             if not fits(start - 1, first):
                 break
             start -= 1
@@ -149,7 +165,9 @@ class Windowing:
         return is_earlier and self._task not in self._opening(start, with_task=False)
 
     def _estimate(self, start: int, last: int, with_task: bool) -> int:
-        opening = sum(self._sizes[number] for number in self._opening(start, with_task))
+        opening = sum(
+            self._sizes[number] for number in self._opening(start, with_task)[self._head :]
+        )
         return opening + self._before[self._turns[last][2]] - self._before[self._turns[start][0]]
 
     def _try(self, start: int, first: int, last: int, with_task: bool) -> Samples:
@@ -162,13 +180,16 @@ class Windowing:
             window.append(structs.replace(message, train=False) if is_answer else message)
         window += messages[trained:ends]
         samples = self._label({self._row: structs.replace(self._chat, messages=window)})
-        if len(samples.rows) and not self._fits(samples):
-            longest = int(samples.outline().lengths.max())
-            self._overhead = longest - self._estimate(start, last, with_task)
+        if (rest := _longest(samples) - self._fixed) > 0:
+            self._scale = rest / self._estimate(start, last, with_task)
         return samples
 
     def _fits(self, samples: Samples) -> bool:
-        return bool(len(samples.rows)) and bool(samples.outline().lengths.max() <= self._limit)
+        return 0 < _longest(samples) <= self._limit
+
+
+def _longest(samples: Samples) -> int:
+    return int(samples.outline().lengths.max(initial=0))
 
 
 def _turns(messages: list[Message], start: int) -> Iterator[tuple[int, int, int]]:

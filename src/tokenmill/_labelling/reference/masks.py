@@ -39,8 +39,8 @@ def untrained_spans(pages: Pages, page: Page, number: int, turn: Span) -> list[S
         part, floor = parts[at], parts[at - 1].end if at else turn[0]
         if part.kind == "text":
             return part.start
-        opener = pages.template.grammar.call_opener if part.kind == "call" else ""
-        if opener and (found := text.rfind(opener, floor, part.start)) >= 0:
+        opener = pages.template.grammar.call_opener
+        if part.kind == "call" and (found := text.rfind(opener, floor, part.start)) >= 0:
             return found
         if at and parts[at - 1].kind == part.kind == "call":
             raise refusal("mask_not_found", number)

@@ -50,7 +50,7 @@ class Grammar:
     history_stops: tuple[str, ...]
     # The template's other markers that may end an answer, since they close no pair.
     possible_stops: tuple[str, ...]
-    # What begins each of several calls, such as <tool_call>.
+    # What begins each of several calls, such as <tool_call>. Empty if the name begins it.
     call_opener: str
 
 
@@ -191,6 +191,8 @@ def _call_opener(two_calls: str, stops: list[str], markers: Markers) -> str:
     # A call's id and number may come before its name, and differ from call to call.
     first, second = (re.sub(r"\d", "0", text)[::-1] for text in (first, second))
     shared = first[: shared_length(first, second)][::-1] if named else ""
+    # The two may also share the last characters of different markers.
+    shared = re.sub(r"\A[^<\s]*>", "", shared)
     openers = (marker for marker in markers.find_all(shared) if marker not in stops)
     return next(openers, re.split("zq|0", shared)[0].strip())
 
