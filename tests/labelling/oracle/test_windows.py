@@ -18,7 +18,10 @@ from labelling.oracle.templates import published
 
 FULL_SWEEP = os.environ.get("TOKENMILL_FULL_SWEEP")
 IN_CI = ["qwen3", "qwen3_5_think", "gptoss", "glm4moe", "gemma3", "gemma4", "llama3_1", "mistral"]
+IN_CI += ["qwen3_coder_next"]
 TEMPLATES = list(published()) if FULL_SWEEP else [f"trl/{name}" for name in IN_CI]
+# Windows are planned from estimates, so the next turn may be left out if it would only just fit.
+FULL = 0.8
 ANSWERS = ("say", "why", "arg")
 
 
@@ -108,7 +111,13 @@ def check_window(tokenizer, row, samples, limit):
         assert own[0].text.startswith(verdict.renderings.whole().rstrip()), detail
     if not has_task:
         with_task = length_of(tokenizer, row, window_of(messages, [min(trained)], True))
-        assert with_task is None or with_task > limit, detail
+        assert with_task is None or with_task > limit, f"{with_task} of {limit}: {detail}"
+    if later := [n for n in trained_answers(row) if n > answers[-1]]:
+        more = [n for n in range(answers[0], later[0] + 1) if messages[n]["role"] == "assistant"]
+        with_next_turn = length_of(tokenizer, row, window_of(messages, more, has_task))
+        assert with_next_turn is None or with_next_turn > FULL * limit, (
+            f"{with_next_turn} of {limit} would fit: {detail}"
+        )
     return trained, {n for n in answers if n < min(trained)}, has_task
 
 
@@ -149,4 +158,6 @@ def test_windows_are_chats_that_together_train_each_answer_once(name, context):
         assert report.windows == counts["windows"]
         assert report.windows_without_task == counts["without_task"]
         assert report.answers_too_long == counts["too_long"]
-        assert bool(counts["with_context"]) == bool(context)
+        assert context or not counts["with_context"]
+        # No context reaches across the answer that is too long, which alone can make two windows.
+        assert counts["with_context"] or not context or counts["windows"] <= 2 * len(rows)
