@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 class Concern(NamedTuple):
     code: str
-    # Follows a count and its unit: "12 rows" + ": " + message. Ends with the remedy.
+    # It is printed after a count, as in "12 rows: MESSAGE", and ends with the remedy.
     # With no message, the concern is counted but is no warning.
     message: str
     unit: str = "row"

@@ -21,7 +21,7 @@ def offsets_of(lengths: Sequence[int] | NDArray[np.integer] | Flags) -> Numbers:
 
 
 def ranges(starts: NDArray[np.integer], lengths: NDArray[np.integer]) -> Numbers:
-    """start, start + 1, ... for each start and length, end to end."""
+    """Ranges joined into one array: starts [5, 20] and lengths [2, 1] give [5, 6, 20]."""
     offsets = offsets_of(lengths)
     numbers: Numbers = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
     return numbers
@@ -75,7 +75,7 @@ class Tokens:
         return self.pieces(self.offsets[numbers], self.lengths[numbers])
 
     def sides(self) -> "Tokens":
-        """For preference data, in which each run of trained tokens ends a sequence: those."""
+        """Split each pair into its two sides. A side ends where a run of trained tokens ends."""
         ends = np.flatnonzero(self.trained & ~np.append(self.trained[1:], False)) + 1
         return Tokens(self.ids, self.trained, np.append(0, ends))
 

@@ -60,7 +60,7 @@ class Finding(Struct):
     samples: list[list[Stretch]]
     # Why the chat cannot be built, if it cannot.
     refusal: str | None
-    # By code. The message is empty where there is nothing to warn of.
+    # Each concern's message, by its code. It is empty for a concern that is not a warning.
     quirks: dict[str, str]
 
 

@@ -59,7 +59,7 @@ class _ImageSample(NamedTuple):
 
 
 class ImageLabeller:
-    """`read` takes what a row says of an image, and gives its hash and its bytes."""
+    """`read` takes an image's path, URL or bytes, and gives its hash and its bytes."""
 
     def __init__(
         self,
@@ -176,7 +176,7 @@ class ImageLabeller:
         spans = []
         for start, end in (entry["new_span"] for entry in replaced):
             inside = np.flatnonzero((starts < end) & (ends > start))
-            # A suffix counts its characters from 0 again, so only the first run is the image.
+            # A suffix's offsets restart at 0, so later matches are its tokens and not the image's.
             spans.append(
                 (inside[0], inside[0] + (inside - inside[0] == np.arange(len(inside))).sum())
             )

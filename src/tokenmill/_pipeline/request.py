@@ -16,7 +16,7 @@ Progress = Callable[[str, int | None], Callable[[int], None]]
 @dataclass(frozen=True, slots=True)
 class Goal:
     output: str
-    # A check does all but write, so its `output` is only a name in the trainer's settings.
+    # A check writes no dataset. Its `output` only appears in the printed trainer settings.
     is_check: bool = False
     # The most rows to read of each source.
     sample: int | None = None

@@ -1,4 +1,4 @@
-"""The tokens by which a model's chats can be read back, learnt by labelling a few small ones."""
+"""The tokens that mark turns in a model's chats, learnt by labelling a few small chats."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from tokenmill._tokenizer.encoding import Encoder
 
 Marker = tuple[int, ...]
 
-# They begin and end unlike each other, so what their chats share is the template's own.
+# Their first and last words all differ, so any tokens that their chats share are the template's.
 _QUESTIONS = ("What colour is the sky?", "name a prime", "7 times 8 is 56.")
 _LONGEST_MARKER = 6
 

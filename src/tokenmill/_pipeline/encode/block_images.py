@@ -23,7 +23,7 @@ class BlockImages:
     problems: dict[str | bytes, str]
 
     def read(self, source: str | bytes) -> tuple[str, bytes]:
-        """Its hash and its bytes."""
+        """The image's hash and its bytes. Raises RowError if it could not be read."""
         if source in self.problems:
             raise RowError(self.problems[source])
         return self.hashes[source], (self.folder / self.hashes[source]).read()

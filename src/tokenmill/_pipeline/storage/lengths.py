@@ -108,7 +108,7 @@ def _left_of_long(samples: _Trainable, limit: Numbers, way: str | None, train_on
     if train_on == "all":
         # The labels do not show where turns end.
         return limit * ~samples.is_text
-    # A forecast: the shorter chat is not rendered, and is taken to end as whole chats do.
+    # This is a forecast. It assumes that a shortened chat has the same trailer as a whole one.
     ends, run_ends = samples.starts + samples.lengths, np.append(0, samples.run_ends)
     trailer = (ends - run_ends[np.searchsorted(run_ends, ends, side="right") - 1])[~samples.is_text]
     after_answer = int(trailer.min()) if len(trailer) else 0
@@ -140,7 +140,7 @@ def lengths_report(tally: LengthTally) -> Lengths:
 
 
 def limit_effects(tally: LengthTally, max_length: int | None) -> list[LimitEffect]:
-    """Up to the first usual limit that every sample fits, and the build's own."""
+    """For the build's own limit, and each usual one up to the first that fits every sample."""
     longest = max(tally.samples_by_length)
     return [
         LimitEffect(max_length=limit, **dict(zip(_EFFECTS, figures.tolist(), strict=True)))
