@@ -28,6 +28,10 @@ class Message(Struct, gc=False):
     # Other keys, such as `name` and `tool_call_id`, which reach the template as they are.
     extra: dict[str, Any] | None = None
 
+    def texts(self) -> list[str]:
+        """The content as a new list of text parts, which is empty if there is no content."""
+        return [self.content] if isinstance(self.content, str) else list(self.content or ())
+
 
 class ImageMessage(Message, gc=False):
     """A message with images. Its content is always a tuple, even of one text part or none."""
@@ -100,3 +104,7 @@ class Rated(Struct, gc=False):
 
 
 Record = Chat | Completion | Text | Pair | Rated
+
+
+def sides_of(record: Pair | Rated) -> tuple[Chat | Completion, ...]:
+    return (record.chosen, record.rejected) if isinstance(record, Pair) else (record.answered,)

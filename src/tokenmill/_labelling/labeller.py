@@ -9,7 +9,17 @@ from functools import cached_property, partial
 import numpy as np
 from msgspec import structs
 
-from tokenmill._base.chat import Chat, Completion, MaskedMessage, Message, Pair, Rated, Record, Text
+from tokenmill._base.chat import (
+    Chat,
+    Completion,
+    MaskedMessage,
+    Message,
+    Pair,
+    Rated,
+    Record,
+    Text,
+    sides_of,
+)
 from tokenmill._base.concerns import Concern
 from tokenmill._base.errors import RowError, TokenmillError
 from tokenmill._base.model import Model
@@ -197,9 +207,7 @@ class Labeller:
         return lengths
 
     def _check_trained_whole(self, record: Pair | Rated) -> None:
-        for side in (
-            (record.chosen, record.rejected) if isinstance(record, Pair) else (record.answered,)
-        ):
+        for side in sides_of(record):
             answer = isinstance(side, Chat) and with_masks(side, self.labelling).messages[-1]
             if isinstance(answer, MaskedMessage):
                 raise RowError(

@@ -34,7 +34,7 @@ def check_edges(chat: Chat, markers: Sequence[str]) -> None:
     for number, answer in enumerate(chat.messages):
         if not (isinstance(answer, MaskedMessage) and answer.train and answer.untrained_text):
             continue
-        texts = _texts(answer)
+        texts = answer.texts()
         starts = [0, *accumulate(map(len, texts))]
         edges = [starts[part] + edge for part, *span in answer.untrained_text for edge in span]
         for marker in any_of(markers).finditer("".join(texts)):
@@ -45,13 +45,9 @@ def check_edges(chat: Chat, markers: Sequence[str]) -> None:
                 )
 
 
-def _texts(message: Message) -> list[str]:
-    return [message.content] if isinstance(message.content, str) else list(message.content or ())
-
-
 def _masked(messages: list[Message], number: int, untrained: Sequence[str]) -> Message:
     answer = messages[number]
-    texts = _texts(answer)
+    texts = answer.texts()
     failed = _failed_calls(messages, number) if "failed-calls" in untrained else []
     inline = INLINE_REASONING.match(texts[0]) if texts and "reasoning" in untrained else None
     reasoning = bool(answer.reasoning) and "reasoning" in untrained

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tokenmill._base.chat import Pair, Rated, Record
+from tokenmill._base.chat import Pair, Rated, Record, sides_of
 from tokenmill._base.errors import RowError
 from tokenmill._base.tokens import Tokens, offsets_of
 from tokenmill._labelling.fit import Fitted
@@ -20,8 +20,7 @@ def label_preferences(records: Mapping[int, Pair | Rated], label: Label) -> Samp
     """A pair's tokens are its prompt, the chosen answer, the prompt again and the rejected one."""
     sides: dict[int, Record] = {}
     for row, record in records.items():
-        own = (record.chosen, record.rejected) if isinstance(record, Pair) else (record.answered,)
-        sides |= dict(enumerate(own, 2 * row))
+        sides |= dict(enumerate(sides_of(record), 2 * row))
     labelled = label(sides)
     refused = {side // 2: error for side, error in sorted(labelled.refused.items(), reverse=True)}
     made = {}

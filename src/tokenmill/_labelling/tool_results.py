@@ -24,7 +24,7 @@ def cut_tool_results(record: Record, most: int) -> tuple[Record, int]:
 
 
 def _cut(result: Message, most: int) -> Message:
-    parts = [result.content] if isinstance(result.content, str) else list(result.content or ())
+    parts = result.texts()
     length = sum(map(len, parts))
     if length <= most:
         return result

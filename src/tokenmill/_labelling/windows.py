@@ -204,10 +204,7 @@ def _turns(messages: list[Message], start: int) -> Iterator[tuple[int, int, int]
 
 
 def _text_of(message: Message) -> str:
-    content = (
-        message.content if isinstance(message.content, str) else "".join(message.content or ())
-    )
-    return f"{content}{message.reasoning or ''}{_as_json(message.tool_calls)}"
+    return "".join([*message.texts(), message.reasoning or "", _as_json(message.tool_calls)])
 
 
 def _as_json(value: object) -> str:

@@ -45,9 +45,8 @@ class Dialect:
         return {**(chat.template_args or {}), **tools, "messages": messages}
 
     def _message(self, message: Message) -> Variables:
-        role, content, reasoning = message.role, message.content, message.reasoning
+        role, texts, reasoning = message.role, message.texts(), message.reasoning
         role = "system" if role == "developer" and not self.knows_developer else role
-        texts = [content] if isinstance(content, str) else list(content or ())
         if reasoning and (gap := self.inline_reasoning_gap) is not None:
             texts = [f"<think>{gap}{reasoning}{gap}</think>{gap * 2}{''.join(texts)}"]
 

@@ -40,7 +40,7 @@ def with_images(messages: list[Message], column: Any) -> list[Message]:
 
 
 def _markers_as_parts(message: Message) -> Message:
-    texts = [message.content] if isinstance(message.content, str) else message.content or ()
+    texts = message.texts()
     # In an answer or a system prompt, <image> is text, such as the SVG tag.
     can_have_images = message.role in ("user", "tool") and not isinstance(message, ImageMessage)
     if not can_have_images or not any(MARKER in text for text in texts):

@@ -131,7 +131,7 @@ def _as_masked(message: Message, spread: bool) -> MaskedMessage:
     """With `spread`, a mark on the whole message becomes a mark on each of its parts."""
     masked = MaskedMessage(*structs.astuple(message))
     if spread and not message.train:
-        texts = [message.content] if isinstance(message.content, str) else message.content or ()
+        texts = message.texts()
         masked.untrained_text = tuple((n, 0, len(text)) for n, text in enumerate(texts) if text)
         masked.untrained_calls = tuple(range(len(message.tool_calls)))
         masked.untrained_reasoning = bool(message.reasoning)
