@@ -40,6 +40,9 @@ class Screening:
     exclude: tuple[str, ...] = option(
         (), "Drop rows that overlap this evaluation set.", "DATA", path=True
     )
+    drop: tuple[str, ...] = option(
+        (), "Drop the rows that have this content warning, such as empty_answer.", "CODE"
+    )
     verify: bool = option(
         False, "Check every row against the reference labeller and the tokenizers library. Slow."
     )
@@ -51,10 +54,22 @@ class Planning:
     pack: bool = option(
         False, "Put several samples in each row, and mark their boundaries. Needs --max-length."
     )
+    sample_multiple: Count = option(
+        1, "Pad each sample of a packed row to a multiple of this, for context parallelism.", "N"
+    )
     validation: Annotated[float, Meta(ge=0, lt=2**53)] | None = option(
         None, "Hold out this fraction, or this number, of each source's rows.", "X"
     )
+    validation_by: str = option(
+        "row",
+        "What is held out together: a row, a prompt, or a column's value.",
+        "row|prompt|COLUMN",
+    )
     dedupe: bool = option(False, "Keep only the first of identical samples.")
+    near_dedupe: bool = option(False, "Keep only the first of rows whose text is nearly the same.")
+    near_threshold: Annotated[float, Meta(gt=0, le=1)] = option(
+        0.8, "The similarity from which --near-dedupe takes two rows for copies.", "SHARE"
+    )
     merge_prefixes: bool = option(
         False, "Drop a chat that is the opening of a longer one, as in a proxy's log."
     )
