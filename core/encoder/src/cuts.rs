@@ -48,6 +48,17 @@ fn first_character(bytes: &[u8]) -> Option<u32> {
     bytes.get(..length as usize).map(packed)
 }
 
+#[inline(always)]
+fn characters_around(text: &[u8], at: usize) -> Option<(u32, u32)> {
+    // Nearly every pair in Chinese or Japanese is two characters of three bytes.
+    if let Some(&[a @ 0xE0..=0xEF, b, c, d @ 0xE0..=0xEF, e, f]) =
+        text.get(at.wrapping_sub(3)..at + 3)
+    {
+        return Some((packed(&[a, b, c]), packed(&[d, e, f])));
+    }
+    last_character(&text[..at]).zip(first_character(&text[at..]))
+}
+
 fn bit(left: u32, right: u32) -> (usize, u64) {
     let pair = u64::from(left) << 32 | u64::from(right);
     let hash = (pair ^ pair >> 29).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - FILTER_BITS);
@@ -93,19 +104,19 @@ impl Cuts {
         }
     }
 
+    #[inline(always)]
     fn is_in_a_token(&self, text: &[u8], at: usize) -> bool {
         let has = |left, right| {
             let (word, mask) = bit(left, right);
             self.filter[word] & mask != 0
         };
-        let (Some(before), Some(after)) =
-            (last_character(&text[..at]), first_character(&text[at..]))
-        else {
+        let Some((before, after)) = characters_around(text, at) else {
             return true;
         };
+        // With no branch on a look-up, the CPU waits for those of many places together.
         has(before, after)
-            || self.has_partial_characters
-                && (has(text[at - 1].into(), after) | has(before, text[at].into()))
+            | (self.has_partial_characters
+                && (has(text[at - 1].into(), after) | has(before, text[at].into())))
     }
 
     /// Finds the cuts in `text` from `from`, which is at least 1, for up to 64 bytes. Bit n of the

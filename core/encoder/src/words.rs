@@ -157,10 +157,12 @@ impl Lookup<'_> {
             return Ok(());
         }
         let (first, bytes) = (self.ids.len(), &self.text[range.clone()]);
-        if is_word && let Some(id) = self.bpe.whole_word(bytes) {
-            self.ids.push(id);
-        } else if !(is_word && self.in_pieces(range)?) {
-            self.merge(bytes)?;
+        // A word that can be cut is not a token, so only the others are sought in the vocabulary.
+        if !(is_word && self.in_pieces(range)?) {
+            match is_word.then(|| self.bpe.whole_word(bytes)).flatten() {
+                Some(id) => self.ids.push(id),
+                None => self.merge(bytes)?,
+            }
         }
         if bytes.len() <= SHORT {
             self.store(key, first);
