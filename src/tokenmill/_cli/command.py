@@ -9,13 +9,14 @@ from tokenmill._base.errors import TokenmillError, UsageError
 from tokenmill._cli.build import build
 from tokenmill._cli.check import check
 from tokenmill._cli.checksum import checksum
+from tokenmill._cli.prune import prune
 from tokenmill._cli.show import show
 from tokenmill._cli.template import template
 from tokenmill._views.terminal import Terminal
 
 
 @click.group(
-    commands=[build, check, show, template, checksum],
+    commands=[build, check, show, template, checksum, prune],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="tokenmill")

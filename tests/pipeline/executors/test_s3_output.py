@@ -1,6 +1,7 @@
 """Output, work and cache on a real S3 server."""
 
 import subprocess
+import sys
 import time
 
 import datasets
@@ -144,3 +145,15 @@ def test_a_second_build_is_kept_out_and_one_that_lost_its_lease_publishes_nothin
             taken_over.create(b"a third")
         assert b"another build is writing" in first.communicate(data.read_bytes())[1]
     assert not objects(store, f"{folder}/out")
+
+
+def test_a_cache_in_a_store_is_pruned(store, folder, data):
+    tokenmill.check(data, cache=folder, **SETTINGS)
+    store.pipe_file(f"{folder}/notes.txt", b"kept")
+    sizes = {name: len(content) for name, content in objects(store, folder).items()}
+    half = sum(sizes.values()) // 2
+    prune = [sys.executable, "-m", "tokenmill", "prune", folder, "--max-size", f"{half}B"]
+    subprocess.run(prune, check=True)
+    left = set(names_below(store, folder))
+    assert "notes.txt" in left
+    assert half - max(sizes.values()) < sum(sizes[name] for name in left - {"notes.txt"}) <= half

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from tokenmill._base.errors import TokenmillError
 
@@ -22,6 +22,13 @@ Range = tuple[str, int, int]
 
 PARTIAL = ".partial"
 _REQUESTS_AT_ONCE = 32
+
+
+class Listed(NamedTuple):
+    name: str
+    size: int
+    # When it was last written or touched, in seconds.
+    time: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +56,21 @@ class Disk:
             for folder, _, names in os.walk(self.path)
             for name in names
         }
+
+    def files(self) -> list[Listed]:
+        """The files that are directly in this folder."""
+        with os.scandir(self.path) as entries:
+            found = ((e.name, e.stat()) for e in entries if e.is_file(follow_symlinks=False))
+            return [Listed(name, status.st_size, status.st_mtime) for name, status in found]
+
+    def touch(self) -> None:
+        # A shared cache may hold files that this user can only read.
+        with suppress(OSError):
+            os.utime(self.path)
+
+    def remove_files(self, names: Sequence[str]) -> None:
+        for name in names:
+            (self.path / name).unlink(missing_ok=True)
 
     def remove(self) -> None:
         if self.path.is_dir():
@@ -111,6 +133,19 @@ class Remote:
             found = store.find(path, detail=True)
         inside = (name for name in found if name.startswith(f"{path}/") and name[-1] != "/")
         return {name[len(path) + 1 :]: found[name]["size"] for name in inside}
+
+    def files(self) -> list[Listed]:
+        with self._opened() as (store, path):
+            found = [each for each in store.ls(path, detail=True) if each["type"] == "file"]
+            return [
+                Listed(
+                    e["name"].rpartition("/")[2], e["size"], store.modified(e["name"]).timestamp()
+                )
+                for e in found
+            ]
+
+    def touch(self) -> None:
+        """Does nothing: a store can change a file's time only by writing it again."""
 
     def remove(self) -> None:
         # Not `rm`, which would read a [ or * in the folder's name as a glob pattern.

@@ -36,5 +36,9 @@ def find_or_encode(worker: Worker, task: BlockTask) -> StoredBlock:
 
 
 def _stored(worker: Worker, key: str) -> StoredBlock | None:
-    summary = load_summary(worker.folders.blocks, f"{key}.block")
-    return StoredBlock(f"{key}.block", summary, was_reused=True) if summary else None
+    name = f"{key}.block"
+    if not (summary := load_summary(worker.folders.blocks, name)):
+        return None
+    # `tokenmill prune` removes first what has gone unused for longest.
+    (worker.folders.blocks / name).touch()
+    return StoredBlock(name, summary, was_reused=True)
