@@ -7,11 +7,13 @@
 from tokenmill._input.files.file import File, LeftOut, Missing
 from tokenmill._input.finding import find, list_source
 from tokenmill._input.formats.blocks import Block, Pointer, Rows, content_hash, read
+from tokenmill._input.formats.bundle import Bundle
 from tokenmill._input.formats.cutting import LineCounter, cut, read_file
 from tokenmill._input.formats.memory import rows_of_batch
 
 __all__ = [
     "Block",
+    "Bundle",
     "File",
     "LeftOut",
     "LineCounter",

@@ -1,11 +1,12 @@
 """One file of a source, wherever it is kept."""
 
+import posixpath
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from tokenmill._base.errors import TokenmillError
@@ -63,10 +64,9 @@ class LeftOut(NamedTuple):
 
 def suffixes(name: str) -> tuple[str, str]:
     """The suffixes for type and compression: (".csv", ".gz") for a.csv.gz. Either may be empty."""
-    path = PurePosixPath(re.split(r"\?|::", name.lower())[0] if "://" in name else name.lower())
-    if path.suffix in COMPRESSED_SUFFIXES:
-        return PurePosixPath(path.stem).suffix, path.suffix
-    return path.suffix, ""
+    path = re.split(r"\?|::", name.lower())[0] if "://" in name else name.lower()
+    stem, suffix = posixpath.splitext(path)
+    return (posixpath.splitext(stem)[1], suffix) if suffix in COMPRESSED_SUFFIXES else (suffix, "")
 
 
 def stored_file(

@@ -5,7 +5,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from pathlib import PurePosixPath
+from posixpath import commonpath, dirname, normpath
 from typing import Any, NamedTuple
 
 from tokenmill._base.errors import TokenmillError
@@ -218,7 +218,7 @@ class _Search:
 
 
 def _base_name(info: PathInfo) -> str:
-    return re.split(r"[/\\]", info.name.partition("::")[0].rstrip("/"))[-1]
+    return info.name.partition("::")[0].rstrip("/").replace("\\", "/").rpartition("/")[2]
 
 
 def _root(pattern: str) -> str:
@@ -229,8 +229,10 @@ def _root(pattern: str) -> str:
 def _relative_paths(found: list[PathInfo], root: str) -> list[str]:
     """The paths below `root`. The name of the folder that the user chose says nothing of splits."""
     names = (root, *(info.name for info in found))
-    top, *paths = (PurePosixPath(name.partition("::")[0].replace(os.sep, "/")) for name in names)
-    if not all(path.is_relative_to(top) for path in paths):
+    top, *paths = (normpath(name.partition("::")[0].replace(os.sep, "/")) for name in names)
+    prefix = "" if top == "." else f"{top.rstrip('/')}/"
+    if not all(path.startswith(prefix) for path in paths):
         # A store may spell the folder in another way than the user did.
-        top = PurePosixPath(os.path.commonpath([path.parent for path in paths]))
-    return [str(path.relative_to(top)) for path in paths]
+        top = commonpath([dirname(path) for path in paths])
+        prefix = top and f"{top.rstrip('/')}/"
+    return [path.removeprefix(prefix) for path in paths]

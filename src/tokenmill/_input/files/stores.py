@@ -18,15 +18,25 @@ class PathInfo(NamedTuple):
 
 
 class Disk:
+    """It works on strings where it can: over many small files, `Path` takes most of the time."""
+
+    def __init__(self) -> None:
+        self._folders: dict[str, Path] = {}
+
     def location(self, name: str) -> Path | str:
-        return Path(name).expanduser().absolute()
+        folder, own = os.path.split(name)
+        if not folder and own.startswith("~"):
+            folder, own = own, ""
+        if folder not in self._folders:
+            self._folders[folder] = Path(folder).expanduser().absolute()
+        return self._folders[folder] / own
 
     def identity(self, name: str) -> str:
         return os.path.realpath(self.location(name))
 
     def info(self, name: str) -> PathInfo | None:
         try:
-            status = Path(self.location(name)).stat()
+            status = os.stat(os.path.expanduser(name))  # noqa: PTH111, PTH116
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return None
         if not stat.S_ISREG(status.st_mode):
@@ -35,7 +45,8 @@ class Disk:
         return PathInfo(name, False, status.st_size, f"{status.st_mtime_ns} {status.st_ctime_ns}")
 
     def children(self, name: str) -> list[PathInfo]:
-        names = (str(Path(name, child.name)) for child in Path(self.location(name)).iterdir())
+        prefix = str(Path(name, "-"))[:-1]
+        names = (prefix + child for child in os.listdir(self.location(name)))  # noqa: PTH208
         # A broken link stays in the list, so that reading it fails.
         return [self.info(child) or PathInfo(child, False, None) for child in names]
 

@@ -28,6 +28,7 @@ class _Raw(io.RawIOBase):
         self._read = read
         self._waiting = memoryview(b"")
         self._position = 0
+        self._has_ended = False
 
     def readable(self) -> bool:
         return True
@@ -42,8 +43,11 @@ class _Raw(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         filled = 0
         while room := len(buffer) - filled:
-            data = self._waiting or memoryview(self._read(min(room, _MOST_AT_ONCE)))
+            data = self._waiting
+            if not data and not self._has_ended:
+                data = memoryview(self._read(min(room, _MOST_AT_ONCE)))
             if not data:
+                self._has_ended = True
                 break
             taken, self._waiting = data[:room], data[room:]
             buffer[filled : filled + len(taken)] = taken

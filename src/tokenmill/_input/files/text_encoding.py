@@ -29,7 +29,7 @@ def _recoded(stream: Stream, encoding: str, newline: str | None) -> Stream:
 
 
 def _ends_lines_with_cr(head: bytes, file: File) -> bool:
-    if not re.match(rb"[^\r\n]*\r+[^\r\n]", head):
+    if b"\r" not in head or not re.match(rb"[^\r\n]*\r+[^\r\n]", head):
         return False
     # Excel for Mac ends rows with CR, and still breaks lines inside a cell with LF.
     return suffixes(file.name)[0] in (".csv", ".tsv") or b"\n" not in head

@@ -34,6 +34,8 @@ class Rows:
     events: Counter[str] = field(default_factory=Counter)
     # Warnings about the file, each with its line. They hold even if no row there is kept.
     concerns: list[tuple[Concern, int]] = field(default_factory=list)
+    # For each of the block's files, what was added to its lines. Only a bundle has several.
+    file_starts: list[int] = field(default_factory=lambda: [0])
 
     def add(self, line: int, value: object) -> None:
         self.values.append(value)

@@ -98,6 +98,8 @@ def _cut_json_lines(text: Stream, file: File, *, in_place: bool) -> Iterator[Blo
         return iter([log])
     if is_whole and (inside := _cut_object(block, first, file)):
         return inside
+    if is_whole and 0 < len(opening) <= blocks.BLOCK_BYTES:
+        return iter([block])
     if in_place:
         return cut_ranges(file, file.size or 0, parse_json_lines)
     text.unread(opening)

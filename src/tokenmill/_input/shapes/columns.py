@@ -34,6 +34,11 @@ def find_column(name: str, columns: Collection[Any]) -> str | None:
 
 def columns_named(names: Iterable[str], columns: Collection[Any]) -> list[str]:
     """The columns with any of these folded names, in the names' order."""
+    return list(_columns_named(tuple(names), tuple(columns)))
+
+
+@lru_cache(maxsize=256)
+def _columns_named(names: tuple[str, ...], columns: tuple[Any, ...]) -> list[str]:
     folded = [(fold(column), column) for column in columns if isinstance(column, str)]
     return [column for name in dict.fromkeys(names) for key, column in folded if key == name]
 

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -60,7 +61,8 @@ def detect(values: list[object], reading: Reading, file_name: str) -> FileShape:
     role_key, content_key = named.pop("role", None), named.pop("content", None)
     try:
         rows = _rows(values, reading.where)
-        rows = [with_paths(row, [name for name in named.values() if "." in name]) for row in rows]
+        if paths := [name for name in named.values() if "." in name]:
+            rows = [with_paths(row, paths) for row in rows]
         if shapes == [API]:
             rows = list(map(flattened, rows))
         found = Counter(column for row in rows for column in row if isinstance(column, str))
@@ -97,7 +99,8 @@ def _best_candidate(
 ) -> _Candidate:
     may_be_api = API in shapes
     shapes = _competing_shapes(shapes, rows, [c for c in free if 2 * found[c] > len(rows)], named)
-    candidates = [c for shape in shapes for c in _candidates(shape, rows, free, named)]
+    readings = _readings(tuple(shapes), tuple(free), tuple(named.items()))
+    candidates = [_candidate(shape, columns, rows) for shape, columns in readings]
     best = _choose(candidates, list(found), free) if candidates else None
     if may_be_api and (best is None or best.shape not in _SPECIAL_SHAPES):
         wanted = [{c: row[c] for c in [*free, *named.values()] if c in row} for row in rows]
@@ -166,8 +169,11 @@ def _allowed_shapes(name: str | None, named: dict[str, str]) -> list[Shape]:
 
 
 def _rows(values: list[object], where: str | None) -> _Rows:
-    rows = []
+    rows: _Rows = []
     for value in values:
+        if type(value) is dict:
+            rows.append(value)
+            continue
         with suppress(RowError):
             rows.append(as_row(value))
     if where:
@@ -192,30 +198,35 @@ def _named_column(field: str, name: str, found: Counter[str]) -> str:
     return column
 
 
-def _candidates(
-    shape: Shape, rows: _Rows, free: list[str], named: dict[str, str]
-) -> list[_Candidate]:
-    choices = [
-        [named[field]] if field in named else columns_named(usual, free)
-        for field, usual in shape.required.items()
-    ]
-    candidates = []
-    for chosen in product(*choices):
-        columns = dict(zip(shape.required, chosen, strict=True))
-        readable = frozenset(
-            position
-            for position, row in enumerate(rows)
-            if not any(is_missing(row.get(column)) for column in chosen)
-            and shape.fits({field: row[column] for field, column in columns.items()})
-        )
-        candidates.append(_Candidate(shape, columns, readable))
-    return candidates
+@lru_cache(maxsize=64)
+def _readings(
+    shapes: tuple[Shape, ...], free: tuple[str, ...], named: tuple[tuple[str, str], ...]
+) -> list[tuple[Shape, dict[str, str]]]:
+    """Every way to give a shape its required columns. The files of a folder mostly share these."""
+    given, readings = dict(named), []
+    for shape in shapes:
+        choices = [
+            [given[field]] if field in given else columns_named(usual, free)
+            for field, usual in shape.required.items()
+        ]
+        for chosen in product(*choices):
+            readings.append((shape, dict(zip(shape.required, chosen, strict=True))))
+    return readings
+
+
+def _candidate(shape: Shape, columns: dict[str, str], rows: _Rows) -> _Candidate:
+    readable = []
+    for position, row in enumerate(rows):
+        fields = {field: row.get(column) for field, column in columns.items()}
+        if not any(map(is_missing, fields.values())) and shape.fits(fields):
+            readable.append(position)
+    return _Candidate(shape, columns, frozenset(readable))
 
 
 def _choose(candidates: list[_Candidate], found: list[str], free: list[str]) -> _Candidate:
     most = max(len(candidate.rows) for candidate in candidates)
-    if most == 0:
-        # The names fit and the values do not. Converting will report what is wrong with each row.
+    if most == 0 or len(candidates) == 1:
+        # If the names fit and the values do not, converting reports what is wrong with each row.
         return candidates[0]
     # Keep any candidate that reads half as many rows as the best, so a few bad rows decide nothing.
     likely = [candidate for candidate in candidates if 2 * len(candidate.rows) >= most]
@@ -263,13 +274,15 @@ def _options(candidate: _Candidate) -> str:
 
 def _check_not_one_message_a_row(rows: _Rows, free: list[str], roles: dict[str, str]) -> None:
     """Read as texts, such rows would train the user's words as well as the answers."""
+    if not (speakers := columns_named(_SPEAKER_COLUMNS, free)):
+        return
     chat_columns = [
         name for shape in SHAPES.values() for name in shape.required.get("messages", ())
     ]
     answer_columns = [name for name in ANSWER_COLUMNS if name != "a"]
     if columns_named([*chat_columns, *answer_columns], free):
         return
-    for speaker in columns_named(_SPEAKER_COLUMNS, free):
+    for speaker in speakers:
         spoken = Counter(roles.get(fold(str(row.get(speaker)))) for row in rows)
         if spoken["user"] and spoken["assistant"] and 2 * spoken[None] < len(rows):
             ids = [c for c in free if _CHAT_ID.search(fold(c)) or fold(c).endswith("id")]

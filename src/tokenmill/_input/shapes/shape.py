@@ -63,7 +63,7 @@ class Row(Struct):
             self.concerns += (concern,)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Shape:
     """One way of saving chats or texts as rows, such as Alpaca's."""
 

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Collection, Iterator
+from functools import cache
 from pathlib import Path
 
 from tokenmill._base.errors import TokenmillError
@@ -86,11 +87,15 @@ def refuse_losses(name: str, folder: Disk, inputs: Collection[Path]) -> None:
                     f"{Path(name, file)} has changed since it was built, and would be lost",
                     f"Move it out of {name} or delete it, or give -o another folder.",
                 )
-            unchanged.add(path)
+            unchanged.add(str(path))
+    inside, real_folder = f"{folder}{os.sep}", cache(os.path.realpath)
     for path in inputs:
         # Both a link inside the output and a link to a file inside it would break.
-        paths = {path.resolve(), path.parent.resolve() / path.name} - unchanged
-        if any(found.is_relative_to(folder.path) for found in paths):
+        parent, own = os.path.split(path)
+        paths = {f"{real_folder(parent)}{os.sep}{own}"}
+        if path.is_symlink() or own in ("", ".."):
+            paths.add(os.path.realpath(path))
+        if any(f"{found}{os.sep}".startswith(inside) for found in paths - unchanged):
             raise TokenmillError(
                 f"the input {path} is inside {name}",
                 "Move it out of there, or give -o another folder.",

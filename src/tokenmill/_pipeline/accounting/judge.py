@@ -8,7 +8,13 @@ from tokenmill._config.recipe import Recipe, settings_of
 from tokenmill._config.settings import Limit, Screening
 from tokenmill._output.kept_columns import column_type, kept_names
 from tokenmill._output.trainers import TRAINERS
-from tokenmill._pipeline.accounting.ledger import DROPPED_ANSWERS, FIRST_SHOWN, Account, Ledger
+from tokenmill._pipeline.accounting.ledger import (
+    DROPPED_ANSWERS,
+    FIRST_SHOWN,
+    Account,
+    BlockLines,
+    Ledger,
+)
 from tokenmill._pipeline.storage.block_file import Summary
 from tokenmill._pipeline.storage.lengths import LengthTally, limit_effects
 
@@ -65,10 +71,10 @@ def _usable_length(recipe: Recipe, length: int) -> int:
 
 
 def judge_block(
-    recipe: Recipe, source: int, block: Summary, file: str, before: int, ledger: Ledger
+    recipe: Recipe, source: int, block: Summary, lines: BlockLines, ledger: Ledger
 ) -> None:
     if block.mismatch is not None:
-        raise FastPathMismatch(f"{file}:{before + block.mismatch}")
+        raise FastPathMismatch(lines.name(block.mismatch))
     if not len(block.too_long) and not block.index.shortened.any():
         return
     limit = settings_of(recipe, Limit, recipe.sources[source])
@@ -79,7 +85,7 @@ def judge_block(
     over += [(line, longer) for line in block.index.line[block.index.shortened].tolist()]
     line, detail = min(over)
     raise TokenmillError(
-        f"{file}:{before + line}: {detail}",
+        f"{lines.name(line)}: {detail}",
         "Raise --max-length, or drop such rows with --overflow drop"
         f"{_or_shorten(recipe, limit, block.lengths, ledger, block.too_long_with_turns)}.",
     )

@@ -1,7 +1,8 @@
 """Accounts for every row: how many were read, which were dropped and why, and what to warn of."""
 
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
@@ -64,6 +65,23 @@ class Account:
     where_names: dict[str, bool] = field(default_factory=dict)
 
 
+@dataclass(frozen=True, slots=True)
+class BlockLines:
+    """Turns a block's lines into those of its files."""
+
+    names: Sequence[str]
+    # For each file: the block's line at which it starts, and what to add to the block's lines.
+    starts: Sequence[int]
+    shifts: Sequence[int]
+
+    def place(self, line: int) -> tuple[str, int]:
+        file = bisect_right(self.starts, line) - 1
+        return self.names[file], line + self.shifts[file]
+
+    def name(self, line: int) -> str:
+        return "{}:{}".format(*self.place(line))
+
+
 class Ledger:
     def __init__(self, names: Iterable[str], dropped_file: BinaryIO, folder: Path) -> None:
         self.accounts = [Account(name) for name in names]
@@ -96,8 +114,7 @@ class Ledger:
         first = self.first.get(concern, [])
         self.first[concern] = list(dict.fromkeys([*first, *places]))[:FIRST_SHOWN]
 
-    def enter_block(self, source: int, block: Summary, file: str, before: int) -> None:
-        """`before` is the number of the file's lines that come before the block."""
+    def enter_block(self, source: int, block: Summary, lines: BlockLines) -> None:
         account = self.accounts[source]
         account.rows_read += block.rows_read
         account.tokens_fitted += int(block.index.lengths.sum(dtype=np.int64))
@@ -105,9 +122,7 @@ class Ledger:
         account.trained_lost += sum(block.trained_lost.values())
         account.rows_losing += len(block.trained_lost)
         room = FIRST_SHOWN - len(account.first_losing)
-        account.first_losing += [
-            f"{file}:{before + line}" for line in list(block.trained_lost)[:room]
-        ]
+        account.first_losing += map(lines.name, list(block.trained_lost)[:room])
         self.lengths.add(block.lengths)
         if len(block.too_long):
             account.samples_too_long += len(block.too_long)
@@ -117,13 +132,12 @@ class Ledger:
         if sum(drop.reason == "too_long" for drop in block.dropped) > len(block.too_long):
             account.has_unmeasured = True
         for line, reason, detail in block.dropped:
-            self.drop(source, file, before + line, reason, detail)
-        for concern, lines in block.concerns:
-            account.concerns[concern] += len(lines)
-            first = distinct(lines)[:FIRST_SHOWN].tolist()
-            self.note(concern, len(lines), (f"{file}:{before + line}" for line in first))
+            self.drop(source, *lines.place(line), reason, detail)
+        for concern, own in block.concerns:
+            account.concerns[concern] += len(own)
+            self.note(concern, len(own), map(lines.name, distinct(own)[:FIRST_SHOWN].tolist()))
         for concern, (line, sentence) in block.examples.items():
-            self.examples.setdefault(concern, f"{file}:{before + line}: {sentence}")
+            self.examples.setdefault(concern, f"{lines.name(line)}: {sentence}")
         self.remedy_tokens.update(block.remedy_tokens)
         self.history_tokens += block.history_tokens
         account.passed_over.update(block.passed_over)
@@ -132,20 +146,21 @@ class Ledger:
             account.where_names[name] = is_found or account.where_names.get(name, False)
         for name, types in block.kept_types.items():
             for kind, line in types.items():
-                self.kept_types.setdefault(name, {}).setdefault(kind, f"{file}:{before + line}")
+                self.kept_types.setdefault(name, {}).setdefault(kind, lines.name(line))
         account.too_long_with_turns += block.too_long_with_turns
         account.windows_without_task += block.windows_without_task
         account.tool_results_cut += block.tool_results_cut
         if block.answers_too_long:
-            self._drop_answers(account, block, file, before)
+            self._drop_answers(account, block, lines)
 
-    def _drop_answers(self, account: Account, block: Summary, file: str, before: int) -> None:
+    def _drop_answers(self, account: Account, block: Summary, lines: BlockLines) -> None:
         with self._dropped_answers.open("ab") as listing:
             for line, message, tokens in block.answers_too_long:
-                fields = {"file": file, "line": before + line, "message": message, "tokens": tokens}
+                file, in_file = lines.place(line)
+                fields = {"file": file, "line": in_file, "message": message, "tokens": tokens}
                 listing.write(f"{compact_json(fields)}\n".encode())
                 account.answers_too_long += 1
                 account.longest_answer = max(account.longest_answer, tokens)
-                place, first = f"{file}:{before + line}", account.first_answers_too_long
+                place, first = lines.name(line), account.first_answers_too_long
                 if len(first) < FIRST_SHOWN and place not in first:
                     first.append(place)

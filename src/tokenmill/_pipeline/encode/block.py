@@ -165,7 +165,7 @@ def _check(
         return verify(labeller, records, samples)
     # A long chat can take as long to check as a block to encode, so only one is always checked.
     first = task.check_first_row
-    chosen = rows_to_check(records, seed, first, long=first and task.file == 0)
+    chosen = rows_to_check(records, seed, first, long=first and task.files.start == 0)
     return spot_check(labeller, records, samples, chosen, seed)
 
 

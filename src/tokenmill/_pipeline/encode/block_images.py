@@ -31,7 +31,7 @@ class BlockImages:
 
 def set_images_aside(worker: Worker, task: BlockTask, chats: Iterable[Chat]) -> BlockImages:
     running = worker.job.running
-    access = Access(task.image_root, running.allow_outside_images, running.allow_image_urls)
+    access = Access(task.image_roots[0], running.allow_outside_images, running.allow_image_urls)
     images = BlockImages(worker.folders.scratch, {}, {})
     for source in dict.fromkeys(source for chat in chats for source in chat.images()):
         if source is None:

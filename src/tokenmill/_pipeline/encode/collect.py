@@ -13,7 +13,7 @@ from tokenmill._base.report import FilesLeftOut
 from tokenmill._base.wording import valid_text
 from tokenmill._config.recipe import Recipe
 from tokenmill._pipeline.accounting.judge import judge_block, judge_source, judge_whole
-from tokenmill._pipeline.accounting.ledger import Ledger
+from tokenmill._pipeline.accounting.ledger import BlockLines, Ledger
 from tokenmill._pipeline.encode.keys import source_keys
 from tokenmill._pipeline.encode.reuse import find_or_encode
 from tokenmill._pipeline.encode.tasks import BlockTask, block_tasks
@@ -63,9 +63,10 @@ def encode_all(
 
     _enter_files(ledger, files)
     index, identities, chats = _Growing(Index), _Growing(Identities), _Growing(ChatHashes)
-    # For each block: its first sample, its file, and how many lines of that file come before it.
-    blocks: list[tuple[int, int, int]] = []
-    names, lines_before, source_starts = [], [0] * len(files), [0]
+    # For each file of each block: its first sample, its number, and what to add to its lines.
+    parts: list[tuple[int, int, int]] = []
+    file_names, lines_before = [file.name for file in files], [0] * len(files)
+    names, block_starts, source_starts = [], [], [0]
     count, reused, encoder = 0, 0, ""
     windows = [np.empty((0, 3), np.int32)]
     image_columns: set[str] = set()
@@ -78,44 +79,50 @@ def encode_all(
     for stored in executor.map(find_or_encode, tasks()):
         task, block = under_way.popleft(), stored.summary
         end_sources_before(task.source)
-        name, before = files[task.file].name, lines_before[task.file]
+        own, starts = task.files, block.file_starts
+        shifts = [lines_before[own.start] - start for start in starts]
+        lines = BlockLines(file_names[own.start : own.stop], starts, shifts)
         if task.schema:
             ledger.kind = task.schema.gives
             ledger.accounts[task.source].schemas[task.schema.name] = None
         ledger.has_images |= bool(block.image_columns)
-        judge_block(recipe, task.source, block, name, before, ledger)
-        ledger.enter_block(task.source, block, name, before)
+        judge_block(recipe, task.source, block, lines, ledger)
+        ledger.enter_block(task.source, block, lines)
         index.add(block.index)
         identities.add(block.identities)
         chats.add(block.chats)
         if len(block.windows):
             at = np.flatnonzero(block.windows[:, 0])
             windows.append(np.column_stack([at + count, block.windows[at]]).astype(np.int32))
-        blocks.append((count, task.file, before))
+        firsts = (count + np.searchsorted(block.index.line, starts)).tolist()
+        parts += zip(firsts, own, shifts, strict=True)
+        block_starts.append(count)
         names.append(stored.name)
         image_columns.update(block.image_columns)
-        lines_before[task.file] += block.line_count
+        lines_before[own.start] += block.line_count
         count, reused, encoder = count + len(block.index), reused + stored.was_reused, block.encoder
         if count > MOST_SAMPLES:
             raise TokenmillError(
-                f"{name}: the build has over {MOST_SAMPLES:,} samples", "Build it in parts."
+                f"{lines.names[0]}: the build has over {MOST_SAMPLES:,} samples",
+                "Build it in parts.",
             )
         on_block(task, block, stored.was_reused)
         if len(names) % _BLOCKS_BETWEEN_TRIMS == 0:
             give_back_memory()
     end_sources_before(len(recipe.sources))
     judge_whole(recipe, ledger)
-    block_starts, block_files, block_lines = np.array(blocks).T
+    part_starts, part_files, part_shifts = np.array(parts).T
     encoded = Encoded(
         index=index.whole(),
         source_starts=np.array(source_starts, np.int32),
-        block_starts=block_starts.astype(np.int32),
-        block_files=block_files,
-        block_lines=block_lines,
+        block_starts=np.array(block_starts, np.int32),
         block_names=names,
+        part_starts=part_starts.astype(np.int32),
+        part_files=part_files.astype(np.int32),
+        part_shifts=part_shifts,
         blocks_reused=reused,
         folder=worker.folders.blocks,
-        file_names=[file.name for file in files],
+        file_names=file_names,
         encoder=encoder,
         windows=np.concatenate(windows),
         kind=ledger.kind,

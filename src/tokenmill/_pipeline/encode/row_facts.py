@@ -55,6 +55,7 @@ def with_row_facts(
     summary = replace(
         summary,
         concerns=concerns,
+        file_starts=parsed.file_starts,
         passed_over=dict(parsed.passed_over),
         events={valid_text(kind): count for kind, count in parsed.events.items()},
         where_names=where_names,

@@ -1,43 +1,40 @@
-"""Cuts files into blocks, and makes a task of each. On a cluster, the workers do the cutting."""
+"""Makes a task of each block. On a cluster, the workers cut the files into blocks."""
 
 import hashlib
 import pickle
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 from tokenmill._base.chat import Kind
 from tokenmill._base.errors import Interrupted, UsageError
 from tokenmill._config.labelling import Labelling
 from tokenmill._config.recipe import Recipe, settings_of
-from tokenmill._input import Block, Pointer, cut, read
-from tokenmill._input.shapes import FileShape, detect
+from tokenmill._input import Block, Pointer, read
+from tokenmill._input.shapes import FileShape
 from tokenmill._output.store import Place
 from tokenmill._output.trainers import TRAINERS
 from tokenmill._pipeline import conflicts as kinds
+from tokenmill._pipeline.encode.bundles import Cut, Group, cut_group, group_files
 from tokenmill._pipeline.encode.sampling import FirstRows
 from tokenmill._pipeline.executors import Executor
 from tokenmill._pipeline.job import Worker
 from tokenmill._pipeline.sources import SourceFile
 
-_ROWS_FOR_DETECTION = 200
-# The first row of this many files of each source is checked against the reference.
-_FILES_CHECKED = 16
-
-# A file's blocks, each with the file's shape. That is None until a block has had a row.
-Cut = Iterable[tuple[Block, FileShape | None]]
-
 
 @dataclass(frozen=True, slots=True)
 class BlockTask:
-    file: int
+    # The numbers of the block's files. Only a bundle has several.
+    files: range
     source: int
     source_key: str
     block: Block
     schema: FileShape | None
     check_first_row: bool
-    image_root: Path | None
+    # For each file.
+    image_roots: Sequence[Path | None]
 
 
 @dataclass(slots=True)
@@ -64,65 +61,54 @@ def block_tasks(
 ) -> Iterator[BlockTask]:
     """With `first_rows`, reading a source stops after that many rows."""
     rows_taken: Counter[int] = Counter()
-    first_of_source: dict[int, int] = {}
     first_of_kind: dict[Kind, str] = {}
-    for number, (source_file, blocks) in enumerate(zip(files, _cuts(executor, files), strict=True)):
-        source = source_file.source
-        is_early = number - first_of_source.setdefault(source, number) < _FILES_CHECKED
+    allowed: set[tuple[int, str, Kind]] = set()
+    groups = list(group_files(files, bundles=not first_rows))
+    for group, cuts in zip(groups, _cuts(executor, groups), strict=True):
+        source, checks_first = group.files[0].source, group.is_checked
         if first_rows and rows_taken[source] >= first_rows:
             continue
-        has_had_rows = False
-        for block, shape in blocks:
-            checks_first = False
-            if shape and not has_had_rows:
-                has_had_rows, checks_first = True, is_early
-                first_of_kind.setdefault(shape.gives, source_file.name)
+        for block, shape, own in cuts:
+            if shape and (source, shape.name, shape.gives) not in allowed:
+                name = files[own.start].name
+                first_of_kind.setdefault(shape.gives, name)
                 kinds.check_one_kind(first_of_kind)
-                kinds.check_settings(recipe, recipe.sources[source], source_file.name, shape.gives)
-                _check_needs_no_labels(recipe, source_file, shape.name)
+                kinds.check_settings(recipe, recipe.sources[source], name, shape.gives)
+                _check_needs_no_labels(recipe, files[own.start], shape.name)
+                allowed.add((source, shape.name, shape.gives))
             if first_rows:
                 left = first_rows - rows_taken[source]
                 block = FirstRows(block.loaded(), left, stored_bytes=block.stored_bytes)
                 rows = read(block)
                 rows_taken[source] += len(rows.values) + len(rows.invalid)
-            yield BlockTask(
-                number,
-                source,
-                source_keys[source],
-                block,
-                shape,
-                checks_first,
-                source_file.image_root,
-            )
+            is_first = checks_first and shape is not None
+            checks_first &= not is_first
+            roots = [files[number].image_root for number in own]
+            yield BlockTask(own, source, source_keys[source], block, shape, is_first, roots)
             if first_rows and rows_taken[source] >= first_rows:
                 break
 
 
-def _cuts(executor: Executor[Worker], files: Sequence[SourceFile]) -> Iterator[Cut]:
-    elsewhere = [executor.is_cluster and source_file.file.is_reachable for source_file in files]
-    made = executor.map(_cut_and_set_aside, (f for f, e in zip(files, elsewhere, strict=True) if e))
-    for source_file, is_elsewhere in zip(files, elsewhere, strict=True):
-        yield next(made) if is_elsewhere else _cut(source_file)
+def _cuts(executor: Executor[Worker], groups: Sequence[Group]) -> Iterator[Iterable[Cut]]:
+    elsewhere = [
+        executor.is_cluster and all(found.file.is_reachable for found in group.files)
+        for group in groups
+    ]
+    made = executor.map(_cut_and_set_aside, compress(groups, elsewhere))
+    for group, is_elsewhere in zip(groups, elsewhere, strict=True):
+        yield next(made) if is_elsewhere else cut_group(group)
 
 
-def _cut(source_file: SourceFile) -> Cut:
-    shape = None
-    for block in cut(source_file.file):
-        if not shape and (head := block.preview(_ROWS_FOR_DETECTION)):
-            shape = detect(head, source_file.file.reading, source_file.name)
-        yield block, shape
-
-
-def _cut_and_set_aside(worker: Worker, source_file: SourceFile) -> Cut:
+def _cut_and_set_aside(worker: Worker, group: Group) -> list[Cut]:
     def set_aside(block: Block) -> Block:
+        if isinstance(block, Pointer):
+            return block
         content = pickle.dumps(block)
         file = worker.folders.scratch / hashlib.sha256(content).hexdigest()
         file.write(content)
         return _SetAside(file, stored_bytes=block.stored_bytes)
 
-    return [
-        (b if isinstance(b, Pointer) else set_aside(b), shape) for b, shape in _cut(source_file)
-    ]
+    return [each._replace(block=set_aside(each.block)) for each in cut_group(group)]
 
 
 def _check_needs_no_labels(recipe: Recipe, source_file: SourceFile, shape: str) -> None:

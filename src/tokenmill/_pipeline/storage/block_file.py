@@ -72,6 +72,7 @@ class Summary:
     # How many of the rows that were dropped as too long are chats of several turns.
     too_long_with_turns: int = 0
     # The rest is filled in by `with_row_facts`.
+    file_starts: list[int] = field(default_factory=lambda: [0])
     passed_over: dict[str, int] = field(default_factory=dict)
     events: dict[str, int] = field(default_factory=dict)
     # Each name that --where reads, and whether any row of the block has it.

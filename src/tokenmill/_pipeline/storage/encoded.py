@@ -17,12 +17,14 @@ class Encoded(Struct, frozen=True):
     index: Index
     # The position of each source's first sample, followed by the total number of samples.
     source_starts: Positions
-    # For each block: its first sample, its input file, how many lines of that file come before it,
-    # and the name of its block file.
+    # For each block: its first sample, and the name of its block file.
     block_starts: Positions
-    block_files: Numbers
-    block_lines: Numbers
     block_names: list[str]
+    # A part is what one block holds of one input file. For each: its first sample, its file, and
+    # what to add to the block's lines to get the file's.
+    part_starts: Positions
+    part_files: Positions
+    part_shifts: Numbers
     blocks_reused: int
     folder: Place
     file_names: list[str]
@@ -46,8 +48,9 @@ class Encoded(Struct, frozen=True):
     def blocks_of(self, samples: Positions) -> Positions:
         return owners_of(self.block_starts, samples)
 
-    def lines_of(self, samples: Positions, blocks: Positions) -> Numbers:
-        return self.block_lines[blocks] + self.index.line[samples]
+    def files_and_lines(self, samples: Positions) -> tuple[Positions, Numbers]:
+        parts = owners_of(self.part_starts, samples)
+        return self.part_files[parts], self.part_shifts[parts] + self.index.line[samples]
 
     def windows_of(self, samples: Positions) -> Positions:
         """For each sample, which window it is and of how many, or two zeros if it is none."""
@@ -60,9 +63,9 @@ class Encoded(Struct, frozen=True):
     def places_of(self, samples: Positions) -> Iterator[tuple[str, int]]:
         """Each sample's file and line."""
         for part in chunks(len(samples)):
-            blocks = self.blocks_of(samples[part])
-            names = map(self.file_names.__getitem__, self.block_files[blocks].tolist())
-            yield from zip(names, self.lines_of(samples[part], blocks).tolist(), strict=True)
+            files, lines = self.files_and_lines(samples[part])
+            names = map(self.file_names.__getitem__, files.tolist())
+            yield from zip(names, lines.tolist(), strict=True)
 
     def files_of(self, blocks: Positions) -> TokenFiles:
         return TokenFiles(self.folder, {b: self.block_names[b] for b in distinct(blocks).tolist()})

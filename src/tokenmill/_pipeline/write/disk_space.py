@@ -38,7 +38,7 @@ class DiskSpace:
         self._text_read, self._tokens = 0.0, 0
 
     def after_block(self, task: BlockTask, summary: Summary, was_reused: bool) -> None:
-        file = self._files[task.file].file
+        file = self._files[task.files.start].file
         if not file.size or not file.text_size or not task.block.stored_bytes:
             return
         text = task.block.stored_bytes * file.text_size / file.size

@@ -114,13 +114,13 @@ def _task(
     pieces = Pieces(numbers, starts, part.lengths, sources, blocks, in_block, part.offsets)
     if shared.writing.pad and recipe.max_length:
         pieces = pieces.padded(shared.writing.pad, recipe.max_length)
-    file_numbers = encoded.block_files[blocks].astype(np.int32)
+    file_numbers, lines = encoded.files_and_lines(part.samples)
     origins = Origins(
         first_row=first_row,
         row_offsets=part.offsets,
         source=sources,
         file=file_numbers,
-        line=encoded.lines_of(part.samples, blocks),
+        line=lines,
         source_names=dict(enumerate(str(source.name) for source in recipe.sources)),
         file_names={n: encoded.file_names[n] for n in distinct(file_numbers).tolist()},
         windows=encoded.windows_of(part.samples) if len(encoded.windows) else None,

@@ -4,6 +4,7 @@ import json
 import re
 from contextlib import suppress
 from io import BytesIO
+from itertools import islice
 from typing import Self
 
 import msgspec
@@ -54,11 +55,10 @@ def parse_json_lines(data: bytes, limit: int | None) -> Rows:
 
 def parse_each_line(data: bytes, limit: int | None) -> Rows:
     # Nearly always every line is a good row, and then no Python code runs for each line.
-    if limit is None:
-        with suppress(*_REFUSALS):
-            # BytesIO finds lines several times faster than `split`.
-            values = list(map(decode, BytesIO(data)))
-            return Rows(values, list(range(1, len(values) + 1)), [], len(values))
+    with suppress(*_REFUSALS):
+        # BytesIO finds lines several times faster than `split`.
+        values = list(map(decode, islice(BytesIO(data), limit)))
+        return Rows(values, list(range(1, len(values) + 1)), [], len(values))
     rows = Rows()
     view, start, line = memoryview(data), 0, 0
     while start < len(data) and (limit is None or len(rows.values) < limit):
