@@ -3,14 +3,17 @@
 import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
 from typing import Any
 
-from corpus import Corpus, Row
+from corpus import Corpus, Input, Row
 from families import Family
 
 import tokenmill
+from tokenmill._base import _native
+from tokenmill._input.formats.blocks import BLOCK_BYTES
 
 _SHORT_CALLS, _LONG_CALLS, _WARMING_CALLS = 300, 40, 5
 _SHORT_CHARACTERS = 600
@@ -45,6 +48,29 @@ def _joined(chats: Iterable[list[Row]], tokens: int, count: Callable[[Any], int]
         if length >= tokens:
             yield messages[:-1]
             messages, length = [], 0
+
+
+def encoder_seconds(family: Family, data: Input, history: str, cores: int) -> float:
+    """The time to load the tokenizer and encode the data's rendered text, and do nothing else."""
+    chat = tokenmill.ChatTokenizer(family.folder, template=str(family.template), history=history)
+    batches: list[list[str]] = [[]]
+    size = 0
+    for row in data.rows():
+        if size > BLOCK_BYTES:
+            batches, size = [*batches, []], 0
+        for sample in chat.encode(row["messages"], tools=row.get("tools")):
+            batches[-1].append(chat.decode(sample.input_ids))
+            size += len(batches[-1][-1].encode())
+    definition, seconds = (family.folder / "tokenizer.json").read_bytes(), []
+    for _ in range(3):
+        started = time.perf_counter()
+        encode = partial(_native.Encoder(definition).encode, spans=b"", as_text=b"")
+        with ThreadPoolExecutor(cores) as pool:
+            declined = sum(pool.map(lambda texts, encode=encode: len(encode(texts)[3]), batches))
+        seconds.append(time.perf_counter() - started)
+        if declined:
+            raise SystemExit("the core's encoder left some texts to the tokenizers library")
+    return statistics.median(seconds)
 
 
 def trace_seconds(family: Family, corpus: Corpus, lengths: list[int], runs: int) -> list[float]:

@@ -1,99 +1,127 @@
-"""Time and memory at ten times the data, and Ray's overhead against a local build."""
+"""Builds at two sizes, a build that is killed and resumed, and one on Ray. Prints Markdown."""
 
 import argparse
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
-import scaling_inputs
-from measure import Run, measure, table
+from corpus import Corpus
+from families import family
+from measure import Run, measure, table, table_line
+from scaling_inputs import write_copies
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.ray_cluster import ENVIRONMENT, ray_cluster
+from tokenmill._input.formats.blocks import BLOCK_BYTES
 
-INPUTS = {
-    "one-file": scaling_inputs.one_file,
-    "one-gzip": scaling_inputs.one_gzip,
-    "small-files": scaling_inputs.small_files,
-    "short-rows": scaling_inputs.short_rows,
-    "unique-words": scaling_inputs.unique_words,
+PARTS = ["small", "ray", "large", "resume"]
+# Each kind's model and options.
+KINDS = {
+    "bulk": ("llama3", ["--max-length", 4096]),
+    "agents": ("qwen3", ["--max-length", 131072, "--history", "keep"]),
 }
-ON_RAY = ("one-file", "one-gzip")
+OPTIONS = ["--pack", "--validation", 0.01, "--dedupe", "--near-dedupe", "--json"]
 STAGES = ("encode", "plan", "write")
+HEADER = [
+    *("Data", "Run", "GB", "Rows", "Dropped", "Tokens", "Seconds", "Seconds a GB", "Peak MB"),
+    *(f"Seconds: {' + '.join(STAGES)}", "The main process's CPU seconds"),
+]
 
 
-def build(folder: Path, model: str, *more: Any) -> tuple[Run, bytes]:
-    options = ["--model", model, "--pack", "--max-length", 4096, "--validation", 0.01, "--dedupe"]
-    script, output = Path(__file__).with_name("scaling_build.py"), folder / "out"
-    # Flush earlier writes now, so that they do not slow this build.
-    os.sync()
-    command = [sys.executable, script, "build", folder / "in", *options, "--json", "-o", output]
-    run = measure([*command, *more], ENVIRONMENT)
-    checksums = (output / "checksums.json").read_bytes()
-    shutil.rmtree(output)
-    return run, checksums
+class Builds:
+    """Builds of one input. Each must give the same bytes as the first."""
 
+    def __init__(self, kind: str, corpus: Corpus, gigabytes: float, folder: Path) -> None:
+        self._kind, self._folder = kind, folder
+        (folder / "in").mkdir()
+        self._size = write_copies(getattr(corpus, kind), gigabytes * 1e9, folder / "in")
+        self._checksums: set[bytes] = set()
 
-def growth_row(name: str, small: Run, large: Run) -> list[str]:
-    added = large.result["samples"] - small.result["samples"]
-    return [
-        name,
-        f"{large.result['samples']:,}",
-        f"{small.seconds:.1f} → {large.seconds:.1f}",
-        f"{large.seconds / small.seconds / 10:.2f}×",
-        f"{small.peak_bytes / 1e6:,.0f} → {large.peak_bytes / 1e6:,.0f}",
-        f"{(large.peak_bytes - small.peak_bytes) / added:.0f}",
-        " + ".join(f"{large.result[stage]:.1f}" for stage in STAGES),
-    ]
+    def run(self, name: str, *options: Any, **variables: str) -> None:
+        # Flush earlier writes now, so that they do not slow this build.
+        os.sync()
+        run = measure([*self._command(), *options], ENVIRONMENT | variables)
+        self._checksums.add((self._folder / "out" / "checksums.json").read_bytes())
+        shutil.rmtree(self._folder / "out")
+        if len(self._checksums) > 1:
+            raise SystemExit(f"{self._kind}, {name}: the output differs from the first build's")
+        print(table_line([self._kind, name, *self._cells(run)]), flush=True)
 
+    def kill_at(self, share: float) -> None:
+        """Starts a build, and ends it with SIGKILL once that share of its blocks is stored."""
+        with subprocess.Popen(list(map(str, self._command())), stdout=subprocess.DEVNULL) as build:
+            while (
+                len(list(self._folder.glob(".out*/**/*.block"))) * BLOCK_BYTES < share * self._size
+            ):
+                if build.poll() is not None:
+                    raise SystemExit("the build ended before it could be killed")
+                time.sleep(1)
+            build.kill()
 
-def ray_row(name: str, folder: Path, model: str, local: Run, expected: bytes) -> list[str]:
-    with ray_cluster(nodes=len(os.sched_getaffinity(0))) as cluster:
-        on_ray, checksums = build(folder, model, "--ray", cluster.address)
-    if checksums != expected:
-        raise SystemExit(f"{name}: Ray's output differs from the local one")
-    return [
-        name,
-        f"{local.seconds:.1f}",
-        f"{on_ray.seconds:.1f}",
-        f"{on_ray.seconds / local.seconds:.2f}×",
-        " + ".join(f"{on_ray.result[f'{stage}_cpu']:.2f}" for stage in STAGES),
-        f"{on_ray.peak_bytes / 1e6:,.0f}",
-    ]
+    def _command(self) -> list[Any]:
+        model, options = KINDS[self._kind]
+        script, chosen = Path(__file__).with_name("scaling_build.py"), family(model)
+        command = [sys.executable, script, "build", self._folder / "in", "-o", self._folder / "out"]
+        return [
+            *command,
+            "--model",
+            chosen.folder,
+            "--template",
+            chosen.template,
+            *options,
+            *OPTIONS,
+        ]
+
+    def _cells(self, run: Run) -> list[str]:
+        result, gigabytes = run.result, self._size / 1e9
+        dropped = ", ".join(f"{count:,} {reason}" for reason, count in result["dropped"].items())
+        return [
+            *(f"{gigabytes:.2f}", f"{result['rows_read']:,}", dropped, f"{result['tokens']:,}"),
+            *(
+                f"{run.seconds:.1f}",
+                f"{run.seconds / gigabytes:.1f}",
+                f"{run.peak_bytes / 1e6:,.0f}",
+            ),
+            " + ".join(f"{result[stage]:.1f}" for stage in STAGES),
+            " + ".join(f"{result[f'{stage}_cpu']:.1f}" for stage in STAGES),
+        ]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", type=Path)
-    parser.add_argument("--model", required=True)
-    parser.add_argument("--inputs", nargs="+", choices=list(INPUTS), default=list(INPUTS))
-    parser.add_argument("--no-ray", action="store_true")
-    arguments = parser.parse_args()
-    growth, overhead = [], []
-    for name in arguments.inputs:
-        runs = []
-        for times in (1, 10):
-            with tempfile.TemporaryDirectory() as temporary:
-                folder = Path(temporary)
-                (folder / "in").mkdir()
-                INPUTS[name](arguments.corpus, times, folder / "in")
-                run, checksums = build(folder, arguments.model)
-                runs.append(run)
-                if times == 10 and name in ON_RAY and not arguments.no_ray:
-                    overhead.append(ray_row(name, folder, arguments.model, run, checksums))
-                    print(overhead[-1], file=sys.stderr)
-        growth.append(growth_row(name, *runs))
-        print(growth[-1], file=sys.stderr)
-    print("At 10×, the corpus is repeated, which flatters the encoder's cache.\n")
-    stages = " + ".join(STAGES)
-    header = ["Input", "Samples at 10×", "Seconds", "Time per byte", "Peak MB"]
-    print(table([*header, "Bytes per added sample", f"Seconds at 10×: {stages}"], growth))
-    if overhead:
-        header = ["Input at 10×", "Local, seconds", "Ray, seconds", "Ratio"]
-        print("\n" + table([*header, f"Driver's CPU seconds: {stages}", "Driver's MB"], overhead))
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    add = parser.add_argument
+    add("data", type=Path, help="the folder with agents/ and bulk/")
+    add("--kinds", nargs="+", choices=KINDS, default=list(KINDS), help="the kinds of data")
+    add("--parts", nargs="+", choices=PARTS, default=PARTS, help="the builds to run")
+    add("--small", type=float, default=1, metavar="GB", help="the size for small and ray")
+    add("--large", type=float, default=10, metavar="GB", help="it needs five times that on disk")
+    given = parser.parse_args()
+    parts = set(given.parts)
+    print(table(HEADER, []), flush=True)
+    for kind in given.kinds:
+        corpus = Corpus(given.data, Path())
+        if parts & {"small", "ray"}:
+            with tempfile.TemporaryDirectory() as folder:
+                builds = Builds(kind, corpus, given.small, Path(folder))
+                if "small" in parts:
+                    builds.run("default")
+                if "ray" in parts:
+                    builds.run("processes", ON_PROCESSES="1")
+                    with ray_cluster(nodes=len(os.sched_getaffinity(0))) as cluster:
+                        builds.run("Ray", "--ray", cluster.address)
+        if parts & {"large", "resume"}:
+            with tempfile.TemporaryDirectory() as folder:
+                builds = Builds(kind, corpus, given.large, Path(folder))
+                builds.run("default")
+                if "resume" in parts:
+                    builds.kill_at(0.6)
+                    builds.run("resumed, after a kill at 60%")
 
 
 if __name__ == "__main__":

@@ -1,12 +1,13 @@
-"""One build, as the command runs it. Prints its samples, and each stage's seconds, as JSON."""
+"""One build, as the command runs it. Prints its figures, and each stage's seconds, as JSON."""
 
 import contextlib
 import io
 import json
+import os
 import time
 
 from tokenmill import _cli
-from tokenmill._api import build as _build
+from tokenmill._api import build
 
 marks: dict[str, tuple[float, float]] = {}
 
@@ -20,7 +21,11 @@ def begin(stage: str, _total: int | None) -> object:
 
 
 def main() -> None:
-    _build.stages = lambda _: contextlib.nullcontext(begin)
+    build.progress_bars = lambda shown: contextlib.nullcontext(begin)
+    if os.environ.get("ON_PROCESSES"):
+        from tokenmill._pipeline import workers
+
+        workers._CORES_FOR_THREADS = workers._MOST_FOR_THREADS = 0
     printed = io.TextIOWrapper(io.BytesIO())
     with contextlib.redirect_stdout(printed):
         try:
@@ -35,7 +40,7 @@ def main() -> None:
         "plan": ("Encoding ended", "Writing"),
         "write": ("Writing", "Writing ended"),
     }
-    result = {key: report[key] for key in ("samples", "tokens")}
+    result = {key: report[key] for key in ("rows_read", "dropped", "samples", "tokens")}
     for name, (start, end) in spans.items():
         result[name], result[f"{name}_cpu"] = (marks[end][n] - marks[start][n] for n in (0, 1))
     print(json.dumps(result))

@@ -1,63 +1,58 @@
-"""Inputs that are ten times apart in size. Each function writes one, with `times` 1 or 10."""
+"""Any amount of distinct chats, made by dealing a corpus's text out again into the same chats."""
 
 import json
-import random
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from isal import igzip
+import numpy as np
+import pyarrow as pa
+from corpus import Row
 
-_FILES_AT_ONE = 500
-_SHORT_ROWS_AT_ONE = 1_000_000
-_HASH_BYTES_AT_ONE = 100_000_000
+# A few words, or a clause of Chinese or Japanese.
+_PHRASE = re.compile(r".{1,24}(?:.{0,40}?[\s，。、])?", re.DOTALL)
+_DEALT = ("content", "reasoning_content")
+# Stands for a phrase while a row is written as JSON. No row of the corpus has it.
+_PLACE = "\U0010fffd"
 
 
-def _copies(corpus: Path, times: int) -> Iterator[list[bytes]]:
-    """Shuffled, and numbered in their first message so that no copy is a duplicate."""
-    files = sorted(corpus.glob("*.jsonl.gz"))
-    lines = [
-        line for file in files for line in igzip.decompress(file.read_bytes()).splitlines(True)
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def _pieces(row: Row) -> Iterator[tuple[str, bool]]:
+    """The row's line in pieces, each with whether it is a phrase that may move."""
+    phrases: list[str] = []
+
+    def with_places(text: str) -> str:
+        # Markup stays where it is, since a stray <think> would change what a message means.
+        parts = _PHRASE.findall(text)
+        phrases.extend(part for part in parts if "<" not in part)
+        return "".join(part if "<" in part else _PLACE for part in parts)
+
+    messages = [
+        {k: with_places(v) if k in _DEALT and isinstance(v, str) else v for k, v in message.items()}
+        for message in row["messages"]
     ]
-    for copy in range(times):
-        random.Random(copy).shuffle(lines)
-        yield [re.sub(rb'"content": ?"', rb"\g<0>%d. " % copy, line, count=1) for line in lines]
+    first, *others = (_json(row | {"messages": messages}) + "\n").split(_PLACE)
+    yield first, False
+    for phrase, after in zip(phrases, others, strict=True):
+        yield _json(phrase)[1:-1], True
+        if after:
+            yield after, False
 
 
-def one_file(corpus: Path, times: int, folder: Path) -> None:
-    with (folder / "all.jsonl").open("wb") as file:
-        for lines in _copies(corpus, times):
-            file.writelines(lines)
+def write_copies(rows: list[Row], size: float, folder: Path) -> int:
+    """Writes files of Zstandard, about `size` bytes of text in all. Returns the exact number.
 
-
-def one_gzip(corpus: Path, times: int, folder: Path) -> None:
-    with igzip.open(folder / "all.jsonl.gz", "wb") as file:
-        for lines in _copies(corpus, times):
-            file.write(b"".join(lines))
-
-
-def small_files(corpus: Path, times: int, folder: Path) -> None:
-    for copy, lines in enumerate(_copies(corpus, times)):
-        for part in range(_FILES_AT_ONE):
-            (folder / f"{copy}-{part:03}.jsonl").write_bytes(b"".join(lines[part::_FILES_AT_ONE]))
-
-
-def short_rows(_: Path, times: int, folder: Path) -> None:
-    numbers = random.Random(0)
-    with (folder / "sums.jsonl").open("w") as file:
-        for _row in range(times * _SHORT_ROWS_AT_ONE):
-            a, b = numbers.randrange(10_000), numbers.randrange(10_000)
-            file.write(
-                f'{{"messages":[{{"role":"user","content":"What is {a} + {b}?"}},'
-                f'{{"role":"assistant","content":"{a + b}"}}]}}\n'
-            )
-
-
-def unique_words(_: Path, times: int, folder: Path) -> None:
-    letters = bytes(ord("a") + byte % 26 if byte % 16 else ord(" ") for byte in range(256))
-    source = random.Random(0)
-    with (folder / "ids.jsonl").open("w") as file:
-        for _row in range(times * _HASH_BYTES_AT_ONE // 4000):
-            file.write(
-                json.dumps({"text": source.randbytes(4000).translate(letters).decode()}) + "\n"
-            )
+    Each file has the corpus's rows, roles, tools and calls, with its phrases in a new random order.
+    """
+    texts, moves = zip(*(piece for row in rows for piece in _pieces(row)), strict=True)
+    pieces, places = pa.array(texts), np.flatnonzero(moves)
+    each = pieces.buffers()[2].size
+    order, count = np.arange(len(pieces)), round(size / each)
+    for number in range(count):
+        order[places] = np.random.default_rng(number).permutation(places)
+        with pa.CompressedOutputStream(str(folder / f"{number:04}.jsonl.zst"), "zstd") as file:
+            file.write(pieces.take(order).buffers()[2][:each])
+    return count * each

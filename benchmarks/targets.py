@@ -29,7 +29,7 @@ from corpus import Corpus, Input, Row, save
 from families import NAMES, family
 from measure import table, table_line
 
-PARTS = ["agents", "history", "windows", "bulk", "prompt", "length", "limit", "start"]
+PARTS = ["agents", "history", "windows", "bulk", "encoder", "prompt", "length", "limit", "start"]
 TRAINERS = ["TRL", "LLaMA-Factory"]
 # How many times as fast as the faster trainer: as a whole process, and in the steady state.
 ON_AGENTS = 25, 50
@@ -95,6 +95,19 @@ class Trial:
         peak, most = max(peaks.values()), MOST_MEGABYTES_ON_BULK
         basis = ", ".join(f"{name} {megabytes:.0f}" for name, megabytes in peaks.items())
         _line("Short chats, peak memory", f"{peak:.0f} MB", f"at most {most}", peak <= most, basis)
+
+    def encoder(self) -> None:
+        from in_memory import encoder_seconds
+
+        for model, kind, history in (("llama3", "bulk", "auto"), ("qwen3", "agents", "keep")):
+            data = self._whole(kind)
+            alone = encoder_seconds(family(model), data, history, CORES)
+            whole = self._median_build(model, data, "--history", history).seconds
+            what = f"A build of {kind}, {NAMES[model]}, against its encoder alone: time"
+            basis = (
+                f"{whole:.2f} s against {alone:.2f} s, which is {data.megabytes / alone:.0f} MB/s"
+            )
+            _line(what, f"{whole / alone:.1f}×", "at most 1.5×", whole <= 1.5 * alone, basis)
 
     def prompt(self) -> None:
         from in_memory import prompt_seconds
