@@ -18,6 +18,14 @@ class AddedToken(NamedTuple):
     single_word: bool = False
 
 
+class Architecture(NamedTuple):
+    """What config.json says of the network. A tokenizer on its own says nothing."""
+
+    # The model's type, then that of its language model if it is one part of several.
+    model_types: tuple[str, ...] = ()
+    layer_types: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, slots=True)
 class Model:
     # What a recipe stores to load the same model again: an absolute path, or "name@commit".
@@ -49,6 +57,9 @@ class Model:
     # The added tokens that are control tokens, besides the special ones. With None, they are
     # those that the chat template contains, except whitespace.
     chat_control_tokens: tuple[str, ...] | None = None
+    architecture: Architecture = field(default_factory=Architecture)
+    # The stop ids in the model's own config files, which a checkpoint inherits.
+    configured_stop_ids: tuple[int, ...] = ()
 
     def token_id(self, content: str | None) -> int | None:
         """The id of an added token. Named tokens and stop tokens are always added tokens."""

@@ -5,9 +5,16 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
 
 from tokenmill._base.chat import Kind
+from tokenmill._base.layout import Counts
 from tokenmill._output.batch import Batch, Cells, Column
+
+# A folder of the output for what a trainer derives from it. --overwrite removes it.
+TRAINER_CACHE = "trainer-cache"
 
 Columns = Mapping[str, Callable[[Batch], Column | Cells]]
 
@@ -27,17 +34,38 @@ class Output:
     packed: bool
     padded: bool
     max_length: int | None
-    # By split: each file's path without its suffix, and its share of the mix's tokens.
+    # By split: each Megatron file's name without its suffix, and its share of the mix's tokens.
     weights: dict[str, dict[str, float]] = field(default_factory=dict)
     kind: Kind = "plain"
     # The columns of --keep-column, which the trainer must not be given.
     kept: tuple[str, ...] = ()
     # The type of every column, where the loader must not guess them from the first rows.
     types: Mapping[str, str] = field(default_factory=dict)
+    sample_multiple: int = 1
+    vocabulary_size: int = 0
+    pad_id: int = 0
+    eos_id: int | None = None
+    stop_ids: tuple[int, ...] = ()
+    # Whether the model's own config lacks one of `stop_ids`.
+    has_new_stop: bool = False
+    # Whether the model has recurrent or convolutional layers.
+    is_hybrid: bool = False
 
     @property
     def has_validation(self) -> bool:
         return "validation" in self.weights
+
+    @property
+    def splits(self) -> list[str]:
+        return ["train", "validation"] if self.has_validation else ["train"]
+
+    @property
+    def is_in_store(self) -> bool:
+        return "://" in self.folder
+
+    @property
+    def cache(self) -> str:
+        return self.path(TRAINER_CACHE)
 
     def path(self, name: str) -> str:
         return f"{self.folder.rstrip('/')}/{name}"
@@ -50,14 +78,31 @@ class Output:
         if self.format == "arrow":
             return f"datasets.load_from_disk({self.folder!r})"
         builder = "json" if self.format == "jsonl" else self.format
-        splits = ["train", "validation"] if self.has_validation else ["train"]
-        files = {split: f"{glob.escape(self.path(split))}/*.{self.format}" for split in splits}
+        files = {s: f"{glob.escape(self.path(s))}/*.{self.format}" for s in self.splits}
         features = ", ".join(f"{name!r}: {_feature(kind)}" for name, kind in self.types.items())
         typed = f", features=datasets.Features({{{features}}})" if features else ""
         return f"datasets.load_dataset({builder!r}, data_files={files!r}{typed})"
 
-    def tokenizer_call(self) -> str:
-        return f"transformers.AutoTokenizer.from_pretrained({self.path('tokenizer')!r})"
+    def tokenizer_lines(self) -> list[str]:
+        """Python that sets `tokenizer`. transformers cannot load one from a store."""
+        load, path = (
+            "tokenizer = transformers.AutoTokenizer.from_pretrained",
+            self.path("tokenizer"),
+        )
+        if not self.is_in_store:
+            return [f"{load}({path!r})"]
+        return [
+            "import fsspec, tempfile",
+            f"store, path = fsspec.url_to_fs({path!r})",
+            "store.get(path + '/', local := tempfile.mkdtemp(), recursive=True)",
+            f"{load}(local)",
+        ]
+
+    def collator_call(self, *arguments: str) -> str:
+        """Python that gives our collator. A hybrid model's kernels take only one flat row."""
+        if self.packed:
+            arguments += ("packed=True", "flatten=True") if self.is_hybrid else ("packed=True",)
+        return f"tokenmill.torch.Collator({', '.join(arguments)})"
 
     def dataset_arguments(self) -> str:
         """For a transformers `Trainer`, given the splits as `data`."""
@@ -94,13 +139,36 @@ class Trainer:
     pad_sides: tuple[str, ...] = ("left", "right")
     # Its collator makes its own attention mask, so the model would attend to left padding.
     ignores_attention_mask: bool = False
-    formats: tuple[str, ...] = ("arrow", "parquet", "jsonl")
-    # It reads one Megatron file for each source, with no labels, and mixes them itself.
-    is_indexed: bool = False
-    # Its rows can go through tokenmill.torch's collator, which makes the pixels of images.
+    # The first is used where --format is left at its default, arrow.
+    formats: tuple[Literal["arrow", "parquet", "jsonl"], ...] = ("arrow", "parquet", "jsonl")
+    # The module of `formats/` that writes its files. Only tables have columns and a --format.
+    storage: Literal["tables", "indexed", "flat_arrays"] = "tables"
+    # Its settings must name a length, and it would cut or fail on a longer row.
+    needs_max_length: bool = False
+    # Its settings must name the EOS.
+    needs_eos: bool = False
+    # It cannot open an output in a store.
+    needs_local_folder: bool = False
+    # It puts rows end to end, so a row's first token must not be trained even without --pack.
+    joins_samples: bool = False
+    # A sample's last token is only a label, and is not given to the model.
+    drops_last_token: bool = False
+    # It recognises padding as untrained EOS tokens.
+    pads_with_eos: bool = False
+    # It trains transformers' model classes, not all of which can keep packed samples apart.
+    uses_transformers_models: bool = False
+    # The only hybrid model types whose samples it keeps apart. None if it does so for all.
+    hybrid_types: tuple[str, ...] | None = None
+    # Its printed lines make a transformers `Trainer`. That can take tokenmill.torch's collator,
+    # which makes the pixels of images.
     takes_our_collator: bool = False
     # The columns of each kind of preference data that it reads.
     preferences: Mapping[Kind, Columns] = field(default_factory=dict)
+
+    @property
+    def is_indexed(self) -> bool:
+        """Whether it reads one Megatron file for each source, with no labels, and mixes them."""
+        return self.storage == "indexed"
 
     @property
     def takes_kept_columns(self) -> bool:
@@ -110,6 +178,16 @@ class Trainer:
         """
         output = Output("out", "arrow", False, False, None, {"train": {}}, kept=("id",))
         return any(output.load_call() in line for line in self.settings(output))
+
+    def padded_lengths(self, lengths: Counts, multiple: int) -> Counts:
+        """Samples' lengths under --sample-multiple, which counts what the model is given."""
+        if multiple == 1:
+            return lengths
+        return lengths + (np.int32(self.drops_last_token) - lengths) % multiple
+
+    def longest_sample(self, max_length: int, multiple: int) -> int:
+        """The longest sample that still fits in a row once it is padded."""
+        return max_length - (max_length - self.drops_last_token) % multiple
 
     def columns_for(self, kind: Kind, packed: bool, padded: bool) -> Columns:
         if kind != "plain":

@@ -1,22 +1,31 @@
 """Settings that contradict each other, or would train wrongly. They are refused before any work."""
 
+import math
 import shlex
 from collections.abc import Collection
 
 from tokenmill._base.chat import Kind
 from tokenmill._base.errors import UsageError
+from tokenmill._base.model import Model
 from tokenmill._base.wording import valid_text
 from tokenmill._config.labelling import Labelling
 from tokenmill._config.recipe import Recipe, Source, settings_of
 from tokenmill._config.recipe_file import IN_MEMORY
 from tokenmill._config.settings import Limit
 from tokenmill._output.kept_columns import kept_names
+from tokenmill._output.model_types import is_hybrid, why_samples_mix
 from tokenmill._output.trainers import TRAINERS
+
+_READ_PACKED_ROWS = ", ".join(name for name in TRAINERS if TRAINERS[name].packed_columns)
 
 
 def refuse_conflicts(recipe: Recipe) -> None:
-    for check in (_check_given, _check_lengths, _check_mix, _check_trainer, _check_kept_columns):
-        check(recipe)
+    _check_given(recipe)
+    _check_lengths(recipe)
+    _check_mix(recipe)
+    _check_sample_multiple(recipe)
+    _check_trainer(recipe)
+    _check_kept_columns(recipe)
 
 
 def _check_given(recipe: Recipe) -> None:
@@ -76,13 +85,45 @@ def _check_mix(recipe: Recipe) -> None:
         )
 
 
+def _check_sample_multiple(recipe: Recipe) -> None:
+    name, trainer, multiple = recipe.trainer, TRAINERS[recipe.trainer], recipe.sample_multiple
+    if multiple == 1:
+        return
+    if trainer.packed_columns is None:
+        raise UsageError(
+            f"--sample-multiple pads the samples of packed rows, and {name} packs for itself",
+            f"Leave it out, or choose a trainer that reads packed rows: {_READ_PACKED_ROWS}.",
+        )
+    if not recipe.pack or recipe.max_length is None:
+        raise UsageError("--sample-multiple pads the samples of packed rows", "Add --pack.")
+    # A row's own padding is a sequence too, so it must be a multiple as well.
+    length, step = recipe.max_length, math.lcm(multiple, trainer.packed_length_multiple)
+    if length % multiple:
+        raise UsageError(
+            f"--max-length {length} is not a multiple of --sample-multiple {multiple}",
+            f"Use --max-length {max(step, length - length % step)}.",
+        )
+    if not trainer.drops_last_token:
+        return
+    one_more = f"{name} needs one token more than a multiple of {multiple} in each sample"
+    if length == multiple:
+        raise UsageError(f"{one_more}, which no row has room for", "Raise --max-length.")
+    if any(settings_of(recipe, Limit, source).overflow == "wrap" for source in recipe.sources):
+        raise UsageError(
+            f"{one_more}, and --overflow wrap cuts samples elsewhere", "Use --overflow split."
+        )
+
+
 def _check_trainer(recipe: Recipe) -> None:
     name, trainer = recipe.trainer, TRAINERS[recipe.trainer]
     if recipe.pack and trainer.packed_columns is None:
-        able = ", ".join(other for other in TRAINERS if TRAINERS[other].packed_columns)
         raise UsageError(
             f"{name} packs for itself, and would let our packed samples see each other",
-            f"Leave out --pack, or choose a trainer that reads packed rows: {able}.",
+            f"Leave out --pack, or choose a trainer that reads packed rows: {_READ_PACKED_ROWS}.",
+        )
+    if trainer.needs_max_length and recipe.max_length is None:
+        raise UsageError(
+            f"{name} trains on rows of a fixed length", "Give it, as in: --max-length 4096"
         )
     if recipe.format not in trainer.formats:
         raise UsageError(f"{name} cannot read --format {recipe.format}", "Leave out --format.")
@@ -97,6 +138,25 @@ def _check_trainer(recipe: Recipe) -> None:
         raise UsageError(
             f"{name} cannot train on packed rows whose length is not a multiple of {multiple}",
             f"Use --max-length {max(multiple, length - length % multiple)}.",
+        )
+
+
+def check_model(recipe: Recipe, model: Model) -> None:
+    name, trainer = recipe.trainer, TRAINERS[recipe.trainer]
+    if trainer.needs_eos and "eos_token" not in model.named_tokens:
+        raise UsageError(
+            f"{name} needs an EOS, and the model has none", "Name one with --eos-token."
+        )
+    if not recipe.pack or not trainer.uses_transformers_models:
+        return
+    if why := why_samples_mix(model.architecture):
+        raise UsageError(f"{why}, so packed samples would see each other", "Leave out --pack.")
+    types, able = set(model.architecture.model_types), trainer.hybrid_types
+    if is_hybrid(model.architecture) and able is not None and types.isdisjoint(able):
+        raise UsageError(
+            f"{name} does not give boundaries to this model's recurrent or convolutional layers, "
+            "so packed samples would see each other",
+            "Leave out --pack, or use --trainer trl or transformers.",
         )
 
 
@@ -117,7 +177,8 @@ def _check_kept_columns(recipe: Recipe) -> None:
     trainer = TRAINERS[recipe.trainer]
     if not trainer.takes_kept_columns:
         able = ", ".join(name for name in TRAINERS if TRAINERS[name].takes_kept_columns)
-        why = "its files hold only tokens" if trainer.is_indexed else "it may try to train on them"
+        has_columns = trainer.storage == "tables"
+        why = "it may try to train on them" if has_columns else "its files hold only tokens"
         raise UsageError(
             f"--keep-column cannot add columns for {recipe.trainer}: {why}",
             f"Leave it out, or choose another --trainer: {able}.\n"

@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import TypeVar
 
 from tokenmill._base.core import say_if_missing
-from tokenmill._config.recipe import Recipe
-from tokenmill._config.settings import Running
+from tokenmill._base.model import Model
+from tokenmill._config.recipe import Recipe, Source
+from tokenmill._config.settings import Running, Writing
 from tokenmill._output.store import building, checking, named_files
+from tokenmill._output.trainers import TRAINERS
 from tokenmill._pipeline.accounting.judge import FastPathMismatch
-from tokenmill._pipeline.conflicts import refuse_conflicts
+from tokenmill._pipeline.conflicts import check_model, refuse_conflicts
 from tokenmill._pipeline.encode.sampling import BYTES_PER_ROW, for_a_sample
-from tokenmill._pipeline.job import Job, source_job
+from tokenmill._pipeline.job import Job, SourceJob, source_job
 from tokenmill._pipeline.plan.select import holds_rows_out
 from tokenmill._pipeline.report.finish import FinishedBuild
 from tokenmill._pipeline.request import Goal, Progress, Request
@@ -33,6 +35,8 @@ def run(
     conclude: Callable[[FinishedBuild, Path], Result],
 ) -> Result:
     """`conclude` is given the folder before it is published. It may add to it, or refuse it."""
+    if recipe.format == Writing().format:
+        recipe = replace(recipe, format=TRAINERS[recipe.trainer].formats[0])
     refuse_conflicts(recipe)
     if goal.sample:
         recipe, running = for_a_sample(recipe), replace(running, ray=None)
@@ -43,6 +47,7 @@ def run(
         eos_token=recipe.eos_token,
         trust_remote_code=running.trust_remote_code,
     )
+    check_model(recipe, model)
     say_if_missing()
     size, encoder = _size(files, recipe, goal), Encoder(model)
     workers = choose_workers(size, running, is_slow=recipe.verify or not encoder.may_be_native)
@@ -66,7 +71,7 @@ def _make_job(request: Request) -> Job:
     recipe, model = request.recipe, request.model
     return Job(
         model=model,
-        sources=[source_job(recipe, source, model) for source in recipe.sources],
+        sources=[_source_job(recipe, source, model) for source in recipe.sources],
         excluded=read_evaluation_sets(recipe),
         reference=False,
         verify=recipe.verify,
@@ -74,6 +79,14 @@ def _make_job(request: Request) -> Job:
         keep_column=recipe.keep_column,
         running=request.running,
     )
+
+
+def _source_job(recipe: Recipe, source: Source, model: Model) -> SourceJob:
+    job = source_job(recipe, source, model)
+    if recipe.max_length is None:
+        return job
+    longest = TRAINERS[recipe.trainer].longest_sample(recipe.max_length, recipe.sample_multiple)
+    return replace(job, limit=replace(job.limit, max_length=longest))
 
 
 def _size(files: list[SourceFile], recipe: Recipe, goal: Goal) -> int:

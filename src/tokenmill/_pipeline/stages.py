@@ -8,6 +8,7 @@ from tokenmill._base.layout import Positions, RowPlan
 from tokenmill._base.model import Model
 from tokenmill._config.recipe import Recipe
 from tokenmill._output.store import Workplace
+from tokenmill._output.trainers import TRAINERS
 from tokenmill._pipeline.accounting.judge import judge_kept_columns, judge_whole
 from tokenmill._pipeline.accounting.ledger import Ledger
 from tokenmill._pipeline.encode.collect import encode_all
@@ -129,10 +130,11 @@ def _write(
 
 
 def _pad_id(model: Model, recipe: Recipe) -> int:
+    pad, eos = map(model.named_tokens.get, ("pad_token", "eos_token"))
     pad_id = model.token_id(
-        model.named_tokens.get("pad_token") or model.named_tokens.get("eos_token")
+        (eos or pad) if TRAINERS[recipe.trainer].pads_with_eos else (pad or eos)
     )
-    if pad_id is None and writing_of(recipe).pad:
+    if pad_id is None and (writing_of(recipe).pad or recipe.sample_multiple > 1):
         raise TokenmillError(
             "the model has no pad or EOS token to pad with", "Name one with --eos-token."
         )

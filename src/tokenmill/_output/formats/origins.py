@@ -85,7 +85,11 @@ class SplitOrigins:
         found = {
             int(match[1]): path
             for path in (folder / "origins").iterdir()
-            if (match := re.fullmatch(rf"{split}-(?:data-)?(\d+)-.*\.arrow", path.name))
+            if (
+                match := re.fullmatch(
+                    rf"{split}-(?:data-|token_ids_part_)?(\d+)(?:-.*)?\.arrow", path.name
+                )
+            )
         }
         self._split, self._files = split, [found[number] for number in sorted(found)]
 

@@ -17,7 +17,7 @@ CHECKSUMS = "checksums.json"
 FORMAT_VERSION = 1
 _READ_AT_ONCE = 16 << 20
 # An added file with a name like these would be loaded as data by a glob pattern.
-_SHARD = re.compile(r"(train|validation)/(data-[^/]*|[^/]*\.(bin|idx))")
+_SHARD = re.compile(r"(train|validation)/(data-[^/]*|[^/]*\.(bin|idx|npy))")
 
 
 class Checksum(msgspec.Struct, frozen=True):

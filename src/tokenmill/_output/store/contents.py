@@ -24,6 +24,7 @@ _UNLISTED = (CHECKSUMS, "report.json", "report.html")
 _CACHES = re.compile(
     r"""
       (.*/)? \.DS_Store
+    | trainer-cache (/.*)?                                             # named in the printed lines
     | (train|validation)/ cache-[0-9a-f]{16} (_\d+_of_\d+)? \.arrow   # datasets' map and filter
     | (train|validation)/ \d+-[\w-]* /cache (/\w+_indices (/[^/]+)?)?  # Megatron's indices
     """,
@@ -35,7 +36,9 @@ _USUAL_NAMES = re.compile(
       dataset_dict\.json | dropped(_answers)?\.jsonl | recipe\.yaml
     | (train|validation)/ (state|dataset_info) \.json
     | (train|validation)/ (data-\d{5,}-of-\d{5,} \.(arrow|parquet|jsonl) | \d+-[\w-]* \.(bin|idx))
+    | (train|validation)/ (token_ids|labels_mask)_part_\d{4,} \.(npy|csv\.gz)
     | origins/ (train|validation)- (data-\d{5,}-of-\d{5,} | \d+-[\w-]*) \.arrow
+    | origins/ (train|validation)- token_ids_part_\d{4,} \.arrow
     | images/ [0-9a-f]{64} \.\w+
     | (tokenizer|processor)/ (tokenizer | (tokenizer|generation|(pre)?processor)_config) \.json
     | (tokenizer|processor)/ (chat_template\.(jinja|json) | additional_chat_templates/[\w-]+\.jinja)

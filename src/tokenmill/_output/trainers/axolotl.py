@@ -12,9 +12,14 @@ def _settings(output: Output) -> list[str]:
         f"{key}: [{{path: {yaml_path(output.path(split))}, split: train, type: null}}]"
         for split, key in keys.items()
     ]
+    lines += [
+        f"tokenizer_config: {yaml_path(output.path('tokenizer'))}",
+        # It finds its cache by the data's path, so a cache kept elsewhere would outlive a new build.
+        f"dataset_prepared_path: {yaml_path(output.cache)}",
+    ]
     if output.max_length is None:
         return [*lines, "# Set sequence_len: it drops longer rows, by default those over 512."]
     return [*lines, f"sequence_len: {output.max_length}"]
 
 
-TRAINER = Trainer(_settings, USUAL_COLUMNS)
+TRAINER = Trainer(_settings, USUAL_COLUMNS, needs_local_folder=True)

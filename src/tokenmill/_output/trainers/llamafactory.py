@@ -4,6 +4,9 @@ from tokenmill._output.batch import Batch
 from tokenmill._output.preference_columns import SIDES, nothing, of_side
 from tokenmill._output.trainer import USUAL_COLUMNS, Output, Trainer, yaml_path
 
+# Only with these does it give the boundaries to recurrent layers.
+_FOR_HYBRIDS = ["flash_attn: fa2", "per_device_train_batch_size: 1"]
+
 
 def _settings(output: Output) -> list[str]:
     # It refuses to start without the datasets' names, and then never looks them up.
@@ -12,6 +15,7 @@ def _settings(output: Output) -> list[str]:
         "dataset: unused",
         *(["eval_dataset: unused"] if output.has_validation else []),
         *(["neat_packing: true"] if output.packed else []),
+        *(_FOR_HYBRIDS if output.packed and output.is_hybrid else []),
         *(["stage: dpo"] if output.kind == "pairs" else []),
     ]
 
@@ -27,6 +31,9 @@ TRAINER = Trainer(
     pads_packed_rows=True,
     packed_length_multiple=8,
     formats=("arrow",),
+    needs_local_folder=True,
+    uses_transformers_models=True,
+    hybrid_types=("qwen3_5", "qwen3_5_moe"),
     preferences={
         "pairs": {
             f"{side}_{name}": of_side(side, make)

@@ -9,8 +9,10 @@ def _settings(output: Output) -> list[str]:
     return [
         "import datasets, tokenmill.torch, transformers",
         f"data = {output.load_call()}",
-        f"tokenizer = {output.tokenizer_call()}",
-        "trainer = transformers.Trainer(model, args, tokenmill.torch.Collator(),",
+        *output.tokenizer_lines(),
+        # Otherwise it drops position_ids, unless the model's `forward` names that argument.
+        *(["args.remove_unused_columns = False"] if output.packed else []),
+        f"trainer = transformers.Trainer(model, args, {output.collator_call()},",
         f"    processing_class=tokenizer, {output.dataset_arguments()})",
     ]
 
@@ -24,5 +26,6 @@ TRAINER = Trainer(
         "labels": Batch.labels,
         "position_ids": Batch.position_ids,
     },
+    uses_transformers_models=True,
     takes_our_collator=True,
 )

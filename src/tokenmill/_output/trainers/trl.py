@@ -26,14 +26,14 @@ _KTO = [
 
 def _settings(output: Output) -> list[str]:
     # By default it cuts rows at 1024 tokens, and its own packing would erase our boundaries.
-    # Recurrent and convolutional layers keep samples apart only in a batch of one flat row.
+    # Without padding_free, TRL before 1.20 ignores those boundaries, and so do recurrent layers.
     packed = ", padding_free=True" if output.packed else ""
     sft = [f"args = trl.SFTConfig(packing=False, max_length=None{packed})"]
     trainer = "trl.SFTTrainer(model, args" if output.kind == "plain" else "Trainer(model, args=args"
     return [
         "import datasets, transformers, trl",
         f"data = {output.load_call()}",
-        f"tokenizer = {output.tokenizer_call()}",
+        *output.tokenizer_lines(),
         *{"plain": sft, "pairs": _DPO, "rated": _KTO}[output.kind],
         f"trainer = {trainer}, processing_class=tokenizer,",
         f"    {output.dataset_arguments()})",
@@ -48,6 +48,7 @@ TRAINER = Trainer(
     packed_columns={**_COLUMNS, "seq_lengths": Batch.segment_lengths},
     padded_columns=USUAL_COLUMNS,
     ignores_attention_mask=True,
+    uses_transformers_models=True,
     takes_our_collator=True,
     preferences={
         "pairs": {

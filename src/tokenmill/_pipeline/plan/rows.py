@@ -1,5 +1,7 @@
 """Plans each split's output rows: mixes, shuffles and packs its samples."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tokenmill._base.layout import Index, Positions, RowPlan
@@ -33,6 +35,13 @@ def _lay_out(index: Index, samples: Positions, recipe: Recipe, split: str) -> Ro
     lengths = index.lengths[samples]
     if not recipe.pack or recipe.max_length is None:
         return RowPlan.of_whole(samples, lengths)
+    lengths = TRAINERS[recipe.trainer].padded_lengths(lengths, recipe.sample_multiple)
     if any(settings_of(recipe, Limit, source).overflow == "wrap" for source in recipe.sources):
-        return wrap(samples, lengths, recipe.max_length)
-    return pack(samples, lengths, recipe.max_length, random)
+        rows = wrap(samples, lengths, recipe.max_length)
+    else:
+        rows = pack(samples, lengths, recipe.max_length, random)
+    if recipe.sample_multiple == 1:
+        return rows
+    # The rows now have room for each sample's padding, but a plan lists only real tokens.
+    unpadded = index.lengths[rows.samples] - rows.starts
+    return replace(rows, lengths=np.minimum(rows.lengths, unpadded))

@@ -6,10 +6,10 @@ from msgspec import Struct
 
 from tokenmill._base.model import Model
 from tokenmill._base.report import Report
-from tokenmill._base.wording import inside
 from tokenmill._config.recipe import Recipe, overridden
-from tokenmill._output.image_columns import image_settings
+from tokenmill._output.advice import trainer_settings
 from tokenmill._output.kept_columns import stored_type
+from tokenmill._output.model_types import is_hybrid
 from tokenmill._output.trainers import TRAINERS, Output
 from tokenmill._pipeline.accounting.ledger import Ledger
 from tokenmill._pipeline.job import Job
@@ -20,7 +20,12 @@ from tokenmill._pipeline.report.warnings import report_warnings, warn_of_balance
 from tokenmill._pipeline.storage.encoded import Encoded
 from tokenmill._pipeline.storage.lengths import lengths_report, limit_effects
 from tokenmill._pipeline.write.shard_file import ShardSettings
-from tokenmill._pipeline.write.shards import WrittenSplit, indexed_name, writing_of
+from tokenmill._pipeline.write.shards import (
+    WrittenSplit,
+    indexed_name,
+    suits_load_from_disk,
+    writing_of,
+)
 from tokenmill._tokenizer.loading import save_tokenizer
 
 
@@ -62,7 +67,7 @@ def write_small_files(results: StageResults, report: Report, recipe: Recipe, fol
     pinned = {"model": model.name} if isinstance(recipe.model, str) else {}
     overridden(recipe, pinned).save(folder / "recipe.yaml")
     (folder / "report.json").write_text(report.to_json(), encoding="utf-8")
-    if recipe.format == "arrow" and not TRAINERS[recipe.trainer].is_indexed:
+    if suits_load_from_disk(recipe):
         describe_dataset(folder, list(results.splits))
 
 
@@ -71,20 +76,6 @@ def _report(results: StageResults, recipe: Recipe, output: str) -> Report:
     totals = figures.totals(ledger.accounts, splits, slice(None))
     is_padded = writing_of(recipe).pad is not None
     room = sum(split.rows for split in splits.values()) * (recipe.max_length or 0)
-    described = Output(
-        folder=output,
-        format=recipe.format,
-        packed=recipe.pack,
-        padded=is_padded,
-        max_length=recipe.max_length,
-        weights=_weights(results, recipe, output),
-        kind=ledger.kind,
-        kept=tuple(results.shard_settings.kept_columns),
-        types=_types_to_declare(results.shard_settings),
-    )
-    settings = (
-        image_settings if results.encoded.image_columns else TRAINERS[recipe.trainer].settings
-    )
     return Report(
         **totals,
         fill=totals["tokens"] / room if recipe.pack or is_padded else None,
@@ -105,11 +96,35 @@ def _report(results: StageResults, recipe: Recipe, output: str) -> Report:
         kind=ledger.kind,
         kept_columns=results.shard_settings.kept_columns,
         trainer=recipe.trainer,
-        trainer_settings=settings(described),
+        trainer_settings=_trainer_settings(results, recipe, output),
         lengths=lengths_report(ledger.lengths),
         limits=limit_effects(ledger.lengths, recipe.max_length),
         sample=results.sample,
     )
+
+
+def _trainer_settings(results: StageResults, recipe: Recipe, output: str) -> list[str]:
+    model, shared = results.job.model, results.shard_settings
+    stop_ids = tuple(id_ for id_ in map(model.token_id, results.stop_tokens) if id_ is not None)
+    described = Output(
+        folder=output.removeprefix("file://"),
+        format=recipe.format,
+        packed=recipe.pack,
+        padded=shared.writing.pad is not None,
+        max_length=recipe.max_length,
+        weights=_weights(results, recipe),
+        kind=results.ledger.kind,
+        kept=tuple(shared.kept_columns),
+        types=_types_to_declare(shared),
+        sample_multiple=recipe.sample_multiple,
+        vocabulary_size=model.vocabulary_size,
+        pad_id=shared.pad_id,
+        eos_id=model.token_id(model.named_tokens.get("eos_token")),
+        stop_ids=stop_ids,
+        has_new_stop=not set(stop_ids) <= set(model.configured_stop_ids),
+        is_hybrid=is_hybrid(model.architecture),
+    )
+    return trainer_settings(TRAINERS[recipe.trainer], described, bool(shared.image_columns))
 
 
 def _types_to_declare(shared: ShardSettings) -> dict[str, str]:
@@ -121,12 +136,12 @@ def _types_to_declare(shared: ShardSettings) -> dict[str, str]:
     return types | {n: stored_type(kind, shared.packed) for n, kind in shared.kept_columns.items()}
 
 
-def _weights(results: StageResults, recipe: Recipe, output: str) -> dict[str, dict[str, float]]:
+def _weights(results: StageResults, recipe: Recipe) -> dict[str, dict[str, float]]:
     tokens = {name: split.tokens for name, split in results.splits.items()}
     tokens["train"] = results.mixed.tokens
     return {
         split: {
-            inside(output, split, indexed_name(recipe, source)): float(amount / amounts.sum())
+            indexed_name(recipe, source): float(amount / amounts.sum())
             for source, amount in enumerate(amounts)
             if amount
         }

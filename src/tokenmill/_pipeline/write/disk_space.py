@@ -16,7 +16,7 @@ from tokenmill._pipeline.storage.token_files import TOKEN_BYTES
 
 # The least that a token takes in the output. Parquet may shrink to nearly nothing.
 _LEAST_BYTES = {"arrow": 8, "jsonl": 4, "parquet": 0}
-_LEAST_INDEXED_BYTES = 2
+_LEAST_ARRAY_BYTES = 2
 # To avoid false alarms, assume that unread text gives only half as many tokens per byte as the text
 # so far.
 _CAUTION = 0.5
@@ -27,10 +27,8 @@ class DiskSpace:
         self, files: Sequence[SourceFile], recipe: Recipe, folders: Folders, writes: bool
     ) -> None:
         self._files, self._folders = files, folders
-        is_indexed = TRAINERS[recipe.trainer].is_indexed
-        self._written = writes * (
-            _LEAST_INDEXED_BYTES if is_indexed else _LEAST_BYTES[recipe.format]
-        )
+        is_table = TRAINERS[recipe.trainer].storage == "tables"
+        self._written = writes * (_LEAST_BYTES[recipe.format] if is_table else _LEAST_ARRAY_BYTES)
         self._writes_all = not is_mix(recipe) and not recipe.dedupe
         self._text_left = float(
             sum(found.file.text_size or 0 for found in files if found.file.size)

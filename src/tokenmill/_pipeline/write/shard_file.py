@@ -32,6 +32,8 @@ class Pieces(Struct, frozen=True):
     files: Positions
     starts: Numbers
     lengths: Counts
+    # The room that each takes in its row: its length, and its padding under --sample-multiple.
+    spans: Counts
     sources: Positions
     # Each piece's block, and its sample counted from that block's first.
     blocks: Positions
@@ -39,7 +41,7 @@ class Pieces(Struct, frozen=True):
     offsets: Numbers
 
     def row_lengths(self) -> Numbers:
-        return np.diff(offsets_of(self.lengths)[self.offsets])
+        return np.diff(offsets_of(self.spans)[self.offsets])
 
     def padded(self, side: Literal["left", "right"], length: int) -> "Pieces":
         room = length - self.row_lengths()
@@ -48,6 +50,7 @@ class Pieces(Struct, frozen=True):
             np.insert(self.files, at, PADDING),
             np.insert(self.starts, at, 0),
             np.insert(self.lengths, at, room[room > 0]),
+            np.insert(self.spans, at, room[room > 0]),
             np.insert(self.sources, at, 0),
             np.insert(self.blocks, at, PADDING),
             np.insert(self.samples, at, 0),
@@ -87,6 +90,7 @@ class ShardTask(Struct, frozen=True):
 
 def write_shard(worker: Worker, task: ShardTask) -> tuple[Numbers, dict[str, Checksum]]:
     """Returns each source's trained tokens, as written, and the checksums of the files."""
+    from tokenmill._output.formats.flat_arrays import write_arrays
     from tokenmill._output.formats.indexed import write_index, write_tokens
     from tokenmill._output.formats.tables import WRITE_TABLE
 
@@ -100,18 +104,20 @@ def write_shard(worker: Worker, task: ShardTask) -> tuple[Numbers, dict[str, Che
         return trained, checksums
     new_file = partial(checksummed, worker.folders.unfinished, sums=checksums)
     trainer, vocabulary_size = TRAINERS[shared.writing.trainer], worker.job.model.vocabulary_size
-    with new_file(task.name) as file:
-        if trainer.is_indexed:
+    if trainer.storage == "indexed":
+        with new_file(task.name) as file:
             write_tokens(file, map(Batch.input_ids, batches), vocabulary_size)
-            with new_file(str(path.with_suffix(".idx"))) as index:
-                write_index(index, task.pieces.lengths, vocabulary_size)
-        else:
-            has_suffix = (
-                "token_type_ids" in shared.image_columns and worker.processor().takes_suffix
-            )
-            kept = kept_columns(shared.kept_columns, shared.packed)
-            columns = {**shared.training_columns(has_suffix), **kept}
-            tables = ({name: make(batch) for name, make in columns.items()} for batch in batches)
+        with new_file(str(path.with_suffix(".idx"))) as file:
+            write_index(file, task.pieces.lengths, vocabulary_size)
+    elif trainer.storage == "flat_arrays":
+        samples = (batch.segments for batch in batches)
+        write_arrays(new_file, task.name, samples, task.pieces.lengths, vocabulary_size)
+    else:
+        has_suffix = "token_type_ids" in shared.image_columns and worker.processor().takes_suffix
+        kept = kept_columns(shared.kept_columns, shared.packed)
+        columns = {**shared.training_columns(has_suffix), **kept}
+        tables = ({name: make(batch) for name, make in columns.items()} for batch in batches)
+        with new_file(task.name) as file:
             WRITE_TABLE[shared.writing.format](file, tables)
     with new_file(f"origins/{path.parent}-{path.stem}.arrow") as file:
         write_origins(file, task.origins)
@@ -145,10 +151,14 @@ def _gathered(
     for rows in batches:
         row_segments = pieces.offsets[rows.start : rows.stop + 1]
         own = slice(row_segments[0], row_segments[-1])
-        offsets = offsets_of(pieces.lengths[own])
-        segments = from_stored(stored[done : done + offsets[-1]], offsets)
-        done += offsets[-1]
-        if shared.packed:
+        ends, offsets = np.cumsum(pieces.lengths[own]), offsets_of(pieces.spans[own])
+        tokens = stored[done : done + ends[-1]]
+        done += ends[-1]
+        if offsets[-1] > ends[-1]:
+            padding = pieces.spans[own] - pieces.lengths[own]
+            tokens = np.insert(tokens, np.repeat(ends, padding), shared.pad_id)
+        segments = from_stored(tokens, offsets)
+        if shared.packed or TRAINERS[shared.writing.trainer].joins_samples:
             # A packed sample's first token would be predicted from its neighbour's last.
             segments.trained[offsets[:-1]] = False
         np.add.at(trained, pieces.sources[own], segments.trained_counts())

@@ -12,6 +12,7 @@ from tokenmill._base.layout import RowPlan, cut_evenly, distinct
 from tokenmill._base.tokens import Numbers
 from tokenmill._config.recipe import Recipe, settings_of
 from tokenmill._config.settings import Writing
+from tokenmill._output.formats.flat_arrays import ids_file
 from tokenmill._output.formats.origins import Origins
 from tokenmill._output.store import Workplace
 from tokenmill._output.trainers import TRAINERS
@@ -28,6 +29,8 @@ _SHARD_SAMPLES = 1 << 18
 
 class WrittenSplit(Struct, frozen=True):
     rows: int
+    # The tokens that --sample-multiple added.
+    sample_padding: int
     # For each source.
     samples: Numbers
     tokens: Numbers
@@ -38,6 +41,10 @@ def writing_of(recipe: Recipe) -> Writing:
     writing = settings_of(recipe, Writing)
     needs_padding = recipe.pack and TRAINERS[recipe.trainer].pads_packed_rows
     return replace(writing, pad=writing.pad or "right") if needs_padding else writing
+
+
+def suits_load_from_disk(recipe: Recipe) -> bool:
+    return recipe.format == "arrow" and TRAINERS[recipe.trainer].storage == "tables"
 
 
 def indexed_name(recipe: Recipe, source: int) -> str:
@@ -78,10 +85,12 @@ def write_split(
         workplace.checksums.update(checksums)
         advance(len(rows))
     (folders.scratch / split).remove()
-    if recipe.format == "arrow" and not TRAINERS[recipe.trainer].is_indexed and shared.writes:
+    if suits_load_from_disk(recipe) and shared.writes:
         content = fingerprint([workplace.checksums[f"{split}/{name}"].xxh3_128 for name in shards])
         describe_split(workplace.small_files / split, list(shards), content[:16])
-    return WrittenSplit(len(row_plan), samples, tokens, trained)
+    spans = TRAINERS[recipe.trainer].padded_lengths(row_plan.lengths, recipe.sample_multiple)
+    padding = int(spans.sum(dtype=np.int64) - tokens.sum())
+    return WrittenSplit(len(row_plan), padding, samples, tokens, trained)
 
 
 def _cut(encoded: Encoded, row_plan: RowPlan, recipe: Recipe) -> dict[str, range]:
@@ -94,6 +103,8 @@ def _cut(encoded: Encoded, row_plan: RowPlan, recipe: Recipe) -> dict[str, range
     sizes = np.full(len(row_plan), recipe.max_length) if is_padded else row_plan.row_lengths()
     count = -(-len(row_plan.samples) // _SHARD_SAMPLES)
     shards = cut_evenly(sizes, min(SHARD_TOKENS, -(-int(sizes.sum(dtype=np.int64)) // count)))
+    if TRAINERS[recipe.trainer].storage == "flat_arrays":
+        return {ids_file(n): rows for n, rows in enumerate(shards)}
     return {
         f"data-{n:05}-of-{len(shards):05}.{recipe.format}": rows for n, rows in enumerate(shards)
     }
@@ -111,7 +122,8 @@ def _task(
     blocks, sources = encoded.blocks_of(part.samples), encoded.sources_of(part.samples)
     files, numbers, starts = locate(part)
     in_block = part.samples - encoded.block_starts[blocks]
-    pieces = Pieces(numbers, starts, part.lengths, sources, blocks, in_block, part.offsets)
+    spans = TRAINERS[recipe.trainer].padded_lengths(part.lengths, recipe.sample_multiple)
+    pieces = Pieces(numbers, starts, part.lengths, spans, sources, blocks, in_block, part.offsets)
     if shared.writing.pad and recipe.max_length:
         pieces = pieces.padded(shared.writing.pad, recipe.max_length)
     file_numbers = encoded.block_files[blocks].astype(np.int32)

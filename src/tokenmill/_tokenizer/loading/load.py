@@ -11,6 +11,7 @@ import msgspec
 
 from tokenmill._base.errors import TokenmillError, UsageError
 from tokenmill._base.model import Model
+from tokenmill._tokenizer.loading.architecture import read_architecture
 from tokenmill._tokenizer.loading.definition.document import special
 from tokenmill._tokenizer.loading.definition.framing import frame_ids
 from tokenmill._tokenizer.loading.files import blaming
@@ -82,6 +83,8 @@ def load_model(
         processor_template=parts.processor_template,
         sanitize_control_tokens=bool(config.get("sanitize_control_tokens")),
         chat_control_tokens=control_tokens,
+        architecture=parts.architecture,
+        configured_stop_ids=tuple(parts.stop_ids),
     )
 
 
@@ -114,19 +117,21 @@ def _read(source: object, trust_remote_code: bool) -> tuple[str, ModelParts]:
 
 
 def _read_tokenizer_object(tokenizer: Any) -> tuple[str, ModelParts]:
-    """A tokenizer lacks the model's stop tokens, so they are read from where it was loaded."""
+    """A tokenizer lacks the model's config, so that is read from where it was loaded."""
     origin = str(getattr(tokenizer, "name_or_path", ""))
     path = local_path(origin)
     folder = path if path and path.is_dir() else None
     parts = read_loaded(tokenizer, folder)
     if folder:
         parts.stop_ids = read_stop_ids(folder)
+        parts.architecture = read_architecture(folder)
     elif not path and (named := hub_id(origin)):
         from tokenmill._tokenizer.loading.hub import STOP_FILES, fetch
 
         try:
             location = fetch(*named, only=STOP_FILES)
             parts.stop_ids = read_stop_ids(location.path)
+            parts.architecture = read_architecture(location.path)
             parts.concerns += location.concerns
         except TokenmillError:
             message = (

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from tokenmill._base.concerns import Concern
+from tokenmill._base.model import Architecture
 from tokenmill._tokenizer.loading.definition.document import Document
 from tokenmill._tokenizer.loading.files import Json
 
@@ -14,6 +15,7 @@ class ModelParts:
     templates: dict[str, str] = field(default_factory=dict)
     processor_template: str | None = None
     stop_ids: list[int] = field(default_factory=list)
+    architecture: Architecture = field(default_factory=Architecture)
     tokenizer_config: Json = field(default_factory=dict)
     concerns: list[Concern] = field(default_factory=list)
 
