@@ -1,4 +1,4 @@
-"""The lines that end a build's summary: the trainer's own, and what any trainer may need besides."""
+"""The lines that end a build's summary: the trainer's own, and those that any may need."""
 
 import re
 import shlex

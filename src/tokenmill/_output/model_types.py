@@ -14,11 +14,11 @@ _TYPES_THAT_MIX = {
         blt deepseek_v4 inkling_text zaya
     """,
     "does not find the samples' boundaries in position_ids": """
-        bart big_bird bigbird_pegasus blenderbot blenderbot-small bloom camembert cpmant
-        data2vec-text ernie4_5_vl_moe glm46v glm4v glm4v_moe glm_ocr glmga marian mbart
-        megatron-bert mpt mvp openai-gpt paddleocr_vl paligemma pegasus plbart prophetnet
-        qwen2_5_omni qwen2_5_omni_thinker qwen2_5_vl qwen2_vl reformer rembert roberta
-        roberta-prelayernorm roformer trocr xlm xlm-roberta xlm-roberta-xl xlnet xmod
+        bart big_bird bigbird_pegasus blenderbot blenderbot-small bloom camembert cosmos3_edge
+        cpmant data2vec-text ernie4_5_vl_moe glm46v glm4v glm4v_moe glm_ocr glmga hunyuan_vl
+        marian mbart megatron-bert mpt mvp openai-gpt paddleocr_vl paligemma pegasus plbart
+        prophetnet qwen2_5_omni qwen2_5_omni_thinker qwen2_5_vl qwen2_vl reformer rembert
+        roberta roberta-prelayernorm roformer trocr xlm xlm-roberta xlm-roberta-xl xlnet xmod
     """,
 }
 _REASONS = {name: why for why, names in _TYPES_THAT_MIX.items() for name in names.split()}

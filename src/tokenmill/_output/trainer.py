@@ -2,6 +2,7 @@
 
 import glob
 import json
+import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -188,6 +189,11 @@ class Trainer:
     def longest_sample(self, max_length: int, multiple: int) -> int:
         """The longest sample that still fits in a row once it is padded."""
         return max_length - (max_length - self.drops_last_token) % multiple
+
+    def row_length_for(self, sample_length: int, multiple: int) -> int:
+        """The shortest packed row that the trainer accepts, and that holds such a sample."""
+        padded = sample_length + (self.drops_last_token - sample_length) % multiple
+        return padded + -padded % math.lcm(multiple, self.packed_length_multiple)
 
     def columns_for(self, kind: Kind, packed: bool, padded: bool) -> Columns:
         if kind != "plain":

@@ -13,6 +13,7 @@ import pyarrow as pa
 from tokenmill._base.format_version import check_format_version
 from tokenmill._base.layout import Positions
 from tokenmill._base.tokens import Numbers, offsets_of
+from tokenmill._output.formats.flat_arrays import IDS_FILE, shard_files
 from tokenmill._output.formats.read_back import mapped, numbers_of
 from tokenmill._output.formats.tables import arrow_array
 
@@ -76,6 +77,14 @@ class RowPlace(NamedTuple):
     row: int
     # One for each sample, in their order in the row.
     origins: list[Origin]
+
+
+def files_of_shard(shard: str, table_format: str) -> tuple[str, ...]:
+    """The files that `RowPlace.shard` stands for. The first is the one to open."""
+    if IDS_FILE.fullmatch(f"{shard}.npy"):
+        return shard_files(f"{shard}.npy")
+    suffixes = [table_format] if shard.startswith("data-") else ["bin", "idx"]
+    return tuple(f"{shard}.{suffix}" for suffix in suffixes)
 
 
 class SplitOrigins:

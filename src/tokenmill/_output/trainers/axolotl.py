@@ -14,7 +14,7 @@ def _settings(output: Output) -> list[str]:
     ]
     lines += [
         f"tokenizer_config: {yaml_path(output.path('tokenizer'))}",
-        # It finds its cache by the data's path, so a cache kept elsewhere would outlive a new build.
+        # It finds its cache by the data's path, so one kept elsewhere would outlive this build.
         f"dataset_prepared_path: {yaml_path(output.cache)}",
     ]
     if output.max_length is None:
