@@ -39,8 +39,8 @@ def build(base_model, tmp_path):
     """Builds the chats, into a folder whose name every printed setting has to quote."""
     numbers = count()
 
-    def build(data=None, **settings):
-        folder = tmp_path / f"it's out, [{next(numbers)}]"
+    def build(data=None, output=None, **settings):
+        folder = output or tmp_path / f"it's out, [{next(numbers)}]"
         if data is None and "recipe" not in settings:
             data = write_chats(tmp_path / "chats.jsonl")
         settings = {"model": base_model, "workers": 1, **CHATML, **settings}

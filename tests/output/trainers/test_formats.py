@@ -1,5 +1,8 @@
 """Every file format holds the same rows, and each trainer gets its columns."""
 
+import json
+import shutil
+
 import datasets
 import pytest
 import yaml
@@ -43,6 +46,7 @@ def test_rows_keep_their_order_through_many_shards(build, samples, monkeypatch, 
         ("llamafactory", PACKED, [*USUAL, "position_ids"]),
         ("axolotl", {}, USUAL),
         ("llama-cookbook", {}, USUAL),
+        ("verl", {}, ["input_ids", "labels"]),
         ("torchtune", {}, ["tokens", "labels"]),
         ("torchtune", PACKED, ["tokens", "labels", "input_pos", "seq_lens"]),
     ],
@@ -76,9 +80,21 @@ def test_axolotl_is_told_both_splits_and_the_length(build):
     assert yaml.safe_load(built.settings) == {
         "datasets": [{"path": f"{built.folder}/train", **entry}],
         "test_datasets": [{"path": f"{built.folder}/validation", **entry}],
+        "tokenizer_config": f"{built.folder}/tokenizer",
+        "dataset_prepared_path": f"{built.folder}/trainer-cache",
         "sequence_len": 2048,
     }
 
 
 def test_axolotl_users_hear_of_its_length_limit_when_the_build_has_none(build):
     assert "Set sequence_len" in build(trainer="axolotl").settings
+
+
+def test_other_trainers_are_told_of_a_stop_id_that_the_model_lacks(
+    build, samples, base_model, tmp_path
+):
+    model, stop = shutil.copytree(base_model, tmp_path / "model"), max(samples[0]["input_ids"])
+    for own, is_told in [([0], True), ([0, stop], False)]:
+        (model / "generation_config.json").write_text(json.dumps({"eos_token_id": own}))
+        settings = build(trainer="axolotl", model=model, eos_token=None).settings
+        assert (f'"eos_token_id": [{stop}, 0]' in settings) == is_told

@@ -5,6 +5,8 @@ from output.trainers.chats import PACKED
 
 import tokenmill
 
+BRIDGE = {"trainer": "megatron-bridge", **PACKED}
+
 
 @pytest.mark.parametrize(
     ("settings", "cause", "remedy"),
@@ -21,6 +23,20 @@ import tokenmill
             "not a multiple of 8",
             "--max-length 96",
         ),
+        ({"trainer": "verl", **PACKED}, "verl packs for itself", "megatron-bridge"),
+        ({"trainer": "olmo-core", **PACKED}, "olmo-core packs for itself", "Leave out --pack"),
+        ({"trainer": "olmo-core"}, "rows of a fixed length", "--max-length"),
+        ({"trainer": "megatron-bridge"}, "rows of a fixed length", "--max-length"),
+        ({**BRIDGE, "format": "jsonl"}, "cannot read --format jsonl", "Leave out"),
+        ({**BRIDGE, "pad": "right"}, "for text", "Leave out --pad."),
+        ({**BRIDGE, "keep_column": ["id"]}, "cannot add columns", "verl"),
+        ({"sample_multiple": 4}, "pads the samples of packed rows", "Add --pack"),
+        ({"trainer": "verl", "sample_multiple": 4}, "verl packs for itself", "Leave it out"),
+        ({**PACKED, "sample_multiple": 5}, "96 is not a multiple", "--max-length 95"),
+        ({**PACKED, "sample_multiple": 128}, "96 is not a multiple", "--max-length 128"),
+        ({**PACKED, "trainer": "llamafactory", "sample_multiple": 5}, "96 is not", "length 80"),
+        ({**BRIDGE, "sample_multiple": 96}, "no row has room", "Raise --max-length"),
+        ({**BRIDGE, "sample_multiple": 4, "overflow": "wrap"}, "one token more", "split"),
         ({"pack": True}, "--pack needs a length", "--max-length"),
         ({"pad": "right"}, "--pad needs a length", "--max-length"),
     ],

@@ -8,6 +8,7 @@ import trl
 from output.trainers.chats import ANSWERS, CHATS, PACKED, SINGLE_TURNS, write_chats
 from output.trainers.tiny_llama import row_losses, tiny_llama
 
+import tokenmill
 from tokenmill.torch import Collator, Dataset
 
 LAYOUTS = {
@@ -16,6 +17,7 @@ LAYOUTS = {
     "packed": PACKED,
     "packed-padded": {**PACKED, "pad": "right"},
     "packed-padded-left": {**PACKED, "pad": "left"},
+    "packed-by-8": {**PACKED, "sample_multiple": 8},
 }
 both_trainers = pytest.mark.parametrize("name", ["trl", "transformers"])
 every_layout = pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
@@ -89,6 +91,20 @@ def test_the_validation_split_is_evaluated(build, trainer_for, samples, losses_a
     assert loss == pytest.approx(sum(losses_alone[chat] for chat in held) / trained, rel=1e-5)
 
 
+def test_the_boundaries_reach_a_model_whose_forward_does_not_name_them(
+    build, trainer_for, mean_loss
+):
+    model = tiny_llama()
+    forward = model.forward
+    model.forward = lambda input_ids, labels, **others: forward(input_ids, labels=labels, **others)
+    settings = build(trainer="transformers", **PACKED).settings
+    assert trainer_for(settings, model).train().training_loss == pytest.approx(mean_loss, rel=1e-5)
+
+    careless = settings.replace("args.remove_unused_columns = False", "")
+    with pytest.raises(tokenmill.TokenmillError, match="boundaries"):
+        trainer_for(careless, model).train()
+
+
 def test_trl_keeps_samples_apart_without_padding_free_too(build, trainer_for, mean_loss):
     settings = build(**PACKED).settings.replace("padding_free=True", "padding_free=False")
     trainer = trainer_for(settings, tiny_llama())
@@ -141,14 +157,17 @@ def test_the_loss_does_change_when_samples_see_each_other(build, losses_alone):
 
 
 @pytest.mark.parametrize(("name", "layout"), [("trl", PACKED), ("transformers", {})])
-def test_a_trained_model_gives_back_its_answers_and_stops(build, trainer_for, name, layout):
-    built = build(trainer=name, **layout)
+def test_a_saved_model_gives_back_its_answers_and_stops(build, trainer_for, tmp_path, name, layout):
+    # As in a base model, the EOS is not the token with which the template ends an answer.
+    built = build(trainer=name, eos_token=None, **layout)
     model = tiny_llama(initializer_range=0.02)
-    trainer_for(built.settings, model, max_steps=120, learning_rate=1e-2, warmup_steps=5).train()
+    trainer = trainer_for(built.settings, model, max_steps=120, learning_rate=1e-2, warmup_steps=5)
+    trainer.train()
+    trainer.save_model(tmp_path / "saved")
 
-    served = built.folder / "tokenizer"
-    tokenizer = transformers.AutoTokenizer.from_pretrained(served)
-    model.generation_config = transformers.GenerationConfig.from_pretrained(served)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "saved")
+    model = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "saved")
+    assert tokenizer.eos_token == "<eos>"
     replies = []
     for chat in SINGLE_TURNS:
         prompt = tokenizer.apply_chat_template(

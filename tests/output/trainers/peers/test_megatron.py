@@ -5,6 +5,8 @@ import shlex
 import pytest
 from output.trainers.chats import CHATS, write_base_model, write_chats
 
+from support.peers import MEGATRON
+
 pytestmark = pytest.mark.peers
 
 
@@ -12,18 +14,21 @@ pytestmark = pytest.mark.peers
 def read_by_megatron(build, run_peer):
     def read(**settings):
         built = build(trainer="megatron", train_on="all", **settings)
-        request = {
-            "options": shlex.split(built.settings),
-            "vocabulary_size": built.report.vocabulary_size,
-        }
-        return run_peer("megatron", ["megatron-core==0.16.1"], request)
+        return run_peer("megatron", MEGATRON, shlex.split(built.settings, comments=True))
 
     return read
 
 
 def test_the_files_are_those_that_its_own_writer_makes(read_by_megatron, samples):
     ids = [sample["input_ids"] for sample in samples]
-    assert read_by_megatron()["train"] == [{"samples": ids, "dtype": "uint16", "same_as_own": True}]
+    read = read_by_megatron()
+    assert read["train"] == [{"samples": ids, "dtype": "uint16", "same_as_own": True}]
+    assert read["vocabulary_size"] == max(ids[0]) + 1
+    # What attends to itself is a piece of one sample, and some rows have several.
+    pieces = [piece for row in read["rows"] for piece in row]
+    assert len(pieces) > len(read["rows"])
+    for piece in pieces:
+        assert any(s[at : at + len(piece)] == piece for s in ids for at in range(len(s)))
 
 
 def test_a_large_vocabulary_is_stored_in_32_bits(read_by_megatron, tmp_path_factory):
