@@ -105,7 +105,8 @@ def _report(results: StageResults, recipe: Recipe, output: str) -> Report:
 
 def _trainer_settings(results: StageResults, recipe: Recipe, output: str) -> list[str]:
     model, shared = results.job.model, results.shard_settings
-    stop_ids = tuple(id_ for id_ in map(model.token_id, results.stop_tokens) if id_ is not None)
+    found = [*map(model.token_id, results.stop_tokens), *model.configured_stop_ids]
+    stop_ids = tuple(id_ for id_ in dict.fromkeys(found) if id_ is not None and id_ >= 0)
     described = Output(
         folder=output.removeprefix("file://"),
         format=recipe.format,

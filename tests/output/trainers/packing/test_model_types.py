@@ -53,7 +53,7 @@ def what_we_do(build, folder_with):
         try:
             built = build(trainer="transformers", model=folder_with(config), **PACKED)
         except tokenmill.TokenmillError as error:
-            assert "packed samples would see each other" in error.cause  # noqa: PT017
+            assert "packed samples would see each other" in error.cause
             return "refused"
         return "flattened" if "flatten=True" in built.settings else "packed"
 

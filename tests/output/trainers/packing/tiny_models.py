@@ -4,8 +4,8 @@ import torch
 from transformers import (
     MODEL_FOR_CAUSAL_LM_MAPPING,
     AutoConfig,
-    AutoModelForImageTextToText,
     AutoModelForCausalLM,
+    AutoModelForImageTextToText,
     PreTrainedConfig,
 )
 

@@ -44,7 +44,7 @@ def test_its_loss_gets_each_trained_token_after_its_own_sample_alone(
     for multiple in (4, 6):
         sequences = read[f"by-{multiple}"]["train"]
         assert {len(sequence["inputs"]) % multiple for sequence in sequences} == {0}
-        # It tells the padding from the sample, whose last token is an input only if padding follows.
+        # It tells the padding from the sample, whose last token is an input only before padding.
         assert sorted(s["attended"] for s in sequences if s["attended"]) == sorted(
             length - (length % multiple == 1) for length in (len(s["input_ids"]) for s in samples)
         )
