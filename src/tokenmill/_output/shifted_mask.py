@@ -11,8 +11,6 @@ import numpy as np
 from tokenmill._base.tokens import IGNORE
 from tokenmill._output.batch import Batch, Column
 
-SHIFTED_COLUMNS = ("input_ids", "loss_mask", "seq_start_id")
-
 
 def loss_mask(batch: Batch) -> Column:
     tokens = batch.segments
@@ -27,26 +25,13 @@ def sample_starts(batch: Batch) -> Column:
     return Column(starts.astype(np.int32), firsts)
 
 
-def unshifted(ids: Column, mask: Column, starts: Column) -> dict[str, Column]:
-    """The same rows as `input_ids`, `labels` and `seq_lengths`."""
-    firsts = starts.values + np.repeat(ids.offsets[:-1], np.diff(starts.offsets))
-    lengths = np.diff(firsts, append=len(ids.values))
-    begins_each_row = np.isin(ids.offsets[:-1], firsts).all()
-    if not (np.array_equal(ids.offsets, mask.offsets) and begins_each_row and (lengths > 0).all()):
-        raise ValueError("loss_mask or seq_start_id does not fit input_ids")
-    labels = np.where(np.roll(mask.values, 1), ids.values, IGNORE)
-    labels[firsts] = IGNORE
-    return {
-        "input_ids": ids,
-        "labels": Column(labels, ids.offsets),
-        "seq_lengths": Column(lengths, starts.offsets),
-    }
-
-
 def unshifted_row(row: Mapping[str, Any]) -> Mapping[str, Any]:
-    """`unshifted`, for one row. A row of any other trainer is returned as it is."""
-    if not all(name in row for name in SHIFTED_COLUMNS):
+    """The row as `input_ids`, `labels` and `seq_lengths`. Another trainer's is left as it is."""
+    if "loss_mask" not in row or "seq_start_id" not in row:
         return row
-    given = (np.asarray(row[name], np.int64) for name in SHIFTED_COLUMNS)
-    columns = unshifted(*(Column(values, np.array([0, len(values)])) for values in given))
-    return {name: column.values for name, column in columns.items()}
+    ids, mask, starts = (
+        np.asarray(row[name], np.int64) for name in ("input_ids", "loss_mask", "seq_start_id")
+    )
+    labels = np.where(np.roll(mask, 1), ids, IGNORE)
+    labels[starts] = IGNORE
+    return {"input_ids": ids, "labels": labels, "seq_lengths": np.diff(starts, append=len(ids))}

@@ -88,9 +88,9 @@ def bucket(tmp_path_factory):
         yield f"s3://{BUCKET}"
 
 
-@pytest.mark.parametrize(("name", "format"), [("trl", "arrow"), ("transformers", "parquet")])
-def test_the_printed_lines_train_from_a_store(build, trainer_for, bucket, mean_loss, name, format):
-    built = build(trainer=name, format=format, output=f"{bucket}/it's {name}/", **PACKED)
+@pytest.mark.parametrize("name", ["trl", "transformers"])
+def test_the_printed_lines_train_from_a_store(build, trainer_for, bucket, mean_loss, name):
+    built = build(trainer=name, output=f"{bucket}/it's {name}/", **PACKED)
     trainer = trainer_for(built.settings, tiny_llama())
     assert trainer.processing_class.eos_token == "<|im_end|>"
     assert trainer.train().training_loss == pytest.approx(mean_loss, rel=1e-5)

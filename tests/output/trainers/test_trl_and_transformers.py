@@ -101,7 +101,7 @@ def test_the_boundaries_reach_a_model_whose_forward_does_not_name_them(
     assert trainer_for(settings, model).train().training_loss == pytest.approx(mean_loss, rel=1e-5)
 
     careless = settings.replace("args.remove_unused_columns = False", "")
-    with pytest.raises(tokenmill.TokenmillError, match="boundaries"):
+    with pytest.raises(tokenmill.TokenmillError, match="no position_ids"):
         trainer_for(careless, model).train()
 
 

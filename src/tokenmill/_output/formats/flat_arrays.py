@@ -58,10 +58,10 @@ def read_arrays(path: Path) -> Tokens:
     _, mask_path, bounds_path = shard_files(str(path))
     trained = np.memmap(mask_path, np.bool_, "r")
     try:
-        with gzip.open(bounds_path, "rt") as bounds:
-            offsets = np.append(0, np.loadtxt(bounds, np.int64, delimiter=",", usecols=1))
+        bounds = gzip.decompress(Path(bounds_path).read_bytes())
     except (EOFError, zlib.error) as error:
         raise ValueError(f"its bounds are damaged: {error}") from error
+    offsets = np.append(0, np.array(bounds.replace(b",", b" ").split()[1::2], np.int64))
     # The mask has one byte for each token, so the two files' sizes give the type of the ids.
     width, left_over = divmod(path.stat().st_size, len(trained))
     if left_over or width not in (2, 4) or offsets[-1] != len(trained):

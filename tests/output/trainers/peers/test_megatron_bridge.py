@@ -44,10 +44,11 @@ def test_its_loss_gets_each_trained_token_after_its_own_sample_alone(
     for multiple in (4, 6):
         sequences = read[f"by-{multiple}"]["train"]
         assert {len(sequence["inputs"]) % multiple for sequence in sequences} == {0}
-        # It tells the padding from the sample, whose last token is an input only before padding.
-        assert sorted(s["attended"] for s in sequences if s["attended"]) == sorted(
-            length - (length % multiple == 1) for length in (len(s["input_ids"]) for s in samples)
-        )
+        # It leaves the padding out of attention. With no padding, the closing line break is only
+        # a label, and the EOS before it predicts nothing, so those two are left out too.
+        lengths = [len(sample["input_ids"]) for sample in samples]
+        attended = sorted(length - 2 * (length % multiple == 1) for length in lengths)
+        assert sorted(s["attended"] for s in sequences if s["attended"]) == attended
 
     # What it left in the output does not stand in the way of the next build.
     assert (builds["packed"].folder / "trainer-cache").is_dir()
