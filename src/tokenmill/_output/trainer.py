@@ -86,10 +86,8 @@ class Output:
 
     def tokenizer_lines(self) -> list[str]:
         """Python that sets `tokenizer`. transformers cannot load one from a store."""
-        load, path = (
-            "tokenizer = transformers.AutoTokenizer.from_pretrained",
-            self.path("tokenizer"),
-        )
+        load = "tokenizer = transformers.AutoTokenizer.from_pretrained"
+        path = self.path("tokenizer")
         if not self.is_in_store:
             return [f"{load}({path!r})"]
         return [
