@@ -68,8 +68,17 @@ class Output:
     def cache(self) -> str:
         return self.path(TRAINER_CACHE)
 
+    @property
+    def builder(self) -> str:
+        """What `datasets.load_dataset` calls the format."""
+        return "json" if self.format == "jsonl" else self.format
+
     def path(self, name: str) -> str:
         return f"{self.folder.rstrip('/')}/{name}"
+
+    def pattern(self, split: str) -> str:
+        """The glob pattern of a split's shards."""
+        return f"{glob.escape(self.path(split))}/*.{self.format}"
 
     def load_call(self) -> str:
         """Python that gives a `DatasetDict` of the splits, with only the trainer's columns."""
@@ -78,11 +87,10 @@ class Output:
     def _load(self) -> str:
         if self.format == "arrow":
             return f"datasets.load_from_disk({self.folder!r})"
-        builder = "json" if self.format == "jsonl" else self.format
-        files = {s: f"{glob.escape(self.path(s))}/*.{self.format}" for s in self.splits}
+        files = {split: self.pattern(split) for split in self.splits}
         features = ", ".join(f"{name!r}: {_feature(kind)}" for name, kind in self.types.items())
         typed = f", features=datasets.Features({{{features}}})" if features else ""
-        return f"datasets.load_dataset({builder!r}, data_files={files!r}{typed})"
+        return f"datasets.load_dataset({self.builder!r}, data_files={files!r}{typed})"
 
     def tokenizer_lines(self) -> list[str]:
         """Python that sets `tokenizer`. transformers cannot load one from a store."""

@@ -3,16 +3,21 @@
 from tokenmill._output.trainer import USUAL_COLUMNS, Output, Trainer, yaml_path
 
 
+def _dataset(output: Output, split: str) -> str:
+    # Axolotl loads each split's folder as a separate dataset, and calls its only split "train".
+    entry = f"path: {yaml_path(output.path(split))}, split: train, type: null"
+    if output.format == "arrow":
+        return entry
+    # Left to find the files, it would take the folder's name for a glob pattern.
+    return f"{entry}, ds_type: {output.builder}, data_files: [{yaml_path(output.pattern(split))}]"
+
+
 def _settings(output: Output) -> list[str]:
     keys = {"train": "datasets"} | (
         {"validation": "test_datasets"} if output.has_validation else {}
     )
-    # Axolotl loads each split's folder as a separate dataset, and calls its only split "train".
     lines = [
-        f"{key}: [{{path: {yaml_path(output.path(split))}, split: train, type: null}}]"
-        for split, key in keys.items()
-    ]
-    lines += [
+        *(f"{key}: [{{{_dataset(output, split)}}}]" for split, key in keys.items()),
         f"tokenizer_config: {yaml_path(output.path('tokenizer'))}",
         # It finds its cache by the data's path, so one kept elsewhere would outlive this build.
         f"dataset_prepared_path: {yaml_path(output.cache)}",
