@@ -11,7 +11,7 @@ _TYPES_THAT_MIX = {
         falcon_mamba jamba mamba mamba2 minimax recurrent_gemma rwkv xlstm zamba
     """,
     "mixes neighbouring tokens outside attention": """
-        blt deepseek_v4 inkling_text zaya
+        blt deepseek_v4 inkling_text kolibri1_1 zaya
     """,
     "does not find the samples' boundaries in position_ids": """
         bart big_bird bigbird_pegasus blenderbot blenderbot-small bloom camembert cosmos3_edge

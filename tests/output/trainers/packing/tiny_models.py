@@ -42,7 +42,7 @@ _SPECIAL = {
     "falcon": {"alibi": True},
     "gemma3n_text": {"num_kv_shared_layers": 0, "intermediate_size": 32},
     "gpt_neo": {"attention_types": [[["global", "local"], 4]]},
-    "kolibri1_1": {"index_num_heads": 2},
+    "kolibri1_1": {"index_num_heads": 1},
     "lfm2": {"layer_types": ["conv", "full_attention"] * 4},
     "lfm2_moe": {"layer_types": ["conv", "full_attention"] * 4},
     "mamba2": {"num_heads": 4},
