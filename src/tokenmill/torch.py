@@ -66,6 +66,8 @@ class Collator:
     pad_to_multiple_of: int = 1
     # Join the batch into one packed row, which needs no padding.
     flatten: bool = False
+    # The output is packed, so a row without boundaries has lost them on the way and is refused.
+    packed: bool = False
     # The output folder. It is needed only for rows with images, to add their pixels to the batch.
     folder: str | os.PathLike[str] | None = None
 
@@ -82,6 +84,13 @@ class Collator:
         if not rows:
             raise TokenmillError("the batch has no rows", "Give the collator at least one.")
         parts = list(map(_row_of, rows))
+        if self.packed and any(part.position_ids is None for part in parts):
+            raise TokenmillError(
+                "the collator was told packed=True, but a row has no position_ids or seq_lengths, "
+                "so its samples would see each other",
+                "Set remove_unused_columns=False in the trainer's arguments.\n"
+                "If the output was built without --pack, leave out packed=True.",
+            )
         if self.flatten:
             columns = zip(*((p.input_ids, p.labels, p.positions()) for p in parts), strict=True)
             parts = [_Row(*map(np.concatenate, columns))]

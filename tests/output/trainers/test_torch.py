@@ -83,6 +83,15 @@ def test_packed_rows_get_cumulative_lengths_and_no_mask():
     assert batch["cu_seq_lens_q"].dtype == batch["seq_idx"].dtype == torch.int32
 
 
+@pytest.mark.parametrize("flatten", [False, True])
+@pytest.mark.parametrize("boundaries", [{"position_ids": [0, 1, 0]}, {"seq_lengths": [2, 1]}])
+def test_a_collator_for_packed_rows_refuses_one_without_boundaries(boundaries, flatten):
+    bare, collator = {"input_ids": [3, 4, 5]}, Collator(packed=True, flatten=flatten)
+    assert collator([bare | boundaries])["cu_seq_lens_q"].tolist() == [0, 2, 3]
+    with pytest.raises(TokenmillError, match=r"(?s)no position_ids.*remove_unused_columns=False"):
+        collator([bare | boundaries, bare])
+
+
 def test_a_flat_batch_is_what_transformers_own_flattening_gives(samples):
     from transformers import DataCollatorWithFlattening
 
