@@ -4,19 +4,21 @@ loader = DataLoader(Dataset("out"), batch_size=8, shuffle=True, collate_fn=Colla
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tokenmill._api.sample import Sample
 from tokenmill._base.errors import TokenmillError, UsageError
 from tokenmill._base.tokens import IGNORE, Numbers, ranges
 from tokenmill._output.formats.read_back import SplitRows
-from tokenmill._output.preference_columns import holds_preferences
+from tokenmill._output.preference_columns import holds_preferences, sides_of
+from tokenmill._output.store.reading import OutputFolder
 from tokenmill._tokenizer.images.batches import pixels_of
-from tokenmill._tokenizer.images.processor import TOKEN_TYPES
+from tokenmill._tokenizer.images.processor import TOKEN_TYPES, has_grid
 
 try:
     import torch
@@ -27,17 +29,18 @@ except ModuleNotFoundError as error:
         "tokenmill.torch needs PyTorch. Install it: pip install 'tokenmill[torch]'", name="torch"
     ) from error
 
-__all__ = ["Collator", "Dataset"]
+__all__ = ["Batch", "Collator", "Dataset", "PairCollator"]
 
 
 class Dataset(torch.utils.data.Dataset):  # type: ignore[misc]
     """One split of an output folder, built for any trainer and in any format.
 
     A row has `input_ids` and `labels`, and `position_ids` if it is packed, as int64 tensors.
+    `folder` may be a URL in a store. The split is then copied to this machine's cache, once.
     """
 
     def __init__(self, folder: str | os.PathLike[str], split: str = "train") -> None:
-        self._rows = SplitRows(folder, split)
+        self._rows = SplitRows(OutputFolder(folder), split)
         _refuse_preferences(self._rows[0])
 
     def __len__(self) -> int:
@@ -51,11 +54,21 @@ class Dataset(torch.utils.data.Dataset):  # type: ignore[misc]
         return tensors | ({"images": row["images"]} if "images" in row else {})
 
 
+class Batch(dict[str, Any]):
+    """The arguments of `model(**batch)`."""
+
+    # Not a key, which every model would be passed, and which some would refuse.
+    @property
+    def trained_tokens(self) -> int:
+        """How many tokens the loss is over."""
+        return int((self["labels"] != IGNORE).sum())
+
+
 @dataclass(frozen=True, kw_only=True)
 class Collator:
-    """Makes a batch for `model(**batch)` from rows of any output, as lists, arrays or tensors.
+    """Makes a `Batch` from rows of any output, or from the samples of `ChatTokenizer.encode`.
 
-    Every batch has `input_ids`, unshifted `labels`, and `position_ids` that start from 0 in each
+    A batch has `input_ids`, unshifted `labels`, and `position_ids` that start from 0 in each
     sample, all padded on the right. Unpacked rows also get an `attention_mask`. On packed rows a
     mask would let samples see each other, so they get the arguments of variable-length attention
     instead: `cu_seq_lens_q` and `_k`, `max_length_q` and `_k`, `seq_idx` and `use_cache=False`.
@@ -80,10 +93,11 @@ class Collator:
                     f"Give a whole number from {least} up, or leave it out.",
                 )
 
-    def __call__(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-        if not rows:
+    def __call__(self, rows: Sequence[Mapping[str, Any] | Sample | list[Sample]]) -> Batch:
+        given = list(_as_columns(rows))
+        if not given:
             raise TokenmillError("the batch has no rows", "Give the collator at least one.")
-        parts = list(map(_row_of, rows))
+        parts = list(map(_row_of, given))
         if self.packed and any(part.position_ids is None for part in parts):
             raise TokenmillError(
                 "the collator was told packed=True, but a row has no position_ids or seq_lengths, "
@@ -108,15 +122,28 @@ class Collator:
         labels[positions == 0] = IGNORE
 
         arrays = {"input_ids": ids, "labels": labels, "position_ids": positions}
-        arrays |= self._of_images(rows, is_token)
+        arrays |= self._of_images(given, is_token)
+        is_packed = any(part.position_ids is not None for part in parts)
+        if "mm_token_type_ids" in arrays or has_grid(arrays):
+            if is_packed:
+                raise UsageError(
+                    "rows with a grid of patches cannot be joined", "Leave out flatten."
+                )
+            # From these, a model like Qwen-VL gives an image's tokens positions by row and column
+            # (M-RoPE). If it were given positions, it would read the image as a line of text.
+            del arrays["position_ids"]
         batch = {name: torch.from_numpy(values) for name, values in arrays.items()}
-        if any(part.position_ids is not None for part in parts):
-            return batch | _boundaries(positions)
-        return batch | {"attention_mask": torch.from_numpy(is_token.astype(np.int64))}
+        if is_packed:
+            return Batch(batch | _boundaries(positions))
+        return Batch(batch, attention_mask=torch.from_numpy(is_token.astype(np.int64)))
+
+    @cached_property
+    def _output(self) -> OutputFolder | None:
+        return None if self.folder is None else OutputFolder(self.folder)
 
     def _of_images(self, rows: Sequence[Mapping[str, Any]], is_token: Any) -> dict[str, Any]:
-        folder = None if self.folder is None else Path(self.folder).expanduser().absolute()
-        if folder and "images" not in rows[0] and (folder / "images").exists():
+        folder = self._output
+        if folder and "images" not in rows[0] and folder.has_folder("images"):
             raise UsageError(
                 "the rows have no images column, though the output has images",
                 "Set remove_unused_columns=False in the trainer's arguments.",
@@ -132,7 +159,57 @@ class Collator:
             return arrays
         if folder is None:
             raise UsageError("the rows have images", 'Say where they are: Collator(folder="out")')
-        return arrays | pixels_of(folder, images)
+        return arrays | pixels_of(folder.fetch, images)
+
+
+class PairCollator:
+    """Makes the batches of TRL's `DPOTrainer` from the pairs of an output with images.
+
+    All chosen sides come first, and then all rejected ones. `completion_mask` marks the answers.
+    """
+
+    def __init__(self, *, folder: str | os.PathLike[str]) -> None:
+        self._collator = Collator(folder=folder)
+
+    def __call__(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        pairs = list(map(_sides_as_rows, rows))
+        batch = dict(self._collator([pair[side] for side in (0, 1) for pair in pairs]))
+        batch["completion_mask"] = (batch.pop("labels") != IGNORE).long()
+        return batch
+
+
+def _sides_as_rows(pair: Mapping[str, Any]) -> list[dict[str, Any]]:
+    if "chosen_ids" not in pair:
+        raise TokenmillError(
+            f"a row has no chosen_ids, only: {', '.join(pair)}",
+            "Give it pairs built for trl, and set remove_unused_columns=False in DPOConfig.",
+        )
+    rows, start = [], 0
+    for ids, labels in sides_of(pair).values():
+        # A pair's token types are those of the chosen side and then those of the rejected one.
+        row = {name: pair[name][start : start + len(ids)] for name in TOKEN_TYPES if name in pair}
+        row |= {"images": pair["images"]} if "images" in pair else {}
+        rows.append(row | {"input_ids": ids, "labels": labels})
+        start += len(ids)
+    return rows
+
+
+def _as_columns(
+    rows: Iterable[Mapping[str, Any] | Sample | list[Sample]],
+) -> Iterator[Mapping[str, Any]]:
+    for row in rows:
+        # One chat may give several samples, so `ChatTokenizer.encode` returns a list.
+        if isinstance(row, list):
+            yield from _as_columns(row)
+        elif isinstance(row, Sample):
+            yield {"input_ids": row.input_ids, "labels": row.labels}
+        elif hasattr(row, "keys"):
+            yield row
+        else:
+            raise TokenmillError(
+                f"a row is of type {type(row).__name__}",
+                "Give the collator a list of an output's rows, or of ChatTokenizer's samples.",
+            )
 
 
 class _Row(NamedTuple):
@@ -148,7 +225,7 @@ class _Row(NamedTuple):
 def _refuse_preferences(columns: Mapping[str, Any]) -> None:
     if holds_preferences(columns):
         raise TokenmillError(
-            "this is preference data, and tokenmill.torch makes batches only for fine-tuning",
+            "this is preference data, and Dataset and Collator are only for fine-tuning",
             "Train with the lines that the build printed, or build again with --chosen-only.",
         )
 

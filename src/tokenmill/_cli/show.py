@@ -47,6 +47,8 @@ def show(
 ) -> None:
     """Print ROWS of the dataset in FOLDER, with trained tokens marked. Rows count from 0.
 
+    FOLDER may be a URL in a store, such as s3://bucket/out.
+
     \b
     tokenmill show out 0 17
     tokenmill show out --origin chats.jsonl:812 --tokens

@@ -21,6 +21,7 @@ from tokenmill._base.wording import counted, valid_text
 from tokenmill._output.formats.origins import Origin, SplitOrigins
 from tokenmill._output.formats.read_back import Row, open_shard, read_report
 from tokenmill._output.preference_columns import holds_preferences, sides_of
+from tokenmill._output.store.reading import OutputFolder
 from tokenmill._tokenizer.decoder import Decoder
 
 
@@ -66,18 +67,18 @@ class BuiltFolder:
     """Only the shard that holds a row is opened, so the dataset's size does not matter."""
 
     def __init__(self, name: str) -> None:
-        self._name, self._path = name, Path(name).expanduser()
-        report = read_report(name)
+        self._name, self._folder = name, OutputFolder(name)
+        report = read_report(self._folder)
         with self._reading():
             self.row_counts = {split: int(own["rows"]) for split, own in report["splits"].items()}
-            recipe = yaml.safe_load((self._path / "recipe.yaml").read_bytes())
+            recipe = yaml.safe_load(self._folder.fetch("recipe.yaml").read_bytes())
             self._pad, self._format = recipe["pad"], recipe["format"]
             self._kept, self._is_packed = list(report.get("kept_columns", ())), report["packed"]
 
     @cached_property
     def _decoder(self) -> Decoder:
         with self._reading():
-            return Decoder((self._path / "tokenizer" / "tokenizer.json").read_bytes())
+            return Decoder(self._folder.fetch("tokenizer/tokenizer.json").read_bytes())
 
     def passage(self, segment: Segment) -> Passage:
         return self._decoder.passage(segment.ids, np.not_equal(segment.labels, IGNORE))
@@ -101,9 +102,10 @@ class BuiltFolder:
                 f"Give a number from 0 to {count - 1}.",
             )
         with self._reading():
-            shard, row, origins = SplitOrigins(self._path, split).place_of(number)
-            suffix = self._format if shard.startswith("data-") else "bin"
-            columns = open_shard(self._path / split / f"{shard}.{suffix}").read(row)
+            shard, row, origins = self._origins(split).place_of(number)
+            suffixes = [self._format] if shard.startswith("data-") else ["bin", "idx"]
+            path, *_ = (self._folder.fetch(f"{split}/{shard}.{suffix}") for suffix in suffixes)
+            columns = open_shard(path).read(row)
             segments = [self._with_kept(s, columns) for s in self._segments(columns, origins)]
         return ShownRow(split, number, sum(len(s.ids) for s in segments), len(origins), segments)
 
@@ -120,7 +122,7 @@ class BuiltFolder:
         if split:
             self._count(split)
         with self._reading():
-            splits = {s: SplitOrigins(self._path, s) for s in self.row_counts if split in (s, None)}
+            splits = {s: self._origins(s) for s in self.row_counts if split in (s, None)}
             names = {name for origins in splits.values() for name in origins.file_names()}
             name = _meant(wanted, names)
             found = [(s, row) for s in splits for row in splits[s].rows_from(name, int(line))]
@@ -132,6 +134,9 @@ class BuiltFolder:
         ]
         # Packing scatters a chat's windows, and they are best read in order.
         yield from sorted(rows, key=lambda row: min(s.window or (0, 0) for s in row.segments))
+
+    def _origins(self, split: str) -> SplitOrigins:
+        return SplitOrigins(self._folder.fetch("origins").parent, split)
 
     def _count(self, split: str) -> int:
         if split not in self.row_counts:
@@ -184,12 +189,12 @@ class BuiltFolder:
     def _pad_id(self) -> int | None:
         from tokenmill._tokenizer.loading import load_model
 
-        model = load_model(self._path / "tokenizer")
+        model = load_model(self._folder.fetch("tokenizer"))
         named = model.named_tokens
         return model.token_id(named.get("pad_token") or named.get("eos_token"))
 
     def _not_found(self, name: str, line: int, names: set[str]) -> TokenmillError:
-        with (self._path / "dropped.jsonl").open("rb") as lines:
+        with self._folder.fetch("dropped.jsonl").open("rb") as lines:
             mark = b'"line":%d,' % line
             for drop in (json.loads(text) for text in lines if mark in text):
                 if drop["line"] == line and _is_end_of(name, drop["file"]):

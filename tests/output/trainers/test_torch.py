@@ -7,11 +7,11 @@ import sys
 import datasets
 import pytest
 import torch
-from output.trainers.chats import CHATS, PACKED, write_chats
+from output.trainers.chats import CHATML, CHATS, PACKED, write_chats
 from output.trainers.tiny_llama import row_losses, tiny_llama
 from torch.utils.data import DataLoader
 
-from tokenmill import TokenmillError
+from tokenmill import ChatTokenizer, TokenmillError
 from tokenmill.torch import Collator, Dataset
 
 OUTPUTS = [
@@ -99,6 +99,56 @@ def test_a_flat_batch_is_what_transformers_own_flattening_gives(samples):
     assert as_lists(Collator(flatten=True)(samples)) == as_lists(theirs) | {"use_cache": False}
 
 
+def test_the_collator_takes_the_samples_of_a_chat_tokenizer(base_model, losses_alone):
+    encoded = list(map(ChatTokenizer(base_model, **CHATML).encode, CHATS))
+    for rows in (encoded, [sample for [sample] in encoded]):
+        assert row_losses(tiny_llama(), Collator()(rows)) == pytest.approx(losses_alone, rel=1e-5)
+
+
+@pytest.mark.parametrize("settings", [{}, PACKED, {"pad": "left", "max_length": 96}])
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_batch_counts_its_trained_tokens(build, samples, settings):
+    expected = sum(label != -100 for sample in samples for label in sample["labels"])
+    rows, collator = Dataset(build(**settings).folder), Collator(pad_to_multiple_of=64)
+    batches = DataLoader(rows, 3, collate_fn=collator, num_workers=1)
+    assert sum(batch.trained_tokens for batch in batches) == expected
+
+
+def test_a_first_token_is_not_counted_and_the_model_is_not_given_the_count():
+    def forward(input_ids, labels, position_ids, attention_mask):
+        return labels.tolist()
+
+    batch = Collator()([{"input_ids": [5, 6, 7]}, {"input_ids": [8, 9]}])
+    assert forward(**batch) == [[-100, 6, 7], [-100, 9, -100]]
+    assert batch.trained_tokens == 3
+
+
+@pytest.mark.parametrize("accumulation", [1, 5])
+@pytest.mark.parametrize("library", ["transformers", "trl"])
+def test_trainers_give_the_mean_loss_with_our_batches(
+    build, mean_loss, tmp_path, library, accumulation
+):
+    import transformers
+    import trl
+
+    folder = build().folder
+    settings = {"per_device_train_batch_size": 10 // accumulation, "max_steps": 1}
+    settings |= {"gradient_accumulation_steps": accumulation, "use_cpu": True, "bf16": False}
+    settings |= {"output_dir": tmp_path / "run", "save_strategy": "no", "report_to": "none"}
+    make, config = {
+        "transformers": (transformers.Trainer, transformers.TrainingArguments),
+        "trl": (trl.SFTTrainer, trl.SFTConfig),
+    }[library]
+    trainer = make(
+        tiny_llama(),
+        config(**settings),
+        Collator(),
+        datasets.load_from_disk(folder)["train"],
+        processing_class=transformers.AutoTokenizer.from_pretrained(folder / "tokenizer"),
+    )
+    assert trainer.train().training_loss == pytest.approx(mean_loss, rel=1e-5)
+
+
 def test_the_collator_leaves_its_rows_unchanged():
     row = {"input_ids": torch.tensor([5, 6]), "labels": torch.tensor([5, 6])}
     Collator()([row])
@@ -183,6 +233,8 @@ def test_a_shard_that_was_cut_short_is_noticed(build, format):
 def test_the_collator_refuses_what_it_cannot_use():
     with pytest.raises(TokenmillError, match="no input_ids, only: messages"):
         Collator()([{"messages": []}])
+    with pytest.raises(TokenmillError, match="a row is of type str"):
+        Collator()({"input_ids": [5, 6]})
     with pytest.raises(TokenmillError, match="no rows"):
         Collator()([])
     with pytest.raises(TokenmillError, match="pad_id cannot be None"):

@@ -18,7 +18,9 @@ from tokenmill._base.errors import TokenmillError, suggest
 from tokenmill._base.format_version import check_format_version
 from tokenmill._base.report import FORMAT_VERSION
 from tokenmill._base.tokens import Numbers, offsets_of
+from tokenmill._base.wording import inside
 from tokenmill._output.formats.indexed import read_indexed
+from tokenmill._output.store.reading import OutputFolder
 
 # By column. A list of integers is read as a NumPy array, and anything else as a Python value.
 Row = dict[str, Any]
@@ -32,8 +34,8 @@ class _Shard(NamedTuple):
 class SplitRows:
     """One split's rows, with the columns that were written. Tokens stay on disk until read."""
 
-    def __init__(self, folder: str | os.PathLike[str], split: str) -> None:
-        self._arguments = (Path(folder).expanduser().absolute(), split)
+    def __init__(self, folder: OutputFolder, split: str) -> None:
+        self._arguments = (folder, split)
         self._shards = [open_shard(path) for path in _shard_paths(folder, split)]
         self._offsets = offsets_of([shard.rows for shard in self._shards])
 
@@ -46,7 +48,7 @@ class SplitRows:
         shard, row = _locate(self._offsets, int(number) % len(self))
         return self._shards[shard].read(row)
 
-    def __reduce__(self) -> tuple[type["SplitRows"], tuple[Path, str]]:
+    def __reduce__(self) -> tuple[type["SplitRows"], tuple[OutputFolder, str]]:
         # Pickle only the path, so that a data loader's worker opens the files for itself.
         return SplitRows, self._arguments
 
@@ -57,7 +59,7 @@ def read_report(folder: str | os.PathLike[str]) -> dict[str, Any]:
     if not path.is_file():
         raise TokenmillError(
             f"{folder} is not a tokenmill output",
-            "Name the local folder that a build wrote: the one that holds report.json.\n"
+            "Name the folder that a build wrote: the one that holds report.json.\n"
             "For another tool's data, use: tokenmill check --built DIR --model MODEL",
         )
     try:
@@ -72,22 +74,21 @@ def _unreadable(path: Path, error: Exception) -> TokenmillError:
     return TokenmillError(f"{path} cannot be read: {error}", "Copy or build the output again.")
 
 
-def _shard_paths(folder: str | os.PathLike[str], split: str) -> list[Path]:
+def _shard_paths(folder: OutputFolder, split: str) -> list[Path]:
     read_report(folder)
-    root = Path(folder).expanduser().absolute()
-    splits = [name for name in ("train", "validation") if (root / name).is_dir()]
+    splits = [name for name in ("train", "validation") if folder.has_folder(name)]
     if split not in splits:
         raise TokenmillError(f'{folder} has no split "{split}"', suggest(split, splits))
     # `datasets` leaves its cache files beside the shards, so the whole name must match.
     shard_name = re.compile(r"data-(\d+)-of-(\d+)\.(?:arrow|parquet|jsonl)|(\d+)-.*\.bin")
-    found = [
-        match for path in (root / split).iterdir() if (match := shard_name.fullmatch(path.name))
-    ]
+    local = folder.fetch(split)
+    found = [match for path in local.iterdir() if (match := shard_name.fullmatch(path.name))]
     if not found or any(match[2] and int(match[2]) != len(found) for match in found):
         raise TokenmillError(
-            f"{Path(folder, split)} lacks some of its shards", "Copy or build the output again."
+            f"{inside(str(folder), split)} lacks some of its shards",
+            "Copy or build the output again.",
         )
-    return [root / split / m[0] for m in sorted(found, key=lambda m: int(m[1] or m[3]))]
+    return [local / m[0] for m in sorted(found, key=lambda m: int(m[1] or m[3]))]
 
 
 def open_shard(path: Path) -> _Shard:

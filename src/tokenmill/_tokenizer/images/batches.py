@@ -1,6 +1,6 @@
 """Makes a training batch's `pixel_values` and related arrays from an output's images."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,22 +12,23 @@ from tokenmill._tokenizer.images.processor import Processor
 _processor = lru_cache(maxsize=4)(Processor)
 
 
-def pixels_of(folder: Path, images: Sequence[str]) -> dict[str, np.ndarray]:
-    each = [_of_one(folder, folder / image) for image in images]
-    return {key: _joined([one[key] for one in each]) for key in each[0]}
+def pixels_of(fetch: Callable[[str], Path], images: Sequence[str]) -> dict[str, np.ndarray]:
+    """`fetch` gives the local path of a file or folder of the output."""
+    made = {image: _of_one(fetch, image) for image in set(images)}
+    return {key: _joined([made[image][key] for image in images]) for key in made[images[0]]}
 
 
-def _of_one(folder: Path, image: Path) -> dict[str, np.ndarray]:
+def _of_one(fetch: Callable[[str], Path], image: str) -> dict[str, np.ndarray]:
     try:
-        if image.with_suffix(".npz").exists():
-            with np.load(image.with_suffix(".npz")) as stored:
+        if (pixels := fetch(f"{image.rpartition('.')[0]}.npz")).exists():
+            with np.load(pixels) as stored:
                 return dict(stored)
-        content = image.read_bytes()
+        content = fetch(image).read_bytes()
     except (OSError, ValueError) as error:
         raise TokenmillError(
             f"{image} cannot be read: {error}", "Name the output folder, or copy it again."
         ) from None
-    return _processor(str(folder / "processor")).pixels(content)
+    return _processor(str(fetch("processor"))).pixels(content)
 
 
 def _joined(arrays: list[np.ndarray]) -> np.ndarray:

@@ -27,7 +27,7 @@ def missing_extra(error: ImportError) -> TokenmillError:
     cause = " ".join(str(error).split())[:200]
     return TokenmillError(
         f"images need a package that is not installed: {cause}",
-        "Install it: pip install 'tokenmill[vision]' (some processors need torchvision too)",
+        "Install it: pip install 'tokenmill[vision]'",
     )
 
 

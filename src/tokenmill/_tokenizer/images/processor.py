@@ -1,6 +1,7 @@
 """Wraps the model's transformers processor, which decides an image's tokens and pixels."""
 
 import inspect
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from threading import Lock
@@ -14,6 +15,11 @@ from tokenmill._tokenizer.images.files import decode_image, missing_extra
 
 TOKEN_TYPES = ("token_type_ids", "mm_token_type_ids")
 _TEXT_INPUTS = ("input_ids", "attention_mask", "labels", *TOKEN_TYPES)
+
+
+def has_grid(inputs: Iterable[str]) -> bool:
+    """Whether one of these model inputs gives each image's rows and columns of patches."""
+    return any("grid" in name for name in inputs)
 
 
 class Processor:
