@@ -15,7 +15,7 @@ from pyarrow import parquet
 
 import tokenmill
 from support.tiny import chat, read_dropped, read_rows, trained_runs, write_jsonl
-from support.vision import ONE, TWO, save_images, save_processor
+from support.vision import ONE, TWO, save_images, save_processor, tiny_vision_model
 from tokenmill import TokenmillError
 from tokenmill._inspect.show import BuiltFolder
 from tokenmill.torch import Collator, Dataset
@@ -74,20 +74,10 @@ def test_a_prefix_model_trains_its_suffix_and_cannot_be_packed(built, model, tmp
 
 def test_the_printed_lines_train_a_vision_model_with_one_loss_packed_or_not(built, model, tmp_path):
     folder, losses = model("llava"), []
-    small = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
-    small |= {"num_attention_heads": 2}
-    config = hf.LlavaConfig(
-        vision_config=hf.SiglipVisionConfig(image_size=16, patch_size=4, **small),
-        text_config=hf.LlamaConfig(vocab_size=4096, initializer_range=0.3, **small),
-        image_token_index=hf.AutoProcessor.from_pretrained(folder).image_token_id,
-        vision_feature_select_strategy="full",
-        vision_feature_layer=-1,
-    )
     for settings in ({}, {"pack": True, "max_length": 512}):
         report, _ = built([TWO, chat("Hi", "Hello."), ONE], model=folder, **settings)
-        torch.manual_seed(0)
         args = hf.TrainingArguments(tmp_path / "run", max_steps=1, use_cpu=True, save_strategy="no")
-        names = {"model": hf.LlavaForConditionalGeneration(config), "args": args}
+        names = {"model": tiny_vision_model(folder), "args": args}
         exec("\n".join(report.trainer_settings), names)
         losses.append(names["trainer"].train().training_loss)
     assert losses[0] == pytest.approx(losses[1], rel=1e-5)

@@ -1,4 +1,4 @@
-"""Labels one block's chats that have images."""
+"""Labels one block's chats and pairs that have images."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -6,14 +6,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tokenmill._base.chat import Chat, Record
+from tokenmill._base.chat import Chat, Pair, Record
 from tokenmill._base.errors import RowError
 from tokenmill._base.tokens import Extras, Flags, Ids, Numbers, Tokens, offsets_of
 from tokenmill._config.settings import Limit
 from tokenmill._labelling.labeller import Labeller
+from tokenmill._labelling.preferences import label_preferences
 from tokenmill._labelling.samples import Samples
 from tokenmill._tokenizer.images.files import decode_image
 from tokenmill._tokenizer.images.processor import TOKEN_TYPES, Processor
+
+
+def chats_with_images(records: Mapping[int, Record]) -> dict[int, Chat]:
+    """By row. A pair's images are all in its prompt, so its chosen side stands for both."""
+    return {
+        row: chat
+        for row, record in records.items()
+        if type(chat := record.chosen if type(record) is Pair else record) is Chat
+        and chat.has_images()
+    }
 
 
 def _aligned(
@@ -73,12 +84,15 @@ class ImageLabeller:
         self._made: dict[int, list[_ImageSample]] = {}
 
     def label(self, records: Mapping[int, Record], reference: bool = False) -> Samples:
-        chats = {row: r for row, r in records.items() if type(r) is Chat and r.has_images()}
+        chats = chats_with_images(records)
         plain = {row: record for row, record in records.items() if row not in chats}
         parts = [self._labeller.label(plain, reference)]
         for row, chat in chats.items():
             try:
-                parts.append(self._label_one(row, chat))
+                if isinstance(record := records[row], Pair):
+                    parts.append(self._label_pair(row, record))
+                else:
+                    parts.append(self._label_one(row, chat))
             except RowError as error:
                 parts.append(Samples.none({row: error}))
         return Samples.merge(parts)
@@ -98,6 +112,21 @@ class ImageLabeller:
             types = {name: values[: len(ids)] for name, values in sample.token_types.items()}
             found.append(Extras(images=tuple(images), token_types=types))
         return found
+
+    def _label_pair(self, row: int, pair: Pair) -> Samples:
+        self._labeller.check_trained_whole(pair)
+        # Sides have numbers of their own, which must not be mixed up with this block's rows.
+        of_sides = ImageLabeller(self._labeller, self._processor, self._read, self._limit)
+        labelled = label_preferences({row: pair}, of_sides.label)
+        if not labelled.refused:
+            [chosen], [rejected] = of_sides._made.values()
+            ends = labelled.tokens.sides().lengths.tolist()
+            types = {
+                name: values[: ends[0]] + rejected.token_types[name][: ends[1]]
+                for name, values in chosen.token_types.items()
+            }
+            self._made[row] = [chosen._replace(tokens=labelled.tokens, token_types=types)]
+        return labelled
 
     def _label_one(self, row: int, chat: Chat) -> Samples:
         images = list(map(self._load, chat.images()))

@@ -33,11 +33,25 @@ def _token_types(name: str, trained_is_type: bool, batch: Batch) -> Column:
 
 
 def image_settings(output: Output) -> list[str]:
-    # Not TRL's trainer: on seeing an images column, it would render and tokenize the rows again.
-    return [
-        "import datasets, tokenmill.torch, transformers",
-        f"data = {output.load_call()}",
-        f"collator = tokenmill.torch.Collator(folder={output.folder!r})",
+    is_pairs = output.kind == "pairs"
+    packed = ", packed=True" if output.packed else ""
+    # Not TRL's own collators: on seeing an images column, they would tokenize the rows again.
+    for_chats = [
+        f"collator = tokenmill.torch.Collator(folder={output.folder!r}{packed})",
         "args.remove_unused_columns = False",
-        f"trainer = transformers.Trainer(model, args, collator, {output.dataset_arguments()})",
+        "trainer = transformers.Trainer(model, args, collator, processing_class=processor,",
+    ]
+    for_pairs = [
+        f"collator = tokenmill.torch.PairCollator(folder={output.folder!r})",
+        "args = trl.DPOConfig(max_length=None, remove_unused_columns=False)",
+        "trainer = trl.DPOTrainer(model, args=args, data_collator=collator,",
+        "    processing_class=processor,",
+    ]
+    return [
+        f"import datasets, tokenmill.torch, transformers{', trl' if is_pairs else ''}",
+        f"data = {output.load_call()}",
+        f"processor = transformers.AutoProcessor.from_pretrained({output.path('processor')!r})",
+        f"processor.tokenizer = {output.tokenizer_call()}",
+        *(for_pairs if is_pairs else for_chats),
+        f"    {output.dataset_arguments()})",
     ]

@@ -68,11 +68,6 @@ def shared_turns(chosen: list[Message], rejected: list[Message], row: Row) -> in
 
 def with_feedback(record: Record, row: Row) -> Record:
     """Finish a record of preference data: attach its rating, or keep only what was preferred."""
-    side = record.chosen if isinstance(record, Pair) else record
-    if isinstance(side, Chat) and side.has_images() and not row.file_shape.chosen_only:
-        raise RowError(
-            "images in preference data are not supported", "Remove the row, or use --chosen-only."
-        )
     if isinstance(record, Pair):
         return record.chosen if row.file_shape.chosen_only else record
     if row.file_shape.holds == "pairs":
@@ -93,6 +88,11 @@ def with_feedback(record: Record, row: Row) -> Record:
             raise RowError("the labelled chat does not end in an answer", "End it with one.")
         record = structs.replace(record, messages=[*as_context(prompt), answer])
     if not row.file_shape.chosen_only:
+        if isinstance(record, Chat) and record.has_images():
+            raise RowError(
+                "images are supported in pairs, but not with answers labelled good or bad",
+                "Remove the row, or use --chosen-only.",
+            )
         return Rated(record, is_good)
     if not is_good:
         raise RowError("the answer is labelled bad", reason="labelled_bad")

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable
+from copy import copy
 from functools import partial
 
 import numpy as np
@@ -16,6 +17,7 @@ from tokenmill._pipeline.executors import Executor
 from tokenmill._pipeline.job import Worker
 from tokenmill._pipeline.storage.block_file import gather_extras
 from tokenmill._pipeline.storage.encoded import Encoded
+from tokenmill._tokenizer.images.processor import has_grid
 
 _IMAGES_PER_TASK = 64
 
@@ -24,7 +26,7 @@ def check_image_settings(recipe: Recipe, encoded: Encoded, worker: Worker) -> No
     if not TRAINERS[recipe.trainer].takes_our_collator:
         raise UsageError(
             f"the data has images, which cannot be written for {recipe.trainer}",
-            "Use --trainer transformers or trl.",
+            f"Use --trainer {'trl' if encoded.kind == 'pairs' else 'transformers or trl'}.",
         )
     if recipe.pad or any(settings_of(recipe, Limit, s).overflow == "wrap" for s in recipe.sources):
         raise UsageError(
@@ -37,10 +39,10 @@ def check_image_settings(recipe: Recipe, encoded: Encoded, worker: Worker) -> No
             "Use --overflow turns or drop.",
         )
     inputs = worker.processor().loaded.model_input_names
-    if recipe.pack and (encoded.image_columns != ("images",) or any("grid" in n for n in inputs)):
+    if recipe.pack and (encoded.image_columns != ("images",) or has_grid(inputs)):
         raise UsageError(
-            "this model makes its own positions or attention mask from a row's images, "
-            "so packed samples would see each other",
+            "this model makes its own positions (M-RoPE) or attention mask from a row's images, "
+            "and takes the row for one sample, so packed samples would see each other",
             "Leave out --pack.",
         )
 
@@ -61,7 +63,11 @@ def write_images(
     parts = (names[at : at + _IMAGES_PER_TASK] for at in range(0, len(names), _IMAGES_PER_TASK))
     for checksums in executor.map(partial(_copy_images, pixels=pixels), parts):
         workplace.checksums.update(checksums)
-    worker.processor().loaded.save_pretrained(workplace.small_files / "processor")
+    processor = copy(worker.processor().loaded)
+    # A checkpoint is saved with this processor, so it needs the template that was trained.
+    if templates := next((s.templates for s in worker.job.sources if s.templates), None):
+        processor.chat_template = templates.get("processor", templates["default"])
+    processor.save_pretrained(workplace.small_files / "processor")
 
 
 def _copy_images(worker: Worker, names: list[str], pixels: bool) -> dict[str, Checksum]:

@@ -106,7 +106,10 @@ def _check_repeated(prompt: list[Message], side: list[Message]) -> None:
     def said(messages: list[Message]) -> set[tuple[str, str]]:
         return {(m.role, "".join(m.content or "").strip()) for m in messages}
 
-    if not said(prompt) <= said(side):
+    def shown(messages: list[Message]) -> set[str | bytes]:
+        return set(filter(None, Chat(messages).images()))
+
+    if not (said(prompt) <= said(side) and shown(prompt) <= shown(side)):
         raise RowError(
             "the two sides hold a prompt of their own, and the row has another beside them",
             "Keep one, or ignore the other's column: --column NAME=",
