@@ -13,6 +13,7 @@ import pyarrow as pa
 from tokenmill._base.format_version import check_format_version
 from tokenmill._base.layout import Positions
 from tokenmill._base.tokens import Numbers, offsets_of
+from tokenmill._output.formats.flat_arrays import IDS_FILE, shard_files
 from tokenmill._output.formats.read_back import mapped, numbers_of
 from tokenmill._output.formats.tables import arrow_array
 
@@ -78,6 +79,14 @@ class RowPlace(NamedTuple):
     origins: list[Origin]
 
 
+def files_of_shard(shard: str, table_format: str) -> tuple[str, ...]:
+    """The files that `RowPlace.shard` stands for. The first is the one to open."""
+    if IDS_FILE.fullmatch(f"{shard}.npy"):
+        return shard_files(f"{shard}.npy")
+    suffixes = [table_format] if shard.startswith("data-") else ["bin", "idx"]
+    return tuple(f"{shard}.{suffix}" for suffix in suffixes)
+
+
 class SplitOrigins:
     """One split's origins. The files are memory-mapped, so only the parts in use are read."""
 
@@ -85,7 +94,11 @@ class SplitOrigins:
         found = {
             int(match[1]): path
             for path in (folder / "origins").iterdir()
-            if (match := re.fullmatch(rf"{split}-(?:data-)?(\d+)-.*\.arrow", path.name))
+            if (
+                match := re.fullmatch(
+                    rf"{split}-(?:data-|token_ids_part_)?(\d+)(?:-.*)?\.arrow", path.name
+                )
+            )
         }
         self._split, self._files = split, [found[number] for number in sorted(found)]
 
