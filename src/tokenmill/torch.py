@@ -16,6 +16,7 @@ from tokenmill._base.errors import TokenmillError, UsageError
 from tokenmill._base.tokens import IGNORE, Numbers, ranges
 from tokenmill._output.formats.read_back import SplitRows
 from tokenmill._output.preference_columns import holds_preferences, sides_of
+from tokenmill._output.shifted_mask import unshifted_row
 from tokenmill._output.store.reading import OutputFolder
 from tokenmill._tokenizer.images.batches import pixels_of
 from tokenmill._tokenizer.images.processor import TOKEN_TYPES, has_grid
@@ -232,6 +233,7 @@ def _refuse_preferences(columns: Mapping[str, Any]) -> None:
 
 def _row_of(columns: Mapping[str, Any]) -> _Row:
     """Reads any trainer's columns, and removes the padding if there is an attention mask."""
+    columns = unshifted_row(columns)
 
     def column(*names: str) -> Numbers | None:
         return next((np.asarray(columns[n], np.int64) for n in names if n in columns), None)

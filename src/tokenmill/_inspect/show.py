@@ -18,9 +18,10 @@ from tokenmill._base.errors import TokenmillError, UsageError, suggest
 from tokenmill._base.passage import Passage
 from tokenmill._base.tokens import IGNORE
 from tokenmill._base.wording import counted, valid_text
-from tokenmill._output.formats.origins import Origin, SplitOrigins
+from tokenmill._output.formats.origins import Origin, SplitOrigins, files_of_shard
 from tokenmill._output.formats.read_back import Row, open_shard, read_report
 from tokenmill._output.preference_columns import holds_preferences, sides_of
+from tokenmill._output.shifted_mask import unshifted_row
 from tokenmill._output.store.reading import OutputFolder
 from tokenmill._tokenizer.decoder import Decoder
 
@@ -103,8 +104,9 @@ class BuiltFolder:
             )
         with self._reading():
             shard, row, origins = self._origins(split).place_of(number)
-            suffixes = [self._format] if shard.startswith("data-") else ["bin", "idx"]
-            path, *_ = (self._folder.fetch(f"{split}/{shard}.{suffix}") for suffix in suffixes)
+            names = files_of_shard(shard, self._format)
+            # The first file's reader opens the others, so all must be here.
+            path, *_ = [self._folder.fetch(f"{split}/{name}") for name in names]
             columns = open_shard(path).read(row)
             segments = [self._with_kept(s, columns) for s in self._segments(columns, origins)]
         return ShownRow(split, number, sum(len(s.ids) for s in segments), len(origins), segments)
@@ -155,6 +157,7 @@ class BuiltFolder:
         if holds_preferences(columns):
             [origin] = origins
             return [Segment(1, *origin, 0, *side, name) for name, side in sides_of(columns).items()]
+        columns = dict(unshifted_row(columns))
         ids = columns.get("input_ids", columns.get("tokens"))
         if ids is None:
             raise ValueError("a shard has no input_ids")

@@ -34,24 +34,35 @@ def _token_types(name: str, trained_is_type: bool, batch: Batch) -> Column:
 
 def image_settings(output: Output) -> list[str]:
     is_pairs = output.kind == "pairs"
-    packed = ", packed=True" if output.packed else ""
     # Not TRL's own collators: on seeing an images column, they would tokenize the rows again.
     for_chats = [
-        f"collator = tokenmill.torch.Collator(folder={output.folder!r}{packed})",
+        f"collator = {output.collator_call(f'folder={output.folder!r}')}",
         "args.remove_unused_columns = False",
-        "trainer = transformers.Trainer(model, args, collator, processing_class=processor,",
+        "trainer = transformers.Trainer(model, args, collator,",
     ]
     for_pairs = [
         f"collator = tokenmill.torch.PairCollator(folder={output.folder!r})",
         "args = trl.DPOConfig(max_length=None, remove_unused_columns=False)",
         "trainer = trl.DPOTrainer(model, args=args, data_collator=collator,",
-        "    processing_class=processor,",
     ]
     return [
         f"import datasets, tokenmill.torch, transformers{', trl' if is_pairs else ''}",
         f"data = {output.load_call()}",
-        f"processor = transformers.AutoProcessor.from_pretrained({output.path('processor')!r})",
-        f"processor.tokenizer = {output.tokenizer_call()}",
+        *_processor_lines(output),
         *(for_pairs if is_pairs else for_chats),
-        f"    {output.dataset_arguments()})",
+        f"    processing_class=processor, {output.dataset_arguments()})",
+    ]
+
+
+def _processor_lines(output: Output) -> list[str]:
+    """Python that sets `processor`, which the trainer saves with each checkpoint."""
+    lines, folder = output.tokenizer_lines(), repr(output.path("processor"))
+    if output.is_in_store:
+        # The tokenizer's lines have opened the store.
+        lines.append(f"store.get({folder} + '/', local := tempfile.mkdtemp(), recursive=True)")
+        folder = "local"
+    return [
+        *lines,
+        f"processor = transformers.AutoProcessor.from_pretrained({folder})",
+        "processor.tokenizer = tokenizer",
     ]

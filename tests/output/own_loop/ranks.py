@@ -38,13 +38,18 @@ def run_rank(rank, train, log, killed_at, settings):
     model, optimizer = model_and_optimizer()
     steps, rows = [], []
 
-    def before_forward(_, args, batch):
+    def before_forward(*_):
         if len(steps) == killed_at:
             dist.barrier()
             # The loader's workers go too.
             os.killpg(0, signal.SIGKILL)
-        trains = (batch["labels"] != -100).any(dim=1)
-        rows.extend(batch["input_ids"][trains].tolist())
+
+    def after_forward(_, args, batch, output):
+        def note_rows(gradient):
+            # A filler has a real row's ids, but no gradient.
+            rows.extend(batch["input_ids"][gradient.flatten(1).any(dim=1)].tolist())
+
+        output.logits.register_hook(note_rows)
 
     def after_step(*_):
         steps.append(rows.copy())
@@ -52,7 +57,8 @@ def run_rank(rank, train, log, killed_at, settings):
         Path(f"{log}.{rank}").write_text(json.dumps(steps))
 
     Path(f"{log}.{rank}").write_text("[]")
-    model.register_forward_pre_hook(before_forward, with_kwargs=True)
+    model.register_forward_pre_hook(before_forward)
+    model.register_forward_hook(after_forward, with_kwargs=True)
     optimizer.register_step_post_hook(after_step)
     train(torch.nn.parallel.DistributedDataParallel(model), optimizer, **settings)
     dist.barrier()

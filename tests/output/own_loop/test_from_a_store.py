@@ -8,11 +8,12 @@ import pytest
 import torch
 from click.testing import CliRunner
 from torch.utils.data import DataLoader
+from transformers import TrainingArguments
 
 import tokenmill
 from support.s3 import BUCKET, s3_server
 from support.tiny import TINY_MODEL, chat, read_rows, write_jsonl
-from support.vision import ONE, TWO, save_noise, save_processor
+from support.vision import ONE, TWO, save_noise, save_processor, tiny_vision_model
 from tokenmill import TokenmillError
 from tokenmill._cli.show import show
 from tokenmill.torch import Collator, Dataset
@@ -23,6 +24,7 @@ FORMATS = {
     "parquet": {"format": "parquet"},
     "jsonl": {"format": "jsonl"},
     "megatron": {"trainer": "megatron", "train_on": "all"},
+    "olmo-core": {"trainer": "olmo-core", "max_length": 64},
 }
 
 
@@ -103,6 +105,21 @@ def test_a_loaders_worker_fetches_the_images(in_both, tmp_path):
     assert as_lists([there]) == as_lists([here])
 
 
+def test_the_printed_lines_train_on_images_in_the_store(store, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    save_noise(tmp_path)
+    model, losses = save_processor(tmp_path, "llava"), []
+    data = write_jsonl(tmp_path / "chats.jsonl", [TWO, ONE])
+    for output in (tmp_path / "out", f"s3://{BUCKET}/images"):
+        report = tokenmill.build(data, model=model, output=output, pack=True, max_length=128)
+        args = TrainingArguments(tmp_path / "run", max_steps=1, use_cpu=True, save_strategy="no")
+        names = {"model": tiny_vision_model(model), "args": args}
+        exec("\n".join(report.trainer_settings), names)
+        assert names["collator"].packed
+        losses.append(names["trainer"].train().training_loss)
+    assert losses[0] == losses[1]
+
+
 def test_an_output_of_the_first_release_opens(store, cache):
     folder, url = Path(__file__).parents[2] / "compatibility/version_1/out", f"s3://{BUCKET}/first"
     store.put(str(folder), url, recursive=True)
@@ -129,7 +146,7 @@ def test_a_wrong_url_or_a_damaged_output_is_named(in_both, store, cache):
         Dataset(url)
 
     listed = json.loads((folder / "checksums.json").read_bytes())
-    listed["files"]["train/../../x"] = listed["files"]["report.json"]
+    listed["files"]["train/../../x"] = listed["files"]["recipe.yaml"]
     store.pipe(f"{url}/checksums.json", json.dumps(listed).encode())
     with pytest.raises(TokenmillError, match="lists a file outside itself"):
         Dataset(url)

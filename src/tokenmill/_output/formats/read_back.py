@@ -17,8 +17,9 @@ from numpy.typing import NDArray
 from tokenmill._base.errors import TokenmillError, suggest
 from tokenmill._base.format_version import check_format_version
 from tokenmill._base.report import FORMAT_VERSION
-from tokenmill._base.tokens import Numbers, offsets_of
+from tokenmill._base.tokens import IGNORE, Numbers, offsets_of
 from tokenmill._base.wording import inside
+from tokenmill._output.formats.flat_arrays import read_arrays
 from tokenmill._output.formats.indexed import read_indexed
 from tokenmill._output.store.reading import OutputFolder
 
@@ -38,6 +39,12 @@ class SplitRows:
         self._arguments = (folder, split)
         self._shards = [open_shard(path) for path in _shard_paths(folder, split)]
         self._offsets = offsets_of([shard.rows for shard in self._shards])
+        # Not every format's names say how many shards there are.
+        if len(self) != read_report(folder)["splits"][split]["rows"]:
+            raise TokenmillError(
+                f"the {split} split of {folder} lacks some of its rows",
+                "Copy or build the output again.",
+            )
 
     def __len__(self) -> int:
         return int(self._offsets[-1])
@@ -80,7 +87,9 @@ def _shard_paths(folder: OutputFolder, split: str) -> list[Path]:
     if split not in splits:
         raise TokenmillError(f'{folder} has no split "{split}"', suggest(split, splits))
     # `datasets` leaves its cache files beside the shards, so the whole name must match.
-    shard_name = re.compile(r"data-(\d+)-of-(\d+)\.(?:arrow|parquet|jsonl)|(\d+)-.*\.bin")
+    shard_name = re.compile(
+        r"data-(\d+)-of-(\d+)\.(?:arrow|parquet|jsonl)|(\d+)-.*\.bin|token_ids_part_(\d+)\.npy"
+    )
     local = folder.fetch(split)
     found = [match for path in local.iterdir() if (match := shard_name.fullmatch(path.name))]
     if not found or any(match[2] and int(match[2]) != len(found) for match in found):
@@ -88,7 +97,7 @@ def _shard_paths(folder: OutputFolder, split: str) -> list[Path]:
             f"{inside(str(folder), split)} lacks some of its shards",
             "Copy or build the output again.",
         )
-    return [local / m[0] for m in sorted(found, key=lambda m: int(m[1] or m[3]))]
+    return [local / m[0] for m in sorted(found, key=lambda m: int(m[1] or m[3] or m[4]))]
 
 
 def open_shard(path: Path) -> _Shard:
@@ -185,9 +194,21 @@ def _open_indexed(path: Path) -> _Shard:
     return _Shard(len(offsets) - 1, lambda n: {"input_ids": ids[offsets[n] : offsets[n + 1]]})
 
 
+def _open_arrays(path: Path) -> _Shard:
+    tokens = read_arrays(path)
+
+    def read(number: int) -> Row:
+        sample = tokens.sample(number)
+        ids = sample.ids.astype(np.int32)
+        return {"input_ids": ids, "labels": np.where(sample.trained, ids, IGNORE)}
+
+    return _Shard(len(tokens), read)
+
+
 _OPENERS = {
     ".arrow": _open_arrow,
     ".parquet": _open_parquet,
     ".jsonl": _open_jsonl,
     ".bin": _open_indexed,
+    ".npy": _open_arrays,
 }
