@@ -1,10 +1,11 @@
 """`tokenmill.ChatTokenizer`: chats to ids and labels, in memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
+from tokenmill._api.rollouts import Extender
 from tokenmill._api.sample import Sample
 from tokenmill._base.chat import Chat, Record
 from tokenmill._base.core import say_if_missing
@@ -23,7 +24,7 @@ from tokenmill._labelling.labeller import Labeller
 from tokenmill._labelling.samples import Samples
 from tokenmill._labelling.templates import choose_templates
 from tokenmill._labelling.tool_results import cut_tool_results
-from tokenmill._tokenizer.decoder import Decoder
+from tokenmill._tokenizer.decoder import Decoder, ExactDecoder
 from tokenmill._tokenizer.encoding import Encoder
 from tokenmill._tokenizer.loading import load_model
 
@@ -31,6 +32,7 @@ _SETTINGS = [
     *names_of(Labelling, Limit),
     *("add_token", "eos_token", "schema", "column", "role", "chosen_only"),
 ]
+_MADE_WHEN_NEEDED = ("_labeller", "_decoder", "_exact_decoder", "_extender")
 
 
 class ChatTokenizer:
@@ -88,6 +90,35 @@ class ChatTokenizer:
             self._with_results_cut(self._chat(messages, tools, template_arg))
         )
 
+    def extend(
+        self,
+        ids: Iterable[int],
+        messages: Sequence[Mapping[str, Any]],
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        template_arg: Mapping[str, Any] | None = None,
+    ) -> list[int]:
+        """The next prompt of a rollout, from the last prompt's ids followed by the sampled ones.
+
+        It is a new list: `ids` as they are, the turn's closing if they lack it, the tool or user
+        `messages`, and the generation prompt. `tools` is needed only if a refusal asks for it.
+        """
+        extended = _listed(ids)
+        new = self._with_results_cut(self._chat(messages, None, template_arg))
+        has_tools = None if tools is None else len(tools) > 0
+        extended += self._extender.added_ids(extended, new, has_tools)
+        return extended
+
+    @property
+    def stop_ids(self) -> list[int]:
+        """The ids at which to stop sampling."""
+        ids = map(self._model.token_id, (*self._labeller.stop_tokens, *self._model.stop_tokens))
+        return [id_ for id_ in dict.fromkeys(ids) if id_ is not None]
+
+    def decode(self, ids: Iterable[int], *, skip_special_tokens: bool = False) -> str:
+        """The text of the ids, as the model's tokenizer decodes them."""
+        return self._exact_decoder.decode(_listed(ids), skip_special_tokens)
+
     def __call__(self, batch: Mapping[str, Sequence[Any]]) -> dict[str, list[list[int]]]:
         """For `dataset.map(chat, batched=True, remove_columns=dataset.column_names)`."""
         rows = _rows_of(batch, self._reading)
@@ -109,12 +140,20 @@ class ChatTokenizer:
 
     def __getstate__(self) -> dict[str, Any]:
         # `datasets` keys its cache by this, and sends it to its processes.
-        state = {k: v for k, v in vars(self).items() if k not in ("_labeller", "_decoder")}
+        state = {k: v for k, v in vars(self).items() if k not in _MADE_WHEN_NEEDED}
         return state | {"_rows_seen": 0}
 
     @cached_property
     def _decoder(self) -> Decoder:
         return Decoder(self._model.tokenizer_json)
+
+    @cached_property
+    def _exact_decoder(self) -> ExactDecoder:
+        return ExactDecoder(self._model)
+
+    @cached_property
+    def _extender(self) -> Extender:
+        return Extender(self._model, self._labeller, self._decoder)
 
     @cached_property
     def _labeller(self) -> Labeller:
@@ -154,6 +193,17 @@ class ChatTokenizer:
                 place.format(row + 1) + "the Rust core and the reference labeller disagree",
                 "Please report it, with that row. tokenmill.build falls back on the reference.",
             )
+
+
+def _listed(ids: Any) -> list[int]:
+    """A new list, from any sequence, NumPy array or tensor."""
+    listed = ids.tolist() if hasattr(ids, "tolist") else ids
+    if isinstance(listed, str | bytes | Mapping) or not isinstance(listed, Iterable):
+        raise UsageError(
+            f"ids must be a sequence of token ids, not {type(listed).__name__}",
+            "Pass a list, an array or a tensor of one dimension.",
+        )
+    return list(listed)
 
 
 def _refuse_images(records: Sequence[Record]) -> None:

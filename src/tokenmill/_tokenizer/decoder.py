@@ -1,12 +1,13 @@
-"""Ids back to text, for reports and previews.
+"""Ids back to text.
 
-It reads the vocabulary itself, in 0.04 s. Loading a large tokenizer to decode would add 0.5 to
-1.5 s to every build, and could not show the bytes of a token that holds part of a character.
+`Decoder` serves reports and previews. It reads the vocabulary itself, in 0.04 s. Loading a large
+tokenizer to decode would add 0.5 to 1.5 s to every build, and could not show the bytes of a token
+that holds part of a character. `ExactDecoder` does load it, for callers that need its exact text.
 """
 
 import codecs
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
@@ -15,6 +16,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from tokenmill._base.errors import UsageError
+from tokenmill._base.model import Model
 from tokenmill._base.passage import Passage, Stretch
 from tokenmill._base.tokens import Flags
 from tokenmill._base.wording import counted
@@ -89,6 +92,9 @@ class Decoder:
             piece = self._pieces.get(id_)
             self._spelt[id_] = f"<no token {id_}>".encode() if piece is None else self._spell(piece)
         return self._spelt[id_]
+
+    def text_of(self, ids: Iterable[int]) -> str:
+        return b"".join(map(self.bytes_of, ids)).decode(errors="replace")
 
     def are_special(self, ids: NDArray[np.integer]) -> Flags:
         return np.isin(ids, self._special)
@@ -176,6 +182,26 @@ class Decoder:
 
     def _joined(self, ids: NDArray[np.integer]) -> bytes:
         return b"".join(map(self.bytes_of, ids.tolist()))
+
+
+class ExactDecoder:
+    def __init__(self, model: Model) -> None:
+        import tokenizers
+
+        loaded: Any = tokenizers.Tokenizer.from_str(model.tokenizer_json.decode())
+        # From its release 1, the library decodes only with a compiled tokenizer.
+        self._library = loaded if hasattr(loaded, "decode") else loaded.compile()
+
+    def decode(self, ids: list[int], skip_special_tokens: bool) -> str:
+        """An id past the vocabulary has no text. A model with spare embeddings can sample one."""
+        try:
+            text: str = self._library.decode(ids, skip_special_tokens=skip_special_tokens)
+        except (TypeError, OverflowError, ValueError):
+            raise UsageError(
+                "ids must be one sequence of token ids, with none below 0",
+                "To read labels, leave out each -100 first.",
+            ) from None
+        return text
 
 
 def _gap(tokens: int, trained: bool) -> Stretch:

@@ -11,6 +11,7 @@ import re
 import tempfile
 from collections import defaultdict
 from fnmatch import fnmatch
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -98,6 +99,7 @@ class Built(NamedTuple):
     too_long: list[set[int]] | None = None
 
 
+@cache
 def tokenizer_for(template):
     # Some templates join their special tokens from pieces, so those are seen only once rendered.
     blank = byte_tokenizer(template, [], eos=EOS, bos=BOS)
