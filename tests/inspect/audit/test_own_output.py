@@ -1,8 +1,10 @@
 """Whatever a build was asked for, its output has no fault."""
 
 import pytest
+from labelling.oracle.chats import short_chats
 
 import tokenmill
+from support.stock_templates import tokenizer_for
 from support.tiny import EXAMPLES, TINY_MODEL, chat, write_jsonl
 from tokenmill._output.trainers import TRAINERS
 
@@ -94,3 +96,30 @@ def test_a_split_of_our_output_needs_no_model(tmp_path):
     tokenmill.build(CHATS, model=TINY_MODEL, output=out, max_length=64, overflow="cut")
     audit = tokenmill.check(built=out / "train")
     assert (audit.rows_read, audit.warnings, audit.notes) == (70, [], [])
+
+
+@pytest.mark.parametrize(
+    "template", ["qwen3", "qwen3_6", "gptoss", "glm4moe", "gemma4", "deepseekv3_v5", "llama3_1"]
+)
+@pytest.mark.parametrize("untrained", [[], ["reasoning"]])
+def test_chats_of_every_habit_under_real_templates(tmp_path, template, untrained):
+    settings = {
+        "untrained": untrained,
+        "max_length": 512,
+        "pack": True,
+        "overflow": "split",
+        "max_invalid": 1,
+    }
+    chats, out = short_chats(template, 30), tmp_path / "out"
+    tokenmill.build(chats, model=tokenizer_for(template), output=out, **settings)
+    assert tokenmill.check(built=out).warnings == []
+
+
+def test_answers_that_are_masked_at_either_end(tmp_path):
+    def answer(*flags):
+        parts = [{"type": "text", "text": "Some words. ", "train": flag} for flag in flags]
+        return {"role": "assistant", "content": parts}
+
+    question = {"role": "user", "content": "Hi"}
+    rows = [{"messages": [question, answer(flag, not flag)]} for flag in (True, False)]
+    assert_sound(rows, tmp_path / "out")

@@ -1,14 +1,16 @@
-"""The faults that the audit looks for. Each has a function that finds it, listed in `FAULTS`."""
+"""The faults that the audit looks for. `FAULTS` lists them, with the functions that find them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from tokenmill._base.tokens import Flags, Numbers, offsets_of
+from tokenmill._inspect.audit.boundaries import Slips, find_slips
 from tokenmill._inspect.audit.intent import Intent
-from tokenmill._inspect.audit.landmarks import Landmarks, Marker
+from tokenmill._inspect.audit.landmarks import Landmarks
 from tokenmill._inspect.audit.rows import Rows
+from tokenmill._tokenizer.decoder import Decoder
 
 _NOWHERE = np.empty(0, np.int64)
 # --overflow split can leave a last piece of only a stop token and a line break. Such short samples
@@ -25,7 +27,36 @@ class Found(NamedTuple):
 class Fault(NamedTuple):
     code: str
     message: str
-    find: Callable[[Rows, Landmarks, Intent], Found]
+    # None for a wrong boundary: `find_slips` looks for all of those at once.
+    find: Callable[[Rows, Landmarks, Intent], Found] | None = None
+
+
+def find_faults(
+    rows: Rows, landmarks: Landmarks, intent: Intent, decoder: Decoder
+) -> Iterator[tuple[Fault, Found]]:
+    found = {code: find(rows, landmarks, intent) for code, _, find in FAULTS if find}
+    # These faults move every boundary of a row, and naming those too would only hide the cause.
+    explained = np.concatenate([found[code].rows for code in ("labels_differ", "trained_prompt")])
+    for code, at in _meant_otherwise(find_slips(rows, landmarks, decoder), landmarks, intent):
+        slipped = _at(rows, at[~np.isin(rows.rows_at(at), explained)])
+        earlier = found.get(code, slipped)
+        first = min(earlier.first_position, slipped.first_position)
+        found[code] = Found(np.union1d(earlier.rows, slipped.rows), first)
+    return ((fault, found[fault.code]) for fault in FAULTS if fault.code in found)
+
+
+def _meant_otherwise(
+    slips: Slips, landmarks: Landmarks, intent: Intent
+) -> Iterator[tuple[str, Numbers]]:
+    """Each kind of slip that the user cannot have asked for, under its fault's code."""
+    if intent.trains_prompts or (intent.is_ours and intent.keeps_control_text):
+        return
+    yield "trained_header", slips.starts_early
+    yield "trained_past_stop", slips.ends_late
+    if not intent.masks_parts:
+        yield "untrained_start", slips.starts_late
+        if landmarks.stops_are_tokens and not intent.omits_eos:
+            yield "no_stop_token", slips.ends_early
 
 
 def _at(rows: Rows, positions: Numbers) -> Found:
@@ -47,17 +78,8 @@ def _is_first(rows: Rows, positions: Numbers) -> Flags:
     return np.equal(rows.segment_offsets[rows.segments_at(positions)], positions)
 
 
-def _matches(rows: Rows, marker: Marker) -> Numbers:
-    if not marker:
-        return _NOWHERE
-    at = np.flatnonzero(rows.ids[: max(len(rows.ids) - len(marker) + 1, 0)] == marker[0])
-    for step, id_ in enumerate(marker[1:], 1):
-        at = at[rows.ids[at + step] == id_]
-    return at
-
-
 def _bos_positions(rows: Rows, landmarks: Landmarks) -> Numbers:
-    at = _NOWHERE if landmarks.bos is None else _matches(rows, (landmarks.bos,))
+    at = _NOWHERE if landmarks.bos is None else rows.matches((landmarks.bos,))
     return at[~rows.is_padding[at]]
 
 
@@ -114,10 +136,16 @@ def _no_stop_token(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
     ends_open = _counts(is_stop, np.maximum(stops - _SHORTEST_JUDGED, starts), stops) == 0
     endless |= ends_open & trained[stops - 1] & (counts < stops - starts - 1)
     endless &= ~_was_cut(rows, counts, intent)
+    if intent.masks_parts:
+        # An answer whose last part is untrained leaves its stop token untrained too.
+        is_masked = np.isin(rows.ids, landmarks.stops) & ~trained & ~rows.is_padding
+        at = np.flatnonzero(is_masked[1:] & ~trained[:-1]) + 1
+        segments = rows.segments_at(at)
+        endless[segments[_counts(trained, starts[segments], at) > 0]] = False
     if intent.is_ours and intent.trains_prompts:
         # With --train-on all we keep chats that have no answer, and those need no stop token.
         for opener in landmarks.openers:
-            endless[rows.segments_at(_matches(rows, opener))] = False
+            endless[rows.segments_at(rows.matches(opener))] = False
 
     # Also find single answers whose training ends just before their stop token.
     after = np.flatnonzero(trained[:-1] & ~rows.trained[1:] & ~is_stop[:-1]) + 1
@@ -132,25 +160,28 @@ def _was_cut(rows: Rows, trained_counts: Numbers, intent: Intent) -> Flags:
     lengths, cut = stops - starts, np.zeros(len(starts), np.bool_)
     if intent.max_length is None:
         return cut
+    # A sample is cut a little shorter where its padding would not fit otherwise.
+    room = intent.max_length - lengths
+    is_full = (room >= 0) & (room < intent.sample_multiple)
     if "wrap" in intent.overflows:
         cut |= np.isin(stops, rows.offsets) | (lengths < _SHORTEST_JUDGED)
     if intent.overflows & {"cut", "split"}:
-        cut |= lengths == intent.max_length
+        cut |= is_full
     if "split" in intent.overflows:
         cut |= lengths < _SHORTEST_JUDGED
     if None in intent.overflows and intent.is_ours:
         # Text is split unless something else is asked for.
-        cut |= (lengths == intent.max_length) & (trained_counts >= lengths - 1)
+        cut |= is_full & (trained_counts >= lengths - 1)
     return cut
 
 
 def prompts(rows: Rows, landmarks: Landmarks) -> tuple[Numbers, Numbers]:
     """Where the text of each system or user message starts and stops."""
-    closers = np.append(_matches(rows, landmarks.closer), len(rows.ids))
+    closers = np.append(rows.matches(landmarks.closer), len(rows.ids))
     stop_tokens = np.append(np.flatnonzero(np.isin(rows.ids, landmarks.stops)), len(rows.ids))
     starts, stops = [_NOWHERE], [_NOWHERE]
     for opener in landmarks.openers:
-        at = _matches(rows, opener)
+        at = rows.matches(opener)
         if not set(opener) & set(landmarks.special):
             # This header is plain text, which an answer could contain too. Trust it only before the
             # first answer.
@@ -185,12 +216,12 @@ def _no_boundaries(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
     if landmarks.bos in landmarks.stops:
         at = at[~_is_first(rows, at + 1)]
     if landmarks.repeats_bos:
-        at = np.setdiff1d(at, np.concatenate([_matches(rows, o) for o in landmarks.openers]))
+        at = np.setdiff1d(at, np.concatenate([rows.matches(o) for o in landmarks.openers]))
     # With no BOS, take an end-of-text token or a later system message as the start of a new sample.
     if landmarks.bos is None and not intent.is_ours:
         ends = np.flatnonzero(np.isin(rows.ids, landmarks.text_ends) & ~rows.is_padding) + 1
         begun = np.concatenate(
-            [ends[~_is_first(rows, ends)], _matches(rows, landmarks.system_opener)]
+            [ends[~_is_first(rows, ends)], rows.matches(landmarks.system_opener)]
         )
         trained_before = offsets_of(rows.trained)
         sample_starts = rows.segment_offsets[rows.segments_at(begun)]
@@ -239,13 +270,29 @@ FAULTS = (
         _trained_prompt,
     ),
     Fault(
+        "trained_header",
+        "training starts before an answer does, so the model learns to write the role header that "
+        "its prompt already has. Mask the whole prompt, rendered with add_generation_prompt=True.",
+    ),
+    Fault(
+        "untrained_start",
+        "training starts after an answer's first tokens, so the model does not learn how to begin. "
+        "Measure the prompt with the same special tokens as the whole chat, and do not shift the "
+        "mask. If parts of answers are masked on purpose, say which with --untrained.",
+    ),
+    Fault(
+        "trained_past_stop",
+        "training goes on after an answer's stop token, so the model learns to write the next "
+        "turn's header or a tool's result. End each trained span at its stop token.",
+    ),
+    Fault(
         "trained_padding",
         "padding is trained, so the model learns to write it. Give it the label -100.",
         _trained_padding,
     ),
     Fault(
         "nothing_to_train",
-        "every label is -100, so the loss is 0 or NaN. Drop such rows, or raise the length limit "
+        "no token is trained, so the loss is 0 or NaN. Drop such rows, or raise the length limit "
         "if it cut off the answer.",
         _nothing_to_train,
     ),

@@ -18,7 +18,11 @@ class Intent:
     # suggest.
     is_ours: bool
     keeps_control_text: bool
+    # Whether parts of answers may be untrained on purpose. Our recipes do not show the flags that
+    # rows had, so any output of ours may have them.
+    masks_parts: bool
     max_length: int | None
+    sample_multiple: int
     overflows: set[str | None]
 
 
@@ -45,6 +49,8 @@ def intent_of(recipe: Recipe, is_ours: bool) -> Intent:
         is_packed=recipe.pack,
         is_ours=is_ours,
         keeps_control_text=any(e.control_text == "keep" or e.keep_token for e in labellings),
+        masks_parts=is_ours or any(labelling.untrained for labelling in labellings),
         max_length=recipe.max_length,
+        sample_multiple=recipe.sample_multiple,
         overflows={settings_of(recipe, Limit, source).overflow for source in sources},
     )

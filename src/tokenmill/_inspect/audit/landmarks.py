@@ -1,8 +1,8 @@
 """The tokens that mark turns in a model's chats, learnt by labelling a few small chats."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import takewhile
+from dataclasses import dataclass, field, replace
+from itertools import takewhile, zip_longest
 
 import numpy as np
 
@@ -10,7 +10,9 @@ from tokenmill._base.chat import Chat, Message, Role
 from tokenmill._base.model import Model
 from tokenmill._base.tokens import Tokens
 from tokenmill._config.labelling import Labelling
+from tokenmill._inspect.audit.answer_opening import AnswerOpening, find_opening
 from tokenmill._labelling.labeller import Labeller
+from tokenmill._labelling.templates.probing import CALL, RESULT
 from tokenmill._tokenizer.decoder import Decoder
 from tokenmill._tokenizer.encoding import Encoder
 
@@ -41,6 +43,9 @@ class Landmarks:
     system_opener: Marker = ()
     # Whether the template writes a BOS for each turn.
     repeats_bos: bool = False
+    # The first token, past any whitespace, of each kind of turn that may follow an answer.
+    turn_starts: Sequence[int] = ()
+    opening: AnswerOpening = field(default_factory=AnswerOpening)
 
 
 def find_landmarks(
@@ -66,10 +71,7 @@ def _with_turns(
     found: Landmarks, labeller: Labeller, templates: Mapping[str, str], decoder: Decoder
 ) -> Landmarks:
     def label(*roles: Role) -> list[Tokens]:
-        chats = {
-            at: Chat([Message(role, "Yes" if role == "assistant" else text) for role in roles])
-            for at, text in enumerate(_QUESTIONS)
-        }
+        chats = {at: Chat(_messages(roles, text)) for at, text in enumerate(_QUESTIONS)}
         tokens = labeller.label(chats).tokens
         is_whole = len(tokens) == len(chats) and tokens.trained_counts().all()
         return [tokens.sample(at) for at in range(len(tokens))] if is_whole else []
@@ -84,16 +86,21 @@ def _with_turns(
         shared = _shared_start([sample.ids.tolist() for sample in samples])
         return marker([id_ for id_ in shared if id_ != found.bos])
 
+    def following(samples: Sequence[Tokens], back: int = 0) -> Marker:
+        rests = [sample.ids[_end_of_first_answer(sample) - back :].tolist() for sample in samples]
+        return marker(_shared_start(rests))
+
     single, double = label("user", "assistant"), label("user", "assistant", "user", "assistant")
-    prompts = [sample.ids[: sample.trained.argmax()].tolist() for sample in single]
-    closer = marker(_shared_start([prompt[::-1] for prompt in prompts])[::-1])
-    later: Marker = ()
-    if ends := [_end_of_first_answer(sample) for sample in double]:
-        # Where only the next turn's header stops an answer, that header is trained.
-        for back in (0, 1):
-            rests = [s.ids[end - back :].tolist() for s, end in zip(double, ends, strict=True)]
-            later = later or marker(_shared_start(rests))
-    last_trained = [int(s.ids[end - 1]) for s, end in zip(double, ends, strict=True)]
+    lead = _before_first_answer(single)
+    closer = marker(lead)
+    if double:
+        # An earlier answer may lack what the prompt prefills for the last.
+        lead = _shared_start([lead, _before_first_answer(double)])
+    next_user = following(double)
+    # Where only the next turn's header stops an answer, that header is trained.
+    later = next_user or following(double, back=1)
+    next_tool = following(label("user", "assistant", "tool", "assistant"))
+    last_trained = [int(sample.ids[_end_of_first_answer(sample) - 1]) for sample in double]
     system, user = opening(label("system", "user", "assistant")), opening(single)
     is_distinct = bool(later) and system[: len(later)] != later
     return replace(
@@ -106,13 +113,26 @@ def _with_turns(
         ],
         middle_stops=[id_ for id_ in last_trained if id_ in found.special],
         repeats_bos=any(found.bos in sample.ids[1:] for sample in double),
+        turn_starts=[*next_user[:1], *next_tool[:1]],
+        opening=find_opening(labeller, decoder, lead),
     )
+
+
+def _messages(roles: Sequence[Role], text: str) -> list[Message]:
+    """Every message but the answers has this text. An answer before a tool's result is its call."""
+    messages = []
+    for role, following in zip_longest(roles, roles[1:]):
+        if role == "assistant":
+            messages.append(CALL if following == "tool" else Message(role, "Yes"))
+        else:
+            messages.append(Message(role, text, extra=RESULT.extra if role == "tool" else None))
+    return messages
 
 
 def _is_in_format(
     id_: int, templates: Mapping[str, str], decoder: Decoder, chats: list[Tokens]
 ) -> bool:
-    text = decoder.bytes_of(id_).decode(errors="replace")
+    text = decoder.text_of([id_])
     in_chats = not chats or any(id_ in chat.ids[:-2] for chat in chats)
     return in_chats or any(text in template for template in templates.values())
 
@@ -120,6 +140,12 @@ def _is_in_format(
 def _shared_start(lists: list[list[int]]) -> list[int]:
     alike = takewhile(lambda ids: len(set(ids)) == 1, zip(*lists, strict=False))
     return [ids[0] for ids in alike]
+
+
+def _before_first_answer(samples: Sequence[Tokens]) -> list[int]:
+    """The template's ids between the first question and the start of training."""
+    prompts = [sample.ids[: sample.trained.argmax()].tolist() for sample in samples]
+    return _shared_start([prompt[::-1] for prompt in prompts])[::-1]
 
 
 def _end_of_first_answer(sample: Tokens) -> int:

@@ -30,12 +30,19 @@ _NAMES = {
     "tokens": "input_ids",
     "input_ids": "input_ids",
     "labels": "labels",
+    "loss_mask": "loss_mask",
+    "completion_mask": "completion_mask",
+    "assistant_masks": "assistant_masks",
     "attention_mask": "attention_mask",
     "input_pos": "position_ids",
     "position_ids": "position_ids",
     "seq_lens": "seq_lengths",
     "seq_lengths": "seq_lengths",
+    "seq_start_id": "seq_start_id",
 }
+TRL_MASKS = ("completion_mask", "assistant_masks")
+# These may hold weights. A token with any weight but 0 is trained.
+LOSS_MASKS = ("loss_mask", *TRL_MASKS)
 # These columns must hold integers. A mask may have any type, as it may for a model.
 _IDS = ("input_ids", "labels")
 
@@ -112,7 +119,10 @@ def _from_batches(batches: Iterable[pa.RecordBatch], file: str) -> Iterator[Tabl
         columns = {}
         for ours, theirs in _chosen(batch.schema.names, file).items():
             try:
-                lists = batch[theirs].cast(pa.large_list(pa.int64()))
+                lists = batch[theirs]
+                if ours in LOSS_MASKS:
+                    lists = lists.cast(pa.large_list(pa.bool_()))
+                lists = lists.cast(pa.large_list(pa.int64()))
                 lengths = numbers_of(lists.value_lengths())
                 columns[ours] = Column(numbers_of(lists.flatten()), offsets_of(lengths))
             except (pa.ArrowException, TypeError):
@@ -134,6 +144,8 @@ def _from_values(values: list[Any], lines: Numbers, file: str) -> Table:
                 raise _not_numbers(f"{file}:{line}", theirs)
         try:
             items: Iterable[Any] = chain.from_iterable(lists)  # type: ignore[arg-type]
+            if ours in LOSS_MASKS:
+                items = map(operator.truth, map(abs, items))
             flat = np.fromiter(map(operator.index, items) if ours in _IDS else items, np.int64)
         except (TypeError, ValueError, OverflowError):
             raise _not_numbers(file, theirs) from None

@@ -1,17 +1,19 @@
 """A batch of rows as a trainer sees them: which tokens are trained, padding, or one sample."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
 from tokenmill._base.tokens import IGNORE, Flags, Numbers, offsets_of, ranges
-from tokenmill._inspect.audit.landmarks import Landmarks
-from tokenmill._inspect.audit.reading import Table
+from tokenmill._inspect.audit.landmarks import Landmarks, Marker
+from tokenmill._inspect.audit.reading import LOSS_MASKS, TRL_MASKS, Table
 from tokenmill._output.batch import Column
 
 # Some tools pad with id 0 even where that is an ordinary token. Text can end in a few of those, so
 # only a longer run counts as padding.
 _FEWEST_ZEROS = 4
+_BOUNDARY_COLUMNS = {"seq_lengths", "position_ids", "seq_start_id"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,8 +38,23 @@ class Rows:
     def segments_at(self, positions: Numbers) -> Numbers:
         return np.searchsorted(self.segment_offsets, positions, side="right") - 1
 
+    def matches(self, marker: Marker) -> Numbers:
+        """Where these ids begin, each time that they stand together."""
+        if not marker:
+            return np.empty(0, np.int64)
+        at = np.flatnonzero(self.ids[: max(len(self.ids) - len(marker) + 1, 0)] == marker[0])
+        for step, id_ in enumerate(marker[1:], 1):
+            at = at[self.ids[at + step] == id_]
+        return at
 
-def rows_of(table: Table, landmarks: Landmarks) -> Rows:
+
+def masks_in_force(columns: Collection[str]) -> list[str]:
+    """TRL makes labels from its masks, and ignores them where there are labels already."""
+    ignored = TRL_MASKS if "labels" in columns else ()
+    return [name for name in LOSS_MASKS if name in columns and name not in ignored]
+
+
+def rows_of(table: Table, landmarks: Landmarks, sample_multiple: int) -> Rows:
     ids, offsets = table.columns["input_ids"]
     ids = np.asarray(ids, np.int64)
     lengths = np.diff(offsets)
@@ -52,8 +69,19 @@ def rows_of(table: Table, landmarks: Landmarks) -> Rows:
 
     labels, mask = per_token("labels", IGNORE), per_token("attention_mask", 1)
     positions = per_token("position_ids", 1)
+    restarts = np.empty(0, np.int64) if positions is None else np.flatnonzero(positions == 0)
+    starts = [offsets, restarts]
+    for name, read in (("seq_lengths", _listed_ends), ("seq_start_id", _listed_starts)):
+        if name in table.columns:
+            listed, wrong = read(table.columns[name], offsets)
+            starts.append(listed)
+            is_misshapen |= wrong
+    sample_offsets = np.unique(np.concatenate(starts))
+
     is_padding = _looks_padded(ids, offsets, landmarks)
-    starts = [offsets]
+    if len(sample_offsets) > len(offsets):
+        # For context parallelism, each sample of a packed row may be padded too.
+        is_padding |= _looks_padded(ids, sample_offsets, landmarks)
     if mask is not None:
         is_masked = mask == 0
         # A mask that shows any padding in a row is trusted to show all of it.
@@ -62,19 +90,21 @@ def rows_of(table: Table, landmarks: Landmarks) -> Rows:
         starts.append(np.flatnonzero(mask[1:] != mask[:-1]) + 1)
     if labels is None:
         labels = ids if mask is None else np.where(mask == 0, IGNORE, ids)
+    for name in masks_in_force(table.columns):
+        is_on = np.asarray(per_token(name, 0), np.bool_)
+        if name == "loss_mask" and "seq_start_id" in table.columns:
+            is_on = _unshifted(is_on, sample_offsets)
+        labels = np.where(is_on, labels, IGNORE)
 
-    restarts = unmasked = np.empty(0, np.int64)
-    if positions is not None:
-        restarts = np.flatnonzero(positions == 0)
+    if sample_multiple > 1:
+        is_padding |= _pads_samples(ids, labels, sample_offsets, landmarks)
+
+    unmasked = np.empty(0, np.int64)
     if mask is not None and "seq_lengths" not in table.columns:
         inner = np.setdiff1d(restarts, offsets)
         unmasked = inner[(mask[inner] == mask[inner - 1]) & ~is_padding[inner]]
         unmasked = unmasked[~is_padding[unmasked - 1]]
-    if "seq_lengths" in table.columns:
-        listed, wrong = _listed_ends(table.columns["seq_lengths"], offsets)
-        starts.append(listed)
-        is_misshapen |= wrong
-    starts += [restarts, np.flatnonzero(is_padding[1:] != is_padding[:-1]) + 1]
+    starts.append(np.flatnonzero(is_padding[1:] != is_padding[:-1]) + 1)
     return Rows(
         ids=ids,
         labels=labels,
@@ -82,7 +112,7 @@ def rows_of(table: Table, landmarks: Landmarks) -> Rows:
         is_padding=is_padding,
         offsets=offsets,
         segment_offsets=np.unique(np.concatenate(starts)),
-        has_boundary_columns=bool({"seq_lengths", "position_ids"} & table.columns.keys()),
+        has_boundary_columns=not _BOUNDARY_COLUMNS.isdisjoint(table.columns),
         is_misshapen=is_misshapen,
         unmasked_restarts=unmasked,
     )
@@ -110,8 +140,32 @@ def _listed_ends(seq_lengths: Column, offsets: Numbers) -> tuple[Numbers, Flags]
     return ends[~np.repeat(wrong, counts)], wrong
 
 
+def _listed_starts(seq_start_id: Column, offsets: Numbers) -> tuple[Numbers, Flags]:
+    """Where each sample starts, and which rows list a start outside them."""
+    row_of = np.repeat(np.arange(len(offsets) - 1), np.diff(seq_start_id.offsets))
+    starts = offsets[row_of] + seq_start_id.values
+    is_outside = (starts < offsets[row_of]) | (starts > offsets[row_of + 1])
+    return starts[~is_outside], np.isin(np.arange(len(offsets) - 1), row_of[is_outside])
+
+
+def _unshifted(is_on: Flags, sample_offsets: Numbers) -> Flags:
+    """Megatron-Bridge marks the token that predicts a trained one, within each sample."""
+    trained = np.roll(is_on, 1)
+    trained[sample_offsets[:-1]] = False
+    return trained
+
+
+def _pads_samples(ids: Numbers, labels: Numbers, offsets: Numbers, landmarks: Landmarks) -> Flags:
+    """Where samples are known to be padded, even one untrained EOS at the end of one is padding."""
+    lengths, ends = np.diff(offsets), offsets[1:]
+    is_pad = (np.isin(ids, landmarks.stops) | (ids == landmarks.pad)) & (labels == IGNORE)
+    is_pad &= ids == np.repeat(ids[ends - 1], lengths)
+    others_before = offsets_of(~is_pad)
+    return np.equal(others_before[:-1], np.repeat(others_before[ends], lengths))
+
+
 def _looks_padded(ids: Numbers, offsets: Numbers, landmarks: Landmarks) -> Flags:
-    """Guess the padding: a run of one special token at either end of a row.
+    """Guess the padding: a run of one special token at either end of a row or sample.
 
     If it is also the EOS or BOS, one token of the run is taken to belong to the text.
     """

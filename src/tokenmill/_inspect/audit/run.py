@@ -17,12 +17,12 @@ from tokenmill._config.labelling import Labelling
 from tokenmill._config.reading import Reading
 from tokenmill._config.recipe import Recipe, RecipeOrPath, resolve, settings_of
 from tokenmill._input import File, find
-from tokenmill._inspect.audit.faults import FAULTS, prompts
+from tokenmill._inspect.audit.faults import FAULTS, find_faults, prompts
 from tokenmill._inspect.audit.intent import Intent, intent_of, our_output
 from tokenmill._inspect.audit.landmarks import Landmarks, find_landmarks
-from tokenmill._inspect.audit.reading import Table, find_tokenized, read_tables
+from tokenmill._inspect.audit.reading import TRL_MASKS, Table, find_tokenized, read_tables
 from tokenmill._inspect.audit.result import Audit
-from tokenmill._inspect.audit.rows import Rows, rows_of
+from tokenmill._inspect.audit.rows import Rows, masks_in_force, rows_of
 from tokenmill._labelling.templates import choose_templates
 from tokenmill._pipeline.accounting.ledger import FIRST_SHOWN
 from tokenmill._tokenizer.decoder import Decoder
@@ -38,6 +38,7 @@ class _Tally:
     tokens: int = 0
     trained_tokens: int = 0
     saw_a_prompt: bool = False
+    saw_a_header: bool = False
     columns: dict[str, None] = field(default_factory=dict)
     warnings: dict[str, ReportWarning] = field(default_factory=dict)
     # For each fault's code, the first sample with that fault. "" has the very first sample.
@@ -117,7 +118,7 @@ def _tables(
 def _enter(
     tally: _Tally, name: str, table: Table, landmarks: Landmarks, intent: Intent, decoder: Decoder
 ) -> None:
-    rows = rows_of(table, landmarks)
+    rows = rows_of(table, landmarks, intent.sample_multiple)
 
     def keep_passage(code: str, row: int, position: int) -> None:
         if code not in tally.passages:
@@ -135,9 +136,9 @@ def _enter(
     tally.trained_tokens += int(np.count_nonzero(rows.trained & ~rows.is_padding))
     tally.columns |= dict.fromkeys(table.columns)
     tally.saw_a_prompt = tally.saw_a_prompt or len(prompts(rows, landmarks)[0]) > 0
+    tally.saw_a_header = tally.saw_a_header or len(rows.matches(landmarks.opening.header)) > 0
     keep_passage("", 0, int(np.append(rows.is_padding, False).argmin()))
-    for code, message, look_for in FAULTS:
-        found = look_for(rows, landmarks, intent)
+    for (code, message, _), found in find_faults(rows, landmarks, intent, decoder):
         if len(found.rows):
             new = ReportWarning(code=code, message=message, count=0)
             warning = tally.warnings.setdefault(code, new)
@@ -156,12 +157,19 @@ def _around(rows: Rows, row: int, position: int, whole_row: bool) -> slice:
 
 
 def _notes(tally: _Tally, landmarks: Landmarks, intent: Intent) -> Iterator[str]:
-    if "labels" not in tally.columns:
+    masks = masks_in_force(tally.columns)
+    if "labels" not in tally.columns and not masks:
         yield "There are no labels, so every token that is not masked counts as trained."
+    if ignored := [name for name in TRL_MASKS if name in tally.columns and name not in masks]:
+        yield f"There are labels, so {' and '.join(ignored)} went unused, as in TRL."
+    if "loss_mask" in masks and "seq_start_id" in tally.columns:
+        yield "Beside seq_start_id, loss_mask is read as shifted by one, as Megatron-Bridge has it."
     if not tally.saw_a_prompt and not intent.trains_prompts:
         yield (
             "No turn of the model's chat template was found, so prompts were not checked. "
             "If these are chats, they are in another format: name it with --template."
         )
+    elif not tally.saw_a_header and not intent.trains_prompts:
+        yield "No answer's header was found, so where training starts and ends was not checked."
     if not landmarks.stops_are_tokens:
         yield "Answers end in ordinary text or in nothing, so stop tokens were not checked."
