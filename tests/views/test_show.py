@@ -37,7 +37,7 @@ def build(command, tmp_path, monkeypatch):
 def layouts():
     for name, trainer in TRAINERS.items():
         own = {"trainer": name, "train_on": "all" if trainer.is_indexed else "assistant"}
-        yield own
+        yield own | ({"max_length": 64} if trainer.needs_max_length else {})
         for side in trainer.pad_sides:
             yield own | {"max_length": 64, "pad": side}
         for side in (None, *trainer.pad_sides) if trainer.packed_columns else ():

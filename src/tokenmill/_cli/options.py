@@ -113,7 +113,7 @@ def sections(*own: click.Option) -> dict[str, list[click.Option]]:
         "Cleaning and writing": options_for(
             [
                 *("dedupe", "merge_prefixes", "exclude", "shuffle", "seed"),
-                *("pad", "format", "keep_column", "pixels"),
+                *("sample_multiple", "pad", "format", "keep_column", "pixels"),
             ]
         ),
         "Running": [

@@ -7,6 +7,7 @@ from tokenmill._config.labelling import Labelling
 from tokenmill._config.recipe import Recipe, settings_of
 from tokenmill._config.settings import Limit
 from tokenmill._output.formats.read_back import read_report
+from tokenmill._output.trainers import TRAINERS
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +22,7 @@ class Intent:
     # Whether parts of answers may be untrained on purpose. Our recipes do not show the flags that
     # rows had, so any output of ours may have them.
     masks_parts: bool
+    # The length at which a sample is cut.
     max_length: int | None
     sample_multiple: int
     overflows: set[str | None]
@@ -43,6 +45,7 @@ def our_output(given: str) -> Path | None:
 def intent_of(recipe: Recipe, is_ours: bool) -> Intent:
     sources = recipe.sources or [None]
     labellings = [settings_of(recipe, Labelling, source) for source in sources]
+    longest = TRAINERS[recipe.trainer].longest_sample
     return Intent(
         trains_prompts=any(labelling.train_on == "all" for labelling in labellings),
         omits_eos=any(labelling.no_eos for labelling in labellings),
@@ -50,7 +53,7 @@ def intent_of(recipe: Recipe, is_ours: bool) -> Intent:
         is_ours=is_ours,
         keeps_control_text=any(e.control_text == "keep" or e.keep_token for e in labellings),
         masks_parts=is_ours or any(labelling.untrained for labelling in labellings),
-        max_length=recipe.max_length,
+        max_length=recipe.max_length and longest(recipe.max_length, recipe.sample_multiple),
         sample_multiple=recipe.sample_multiple,
         overflows={settings_of(recipe, Limit, source).overflow for source in sources},
     )

@@ -12,13 +12,14 @@ import pyarrow as pa
 
 from tokenmill._base.errors import TokenmillError
 from tokenmill._base.layout import cut_evenly
-from tokenmill._base.tokens import Numbers, offsets_of
+from tokenmill._base.tokens import IGNORE, Numbers, offsets_of
 from tokenmill._config.reading import Reading
 from tokenmill._input import File, find, read_file
 from tokenmill._input.files.file import damaged, opened
 from tokenmill._input.formats.arrow import decoding, read_batches
 from tokenmill._input.formats.file_types import binary_type
 from tokenmill._output.batch import Column
+from tokenmill._output.formats.flat_arrays import IDS_FILE, read_arrays
 from tokenmill._output.formats.indexed import read_indexed
 from tokenmill._output.formats.read_back import numbers_of
 from tokenmill._output.preference_columns import holds_preferences
@@ -67,11 +68,12 @@ def find_tokenized(given: str) -> list[File]:
     if not path.is_dir():
         return find(given, Reading())
     if (path / "dataset_dict.json").exists() or (path / "recipe.yaml").exists():
-        marks = ("state.json", "data-*", "*.idx")
+        marks = ("state.json", "data-*", "*.idx", "token_ids_part_*")
         splits = [p for p in sorted(path.iterdir()) if any(any(p.glob(mark)) for mark in marks)]
         if splits:
             return [file for p in splits for file in find_tokenized(str(Path(given, p.name)))]
     indexed = [index.with_suffix(".bin") for index in sorted(path.glob("*.idx"))]
+    indexed += sorted(path.glob("token_ids_part_*.npy"))
     files = [file for p in indexed for file in find(str(Path(given, p.name)), Reading())]
     return files or find(given, Reading())
 
@@ -91,6 +93,9 @@ def _tables(file: File) -> Iterator[Table]:
             raise damaged(file.name, "indexed dataset", error) from None
         yield Table({"input_ids": ids}, np.arange(1, len(ids.offsets)))
         return
+    if file.local_path and IDS_FILE.fullmatch(file.local_path.name):
+        yield from _from_arrays(file.local_path, file.name)
+        return
     if file.is_seekable:
         with opened(file) as handle:
             kind = binary_type(handle.read(64), file.name)
@@ -104,6 +109,18 @@ def _tables(file: File) -> Iterator[Table]:
             raise TokenmillError(f"{file.name}:{line}: {detail}", "Correct that row.")
         if rows.values:
             yield _from_values(rows.values, np.array(rows.lines), file.name)
+
+
+def _from_arrays(path: Path, file: str) -> Iterator[Table]:
+    try:
+        tokens = read_arrays(path)
+    except (OSError, ValueError) as error:
+        raise damaged(file, "OLMo-core", error) from None
+    for rows in cut_evenly(tokens.lengths, _BATCH_TOKENS):
+        part = tokens.take(np.arange(rows.start, rows.stop))
+        ids = part.ids.astype(np.int64)
+        values = {"input_ids": ids, "labels": np.where(part.trained, ids, IGNORE)}
+        yield Table({n: Column(v, part.offsets) for n, v in values.items()}, np.array(rows) + 1)
 
 
 def _parquet_batches(handle: BinaryIO) -> Iterator[pa.RecordBatch]:

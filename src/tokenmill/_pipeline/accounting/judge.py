@@ -65,9 +65,8 @@ def _or_shorten(
 
 def _usable_length(recipe: Recipe, length: int) -> int:
     """The smallest --max-length from `length` up that the trainer accepts."""
-    return length + -length % (
-        TRAINERS[recipe.trainer].packed_length_multiple if recipe.pack else 1
-    )
+    trainer = TRAINERS[recipe.trainer]
+    return trainer.row_length_for(length, recipe.sample_multiple) if recipe.pack else length
 
 
 def judge_block(
