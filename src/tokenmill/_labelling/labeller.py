@@ -107,7 +107,7 @@ class Labeller:
                     template, chat = self.prepare(record)
                     chats[template][row] = chat
                 elif isinstance(record, Pair | Rated):
-                    self._check_trained_whole(record)
+                    self.check_trained_whole(record)
                     judged[row] = record
                 else:
                     plain[row] = record  # type: ignore[assignment]
@@ -206,7 +206,7 @@ class Labeller:
             return list(map(len, texts))
         return lengths
 
-    def _check_trained_whole(self, record: Pair | Rated) -> None:
+    def check_trained_whole(self, record: Pair | Rated) -> None:
         for side in sides_of(record):
             answer = isinstance(side, Chat) and with_masks(side, self.labelling).messages[-1]
             if isinstance(answer, MaskedMessage):

@@ -50,11 +50,11 @@ def encode_block(worker: Worker, task: BlockTask, rows: BlockRows, seed: int) ->
         return made
 
     fitted = fit(measured, records, limit, source.labelling, label_again, labeller.measure)
+    if kind == "pairs":
+        fitted = with_both_sides(fitted, samples)
     extras = []
     if images:
         extras = images.extras(fitted.samples)
-    elif kind == "pairs":
-        fitted = with_both_sides(fitted, samples)
     elif kind == "rated":
         kept = (records[row] for row in fitted.samples.rows.tolist())
         extras = [Extras(is_good=record.is_good) for record in kept if isinstance(record, Rated)]

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tokenmill._base.chat import Chat, Record
+from tokenmill._base.chat import Record
 from tokenmill._base.errors import RowError
 from tokenmill._base.tokens import Numbers
 from tokenmill._input import Rows, read
 from tokenmill._input.shapes import Records, to_records
+from tokenmill._labelling.images import chats_with_images
 from tokenmill._labelling.tool_results import cut_tool_results
 from tokenmill._pipeline.encode.block_images import BlockImages, set_images_aside
 from tokenmill._pipeline.encode.tasks import BlockTask
@@ -49,7 +50,7 @@ def read_rows(worker: Worker, task: BlockTask) -> BlockRows:
     if most := job.sources[task.source].labelling.max_tool_result:
         for row, record in records.items():
             records[row], results_cut[row] = cut_tool_results(record, most)
-    with_images = {row: r for row, r in records.items() if type(r) is Chat and r.has_images()}
+    with_images = chats_with_images(records)
     images = set_images_aside(worker, task, with_images.values()) if with_images else None
     lines = np.array(parsed.lines, np.int64)
     return BlockRows(
