@@ -18,6 +18,9 @@ class Passage(Struct, frozen=True, kw_only=True):
     source: str = ""
     # As file:line.
     place: str = ""
+    split: str = ""
+    # Whether its input row gave other samples too.
+    is_part: bool = False
     tokens: int
     trained_tokens: int
     stretches: list[Stretch]

@@ -52,6 +52,25 @@ class FilesLeftOut(Struct, kw_only=True):
     first: list[str]
 
 
+class FileDrops(Struct, kw_only=True):
+    """The rows of one file that were dropped for one reason."""
+
+    file: str
+    rows: int
+    # As "file:line: detail".
+    first: list[str]
+
+
+class SplitFigures(Struct, kw_only=True):
+    """Of a whole split, or of one source's part of it."""
+
+    # The input rows that it uses. A row counts once, however many samples or repeats it has.
+    input_rows: int
+    samples: int
+    tokens: int
+    trained_tokens: int
+
+
 class SourceReport(Figures, kw_only=True):
     name: str
     schemas: list[str]
@@ -61,16 +80,20 @@ class SourceReport(Figures, kw_only=True):
     repeats: float
     # For each reason, its first rows as "file:line: detail".
     first_dropped: dict[str, list[str]]
+    # For each reason, the first files that had such rows.
+    dropped_by_file: dict[str, list[FileDrops]] = {}
     files_left_out: list[FilesLeftOut] = []
+    # Only the splits that have some of it.
+    splits: dict[str, SplitFigures] = {}
 
 
-class SplitReport(Struct, kw_only=True):
+class SplitReport(SplitFigures, kw_only=True):
     rows: int
-    samples: int
-    tokens: int
-    trained_tokens: int
     # When packed: the fewest rows that could hold these tokens.
     fewest_rows: int | None
+    # For rated data: how many of its samples have each label.
+    good_answers: int | None = None
+    bad_answers: int | None = None
 
 
 class LengthBin(Struct, kw_only=True):
@@ -87,6 +110,7 @@ class Lengths(Struct, kw_only=True):
     shortest: int
     longest: int
     percentiles: dict[str, int]
+    # No bin has lengths on both sides of --max-length.
     histogram: list[LengthBin]
 
 
@@ -99,7 +123,9 @@ class LimitEffect(Struct, kw_only=True):
     rows_dropped: int
     # How many of the dropped rows --overflow turns would keep.
     rows_saved_by_turns: int
+    # Of a pair, `tokens` counts the longer side, as `Lengths` does. The share counts both sides.
     tokens: int
+    token_share: float
 
 
 class Report(Figures, kw_only=True):

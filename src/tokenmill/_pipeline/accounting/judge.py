@@ -139,7 +139,8 @@ def _warn_of_length(recipe: Recipe, account: Account, limit: Limit, ledger: Ledg
     shorten = _or_shorten(recipe, limit, ledger.lengths, ledger, account.too_long_with_turns)
     message = f"dropped from {account.name} as too long{lost}. Raise --max-length{enough}{shorten}."
     places = (row.partition(": ")[0] for row in account.first_dropped.get("too_long", []))
-    ledger.note(Concern("too_long", message), rows or account.samples_too_long, places)
+    unit = "pair" if ledger.kind == "pairs" else "row"
+    ledger.note(Concern("too_long", message, unit), rows or account.samples_too_long, places)
 
 
 def _warn_of_lost_answers(account: Account, limit: Limit, ledger: Ledger) -> None:

@@ -1,39 +1,50 @@
-"""A few samples of each source, for people to read."""
+"""A few samples of each source in each split, for people to read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator, Mapping
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from tokenmill._base.layout import RowPlan, positions_of
+from tokenmill._base.layout import Positions, RowPlan, positions_of
 from tokenmill._base.tokens import Tokens, offsets_of
 from tokenmill._base.wording import with_window
 from tokenmill._config.recipe import Recipe
 from tokenmill._output.preference_columns import SIDES
+from tokenmill._pipeline.report.contents import used_samples
 from tokenmill._pipeline.storage.block_file import gather_extras
 from tokenmill._pipeline.storage.encoded import Encoded
 from tokenmill._pipeline.storage.token_files import from_stored, gather
 
-_MOST_OF_A_SOURCE = 5
-_MOST_IN_ALL = 60
+_MOST_OF_A_SOURCE = {"train": 5, "validation": 2}
+_MOST_OF_A_SPLIT = 60
 
 
 class Excerpt(Struct, frozen=True):
+    split: str
     source: str
     place: str
+    # Whether its input row gave other samples too.
+    is_part: bool
     tokens: Tokens
 
 
-def take_excerpts(encoded: Encoded, plans: Iterable[RowPlan], recipe: Recipe) -> list[Excerpt]:
-    """Take evenly spaced samples from those used of each source, starting with the first."""
-    index, count = encoded.index, len(recipe.sources)
-    is_used = np.zeros(len(index), np.bool_)
-    for row_plan in plans:
-        is_used[row_plan.samples] = True
-    most = max(1, min(_MOST_OF_A_SOURCE, _MOST_IN_ALL // count))
-    parts = encoded.by_source(positions_of(is_used))
-    chosen = np.array(sorted({p[len(p) * n // most] for p in parts if len(p) for n in range(most)}))
+def take_excerpts(encoded: Encoded, plans: Mapping[str, RowPlan], recipe: Recipe) -> list[Excerpt]:
+    return [
+        excerpt
+        for split, plan in plans.items()
+        for excerpt in _excerpts(encoded, split, _choose(encoded, split, plan), recipe)
+    ]
 
+
+def _choose(encoded: Encoded, split: str, plan: RowPlan) -> Positions:
+    """Evenly spaced samples from those used of each source, starting with the first."""
+    parts = [part for part in encoded.by_source(used_samples(encoded, plan)) if len(part)]
+    most = max(1, min(_MOST_OF_A_SOURCE[split], _MOST_OF_A_SPLIT // len(parts)))
+    return np.array(sorted({part[len(part) * n // most] for part in parts for n in range(most)}))
+
+
+def _excerpts(encoded: Encoded, split: str, chosen: Positions, recipe: Recipe) -> list[Excerpt]:
+    index = encoded.index
     blocks, lengths = encoded.blocks_of(chosen), index.lengths[chosen]
     files = encoded.files_of(blocks)
     before = map(slice, encoded.block_starts[blocks], chosen)
@@ -41,24 +52,34 @@ def take_excerpts(encoded: Encoded, plans: Iterable[RowPlan], recipe: Recipe) ->
     tokens = from_stored(gather(files, blocks, starts, lengths), offsets_of(lengths))
     if recipe.pack:
         tokens.trained[tokens.offsets[:-1]] = False
-    windows = encoded.windows_of(chosen).tolist()
+    names = [str(recipe.sources[source].name) for source in encoded.sources_of(chosen)]
     excerpts = [
-        Excerpt(
-            str(recipe.sources[source].name),
-            with_window(f"{file}:{line}", windows[at]),
-            tokens.sample(at),
-        )
-        for at, (source, (file, line)) in enumerate(
-            zip(encoded.sources_of(chosen), encoded.places_of(chosen), strict=True)
-        )
+        Excerpt(split, names[at], place, is_part, tokens.sample(at))
+        for at, (place, is_part) in enumerate(_places(encoded, chosen))
     ]
     if encoded.kind == "plain":
         return excerpts
     extras = gather_extras(files, blocks, chosen - encoded.block_starts[blocks])
     return [
-        Excerpt(excerpt.source, f"{excerpt.place} ({name})", excerpt.tokens.sides().sample(side))
+        structs.replace(
+            excerpt, place=f"{excerpt.place} ({name})", tokens=excerpt.tokens.sides().sample(side)
+        )
         for excerpt, own in zip(excerpts, extras, strict=True)
         for side, name in enumerate(
             SIDES if encoded.kind == "pairs" else ["good" if own.is_good else "bad"]
         )
     ]
+
+
+def _places(encoded: Encoded, samples: Positions) -> Iterator[tuple[str, bool]]:
+    """Each sample's place, as in "chats.jsonl:7 (sample 2 of 3)", and whether its row has more."""
+    row_starts = np.append(positions_of(encoded.index.starts_row), len(encoded.index))
+    rows = np.searchsorted(row_starts, samples, side="right") - 1
+    for at, (file, line) in enumerate(encoded.places_of(samples)):
+        start, stop = row_starts[rows[at] : rows[at] + 2].tolist()
+        window, windows = encoded.windows_of(samples[at : at + 1])[0].tolist()
+        place = with_window(f"{file}:{line}", (window, windows))
+        # Where each window is one sample, its number says enough.
+        if stop - start > max(windows, 1):
+            place += f" (sample {samples[at] - start + 1:,} of {stop - start:,})"
+        yield place, stop - start > 1

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from tokenmill._base.concerns import DEPARTURES
-from tokenmill._base.report import SourceReport, SplitReport
+from tokenmill._base.report import SourceReport, SplitFigures, SplitReport
 from tokenmill._config.recipe import Recipe
 from tokenmill._pipeline.accounting.ledger import Account, Ledger
 from tokenmill._pipeline.plan.mix import MixFigures
+from tokenmill._pipeline.report.contents import SplitContents
 from tokenmill._pipeline.write.shards import WrittenSplit
 
 _COUNTED = (
@@ -44,7 +45,11 @@ def _commonest_first(counts: Iterable[Counter[str]]) -> dict[str, int]:
 
 
 def source_reports(
-    recipe: Recipe, ledger: Ledger, splits: Mapping[str, WrittenSplit], mixed: MixFigures
+    recipe: Recipe,
+    ledger: Ledger,
+    splits: Mapping[str, WrittenSplit],
+    contents: Mapping[str, SplitContents],
+    mixed: MixFigures,
 ) -> list[SourceReport]:
     all_shares = sum(source.share or 0 for source in recipe.sources)
     repeats = mixed.used / np.maximum(mixed.available, 1)
@@ -56,17 +61,41 @@ def source_reports(
             share=float(mixed.amounts[at] / mixed.amounts.sum()),
             repeats=float(repeats[at]),
             first_dropped=dict(sorted(account.first_dropped.items())),
+            dropped_by_file={
+                reason: list(files.values())
+                for reason, files in sorted(account.dropped_by_file.items())
+            },
             files_left_out=account.files_left_out,
+            splits={
+                name: SplitFigures(**_split_figures(split, contents[name], slice(at, at + 1)))
+                for name, split in splits.items()
+                if split.samples[at]
+            },
             **totals(ledger.accounts, splits, slice(at, at + 1)),
         )
         for at, (source, account) in enumerate(zip(recipe.sources, ledger.accounts, strict=True))
     ]
 
 
-def split_report(split: WrittenSplit, recipe: Recipe) -> SplitReport:
-    sums = {key: int(getattr(split, key).sum()) for key in _WRITTEN}
+def split_reports(
+    recipe: Recipe, splits: Mapping[str, WrittenSplit], contents: Mapping[str, SplitContents]
+) -> dict[str, SplitReport]:
+    return {name: _split_report(recipe, split, contents[name]) for name, split in splits.items()}
+
+
+def _split_report(recipe: Recipe, split: WrittenSplit, contents: SplitContents) -> SplitReport:
+    sums, good = _split_figures(split, contents, slice(None)), contents.good_answers
     fewest = -(-sums["tokens"] // recipe.max_length) if recipe.pack and recipe.max_length else None
-    return SplitReport(rows=split.rows, fewest_rows=fewest, **sums)
+    bad = None if good is None else sums["samples"] - good
+    return SplitReport(
+        rows=split.rows, fewest_rows=fewest, good_answers=good, bad_answers=bad, **sums
+    )
+
+
+def _split_figures(split: WrittenSplit, contents: SplitContents, at: slice) -> dict[str, int]:
+    """The fields of `SplitFigures`, for the sources at these positions."""
+    written = {key: int(getattr(split, key)[at].sum()) for key in _WRITTEN}
+    return {"input_rows": sum(contents.input_rows[at]), **written}
 
 
 def departures(ledger: Ledger) -> dict[str, int]:

@@ -83,7 +83,7 @@ def _message(concern: Concern, ledger: Ledger) -> str:
     message = concern.message
     if concern in ledger.remedy_tokens:
         message = message.replace("{cost}", _cost(ledger.remedy_tokens[concern], ledger))
-    if concern.unit in ("row", "sample", "answer", "line", "sheet", "file"):
+    if concern.unit in ("row", "pair", "sample", "answer", "line", "sheet", "file"):
         message = f"{counted(ledger.counts[concern], concern.unit)}: {message}"
     if concern in ledger.examples:
         message += f" For example, {ledger.examples[concern]}"

@@ -26,11 +26,18 @@ class LengthTally:
     samples_by_length: Counter[int] = field(default_factory=Counter)
     # For each limit, the figures named in `_EFFECTS`.
     effects: dict[int, Numbers] = field(default_factory=dict)
+    # A pair's length is that of its longer side. For each length, the tokens of the other sides.
+    shorter_sides: Counter[int] = field(default_factory=Counter)
 
     def add(self, other: "LengthTally") -> None:
         self.samples_by_length.update(other.samples_by_length)
+        self.shorter_sides.update(other.shorter_sides)
         for limit, figures in other.effects.items():
             self.effects[limit] = self.effects.get(limit, 0) + figures
+
+    def tokens_of(self, too_long: Numbers) -> int:
+        """All tokens of the samples that were too long, with both sides of each pair."""
+        return int(too_long.sum()) + sum(self.shorter_sides[n] for n in set(too_long.tolist()))
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,14 +54,22 @@ class _Trainable:
 
 
 def tally_lengths(
-    samples: Samples, records: Mapping[int, Record], source: SourceJob
+    samples: Samples, records: Mapping[int, Record], source: SourceJob, pairs: Samples | None
 ) -> LengthTally:
+    """Where there are `pairs`, `samples` are their longer sides."""
     trainable = _trainable(samples, records)
     if not len(trainable.lengths):
         return LengthTally()
     limits = sorted({*_USUAL_LIMITS, *filter(None, [source.limit.max_length])})
     effects = _effects(trainable, np.array(limits), source)
-    return LengthTally(Counter(trainable.lengths.tolist()), dict(zip(limits, effects, strict=True)))
+    tally = LengthTally(
+        Counter(trainable.lengths.tolist()), dict(zip(limits, effects, strict=True))
+    )
+    if pairs is not None:
+        lengths, groups = np.unique(trainable.lengths, return_inverse=True)
+        sums = np.bincount(groups, pairs.tokens.lengths - trainable.lengths).astype(np.int64)
+        tally.shorter_sides.update(dict(zip(lengths.tolist(), sums.tolist(), strict=True)))
+    return tally
 
 
 def _trainable(samples: Samples, records: Mapping[int, Record]) -> _Trainable:
@@ -117,11 +132,12 @@ def _left_of_long(samples: _Trainable, limit: Numbers, way: str | None, train_on
     return np.where(left > 0, left + after_answer, 0)
 
 
-def lengths_report(tally: LengthTally) -> Lengths:
+def lengths_report(tally: LengthTally, max_length: int | None) -> Lengths:
     lengths, counts = np.array(sorted(tally.samples_by_length.items())).T
     reached, total = np.cumsum(counts), int(counts.sum())
     steps = np.arange((int(lengths[-1]).bit_length()) * _BINS_PER_DOUBLING + 1)
-    tops = np.unique(np.append(0, np.rint(2 ** (steps / _BINS_PER_DOUBLING)).astype(np.int64)))
+    usual_tops = np.rint(2 ** (steps / _BINS_PER_DOUBLING)).astype(np.int64)
+    tops = np.unique(np.append([0, max_length or 0], usual_tops))
     bins = np.searchsorted(tops, np.asarray(lengths))
     in_bin = np.bincount(bins, counts)
     return Lengths(
@@ -142,8 +158,17 @@ def lengths_report(tally: LengthTally) -> Lengths:
 def limit_effects(tally: LengthTally, max_length: int | None) -> list[LimitEffect]:
     """For the build's own limit, and each usual one up to the first that fits every sample."""
     longest = max(tally.samples_by_length)
+    all_tokens = sum(length * count for length, count in tally.samples_by_length.items())
+    all_tokens += tally.shorter_sides.total()
+
+    def effect(limit: int, figures: Numbers) -> LimitEffect:
+        named = dict(zip(_EFFECTS, figures.tolist(), strict=True))
+        shorter = sum(tokens for length, tokens in tally.shorter_sides.items() if length <= limit)
+        share = (named["tokens"] + shorter) / all_tokens
+        return LimitEffect(max_length=limit, token_share=share, **named)
+
     return [
-        LimitEffect(max_length=limit, **dict(zip(_EFFECTS, figures.tolist(), strict=True)))
+        effect(limit, figures)
         for limit, figures in sorted(tally.effects.items())
         if limit < 2 * longest or limit in (max_length, _USUAL_LIMITS[0])
     ]
