@@ -1,130 +1,85 @@
+"""The page and the notebook views, as far as they need no browser."""
+
 import copy
 import dataclasses
 import json
 import pickle
-import shutil
-
-import pytest
+import re
 
 import tokenmill
 from support.tiny import TINY_MODEL, chat, turns, write_jsonl
 
-MARKUP = "</pre><img src=x onerror=\"document.title='ran'\"><script>document.title='ran'</script>"
-NAME = "<img src=x>\"'&amp;.jsonl"
-_QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+ROWS = [chat("Hi", "Hello."), chat("Unanswered")]
 
 
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
-    if not (executable := next(found, None)):
-        pytest.skip("needs chromium on PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=executable, args=_QUIET)
+def title(html):
+    return re.search("<title>(.*)</title>", html)[1]
 
 
-@pytest.fixture(scope="module")
-def recipe(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("data")
-    chats = [chat(f"Question {n}? " + "why " * n * 4, f"Answer {n}.") for n in range(40)]
-    odd = [
-        chat(MARKUP, f"{MARKUP} $x$ 自転車 " + "W" * 90),
-        {"messages": [{"role": MARKUP, "content": "Hi"}]},
-    ]
-    sources = [
-        {"path": write_jsonl(folder / "chats.jsonl", chats), "share": 3},
-        {"path": write_jsonl(folder / NAME, [odd[0], *chats[:9], odd[1]]), "share": 1},
-    ]
-    sources[1] |= {"max_invalid": 1, "overflow": "cut"}
-    return tokenmill.Recipe(model=TINY_MODEL, sources=sources, max_length=256, pack=True)
+def test_a_checks_page_has_the_builds_sections_and_links_to_no_file(built, tmp_path):
+    report, output = built(ROWS)
+    page = tmp_path / "pages" / "check.html"
+    tokenmill.check(tmp_path / "data.jsonl", model=TINY_MODEL, workers=1, report=page)
+    pages = (output / "report.html").read_text(), page.read_text()
+    for name in ("summary", "lengths", "mix", "samples"):
+        [section] = {re.search(f'(?s)<section id="{name}">.*?</section>', p)[0] for p in pages}
+        assert len(section) > 200
+    assert ["<a " in html for html in (*pages, report._repr_html_())] == [True, False, False]
+    assert "no dataset was written" in pages[1]
 
 
-@pytest.fixture(scope="module")
-def built(recipe, tmp_path_factory):
-    output = tmp_path_factory.mktemp("built") / "out"
-    return tokenmill.build(recipe=recipe, output=output), output / "report.html"
-
-
-@pytest.fixture
-def page(browser, built):
-    page = browser.new_page()
-    requests = []
-    page.on("request", lambda request: requests.append(request.url))
-    page.goto(built[1].as_uri())
-    yield page
-    assert requests == [built[1].as_uri()]
-    page.close()
-
-
-def test_the_page_gives_the_headline_figures_and_the_mix(page, built):
-    report = built[0]
-    figures = (report.rows_kept, report.rows_dropped, report.tokens, report.trained_tokens)
-    assert page.locator(".value").all_inner_texts()[:4] == [f"{n:,}" for n in figures]
-    cells = page.locator("#mix tbody tr").first.locator("td").all_inner_texts()
-    assert cells[2:4] == ["75.0%", f"{report.sources[0].share:.1%}"]
-    assert "chats.jsonl:" in page.locator("#dropped-rows details", has_text="too_long").inner_text()
-
-
-def test_the_limit_is_drawn_between_the_bars_that_fit_and_those_that_do_not(page):
-    limit = page.locator(".limit").bounding_box()["x"]
-    last_fitting = page.locator(".plot i:not(.over)").last.bounding_box()
-    assert last_fitting["x"] + last_fitting["width"] == pytest.approx(limit, abs=1)
-    assert page.locator(".plot .over").first.bounding_box()["x"] == pytest.approx(limit, abs=1)
-    assert page.locator(".limit").inner_text() == "limit 256"
-
-
-def test_samples_are_browsed_by_source_and_trained_text_is_underlined(page):
-    first, second = page.locator("#samples details").all()
-    assert not second.locator("pre").first.is_visible()
-    second.locator("summary").click()
-    assert second.locator("pre").first.is_visible()
-    marks = first.locator("pre").first.locator("mark")
-    assert "".join(marks.all_inner_texts()).endswith(".<|im_end|>")
-    assert marks.first.inner_text().startswith("Answer ")
-    assert marks.first.evaluate("e => getComputedStyle(e).textDecorationLine") == "underline"
-
-
-def test_markup_in_a_row_a_role_or_a_file_name_is_only_text(page):
-    page.locator("#samples summary").last.click()
-    assert page.locator("img, script").count() == 0
-    assert page.title() == "tokenmill report"
-    assert MARKUP in page.locator("#samples").inner_text()
-    assert NAME in page.locator("#mix").inner_text()
-    assert "<img src=x onerror=" in page.locator("#dropped-rows").inner_text()
-
-
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_it_fits_a_narrow_window_and_follows_the_colour_scheme(page, scheme):
-    page.emulate_media(color_scheme=scheme)
-    page.set_viewport_size({"width": 360, "height": 700})
-    page.locator("#samples summary").last.click()
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    ink, paper = page.evaluate(
-        """() => ['color', 'backgroundColor'].map(
-            name => Number(getComputedStyle(document.body)[name].match(/\\d+/)[0]))"""
-    )
-    assert (ink - paper if scheme == "dark" else paper - ink) > 180
-
-
-def test_a_notebook_shows_a_report_without_restyling_its_own_page(browser, built):
-    page = browser.new_page()
-    page.set_content(f"<h1 id=own>Notes</h1>{built[0]._repr_html_()}")
-    assert page.locator("#own").evaluate("e => getComputedStyle(e).fontSize") == "32px"
-    assert page.locator(".value").first.inner_text() == str(built[0].rows_kept)
-    assert page.locator("img, script").count() == 0
-
-
-def test_the_page_is_the_same_from_a_check_and_for_any_workers(recipe, built, tmp_path):
-    tokenmill.check(recipe=recipe, workers=1, report=tmp_path / "pages" / "check.html")
-    assert (tmp_path / "pages" / "check.html").read_bytes() == built[1].read_bytes()
+def test_each_report_has_a_title_of_its_own(built, tmp_path):
+    first, second = (built(ROWS)[0] for _ in range(2))
+    other = write_jsonl(tmp_path / "other.jsonl", ROWS)
+    checks = [tokenmill.check(other, model=TINY_MODEL, max_length=n) for n in (64, 128)]
+    audit = tokenmill.check(built=tmp_path / "out0")
+    titles = [title(result.to_html()) for result in (first, second, *checks, audit)]
+    assert len(set(titles)) == 5
+    assert titles[0].startswith("out0: data.jsonl")
+    assert titles[2].startswith("check: other.jsonl")
 
 
 def test_a_report_is_its_json_and_pickles(built):
-    report, page = built
+    report, output = built(ROWS)
     assert isinstance(report, tokenmill.Report)
-    assert report.to_dict() == json.loads(page.with_suffix(".json").read_text())
-    assert pickle.loads(pickle.dumps(report)).to_html() == page.read_text()
+    assert report.to_dict() == json.loads((output / "report.json").read_text())
+    assert pickle.loads(pickle.dumps(report)).to_html() == (output / "report.html").read_text()
+
+
+def test_a_drop_reason_that_the_page_does_not_know_is_shown(built):
+    report, _ = built(ROWS)
+    [source] = report.sources
+    for by_reason in (report.dropped, source.dropped, source.dropped_by_file):
+        by_reason["unheard_of"] = by_reason.pop("nothing_to_train")
+    assert re.search(r"unheard_of</code>.*1 row \(50.0%\).*data.jsonl:2", report.to_html())
+
+
+def test_the_samples_of_one_row_are_numbered_and_explained(built):
+    whole, _ = built([{"text": "why " * 30}])
+    assert "(sample " not in whole.to_html()
+    assert "several samples" not in whole.to_html()
+    report, _ = built([{"text": "why " * 30}], max_length=whole.tokens // 2)
+    count = report.samples
+    assert count > 1
+    assert re.findall(r"data.jsonl:1 \(sample (\d) of (\d)\)", report.to_html()) == [
+        (str(number + 1), str(count)) for number in range(count)
+    ]
+    assert "A row over the limit may be cut into pieces" in report.to_html()
+
+
+def test_text_that_is_left_out_says_how_much_of_it_is_trained(built):
+    def gaps(*texts):
+        html = built([chat(*texts)])[0].to_html()
+        return re.findall(r'(<mark>)?<span class="gap"> … [\d,]+ more tokens, (\S+) trained', html)
+
+    assert gaps("why " * 600, "yes " * 600) == [("", "none"), ("<mark>", "all")]
+
+    report, _ = built([chat(*["a", "b"] * 100)])
+    html = report.to_html()
+    [hidden] = re.findall(r"more tokens, (\d+) trained", html)
+    # Each trained stretch that is shown is one token: "b", or the stop token.
+    shown = html.partition('<pre class="passage">')[2].count("<mark>")
+    assert int(hidden) + shown == report.trained_tokens == 200
 
 
 def test_a_sample_shows_itself_and_stays_two_plain_lists():

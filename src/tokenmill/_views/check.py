@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tokenmill._base.passage import Passage
 from tokenmill._base.report import Report
-from tokenmill._base.wording import counted, percent
+from tokenmill._base.wording import counted
 from tokenmill._views import facts
 from tokenmill._views.passage import key_line, passage_lines
 from tokenmill._views.summary import figure_lines
@@ -25,7 +25,8 @@ def check_lines(
         yield terminal.wrapped(facts.sample_notice(report.sample), 0, 0, "yellow")
     yield from figure_lines(report, None, terminal)
     yield ""
-    yield from sample_lines(min(passages, key=_room_needed), "A sample", terminal)
+    trained_on = (passage for passage in passages if passage.split == "train")
+    yield from sample_lines(min(trained_on, key=_room_needed), "A sample", terminal)
     yield ""
     yield from _length_lines(report, terminal)
     yield ""
@@ -51,20 +52,30 @@ def _room_needed(passage: Passage) -> int:
 
 
 def _length_lines(report: Report, terminal: Terminal) -> Iterator[str]:
-    yield terminal.styled("Tokens in a sample", "bold") + ", before the limit"
+    yield terminal.styled(facts.what_is_measured(report), "bold") + ", before the limit"
     figures = ", ".join(" ".join(figure) for figure in facts.length_figures(report.lengths))
     yield f"  {terminal.wrapped(figures, 2, 2)}"
-    doublings: Counter[int] = Counter()
-    for bin_ in report.lengths.histogram:
-        doublings[1 << (bin_.last - 1).bit_length()] += bin_.samples
-    tallest = max(doublings.values())
-    cells = [[f"{top // 2 + 1:,}", "to", f"{top:,}", f" {n:,}"] for top, n in doublings.items()]
-    for line, (top, count) in zip(in_columns(cells, 0, " "), doublings.items(), strict=True):
+    bars = _doublings(report)
+    tallest = max(bars.values())
+    cells = [[f"{first:,}", "to", f"{last:,}", f" {n:,}"] for (first, last), n in bars.items()]
+    for line, ((first, _), count) in zip(in_columns(cells, 0, " "), bars.items(), strict=True):
         whole, eighths = divmod(-(-8 * _BAR_WIDTH * count // tallest), 8)
-        is_over = report.max_length is not None and top // 2 >= report.max_length
+        is_over = report.max_length is not None and first > report.max_length
         bar = terminal.styled("█" * whole + _EIGHTHS[eighths].strip(), ("blue", "yellow")[is_over])
         over = terminal.styled(" over the limit", "dim") if is_over and count else ""
         yield f"  {line} {bar}{over}".rstrip()
+
+
+def _doublings(report: Report) -> Counter[tuple[int, int]]:
+    """The samples from each power of two to the next. The limit cuts its range in two."""
+    counts, limit = Counter[tuple[int, int]](), report.max_length or 0
+    for bin_ in report.lengths.histogram:
+        last = 1 << (bin_.last - 1).bit_length()
+        first = last // 2 + 1
+        if first <= limit < last:
+            first, last = (limit + 1, last) if bin_.first > limit else (first, limit)
+        counts[first, last] += bin_.samples
+    return counts
 
 
 def _limit_lines(report: Report, terminal: Terminal) -> Iterator[str]:
@@ -81,6 +92,6 @@ def _limit_lines(report: Report, terminal: Terminal) -> Iterator[str]:
 def _drop_lines(report: Report, terminal: Terminal) -> Iterator[str]:
     yield terminal.styled("Dropped", "bold")
     for reason, count in report.dropped.items():
-        yield f"  {reason}: {counted(count, 'row')} ({percent(count, report.rows_read)})"
+        yield f"  {reason}: {facts.rows_and_share(report, count)}"
         for row in facts.first_dropped(report, reason)[:3]:
             yield f"    {terminal.wrapped(one_line(row), 4, 6, 'dim')}"

@@ -4,7 +4,7 @@ from itertools import zip_longest
 from pathlib import PurePath
 
 from tokenmill._base.passage import Passage
-from tokenmill._base.report import Lengths, Report
+from tokenmill._base.report import Lengths, Report, SplitReport
 from tokenmill._base.wording import counted, growth, percent
 
 VERIFIED = (
@@ -74,7 +74,7 @@ def fitting(report: Report) -> list[tuple[str, str]]:
     return facts
 
 
-def not_read(report: Report, most_kinds: int = 8) -> list[tuple[str, str]]:
+def not_read(report: Report, most_kinds: int) -> list[tuple[str, str]]:
     """A label and a sentence for each kind of input that gave no row."""
     facts = []
     if left_out := [group for source in report.sources for group in source.files_left_out]:
@@ -101,6 +101,35 @@ def _by_kind(counts: dict[str, int], what: str, most: int) -> str:
 def _first_few(items: list[str], count: int, most: int = 3) -> str:
     shown = [item if len(item) <= 120 else f"{item[:60]}…{item[-59:]}" for item in items[:most]]
     return ", ".join(shown + ["…"] * (count > len(shown)))
+
+
+def row_unit(report: Report) -> str:
+    """The word for one row of the input."""
+    return "pair" if report.kind == "pairs" else "row"
+
+
+def rows_and_share(report: Report, rows: int) -> str:
+    return f"{counted(rows, row_unit(report))} ({percent(rows, report.rows_read)})"
+
+
+def sample_unit(report: Report) -> str:
+    return "pair" if report.kind == "pairs" else "sample"
+
+
+def what_is_measured(report: Report) -> str:
+    return "Tokens in a pair's longer side" if report.kind == "pairs" else "Tokens in a sample"
+
+
+def ratings(split: SplitReport) -> str:
+    """Empty unless the data is rated."""
+    if split.good_answers is None:
+        return ""
+    return f"{split.good_answers:,} good and {split.bad_answers:,} bad answers"
+
+
+def added_tokens(report: Report) -> str:
+    size = f"resize the model's embeddings to {report.vocabulary_size}"
+    return f"{' '.join(report.added_tokens)}: {size}"
 
 
 def kept_columns(report: Report) -> str:
@@ -147,7 +176,7 @@ def limit_table(report: Report) -> tuple[list[str], list[list[str]]]:
     rows = [
         [
             *(f"{n:,}" for n in (e.max_length, e.rows_whole, e.rows_shortened, e.rows_dropped)),
-            percent(e.tokens, report.lengths.tokens),
+            percent(e.token_share),
             *[f"{e.rows_saved_by_turns:,}"] * offers_turns,
         ]
         for e in report.limits
@@ -156,7 +185,11 @@ def limit_table(report: Report) -> tuple[list[str], list[list[str]]]:
 
 
 def limit_note(report: Report) -> str:
+    if report.kind == "pairs":
+        return "The counts are pairs. The limit applies to each side, and tokens count both."
     note = "The counts are input rows, with the --overflow in use."
+    if report.windows:
+        note += " For windows they are a best case, which leaves no room for an answer's context."
     if any(effect.rows_saved_by_turns for effect in report.limits):
         note += " The last column is the dropped rows that --overflow turns would keep."
     return note

@@ -65,9 +65,11 @@ def figure_cards(figures: Iterable[tuple[str, str, str]]) -> Html:
     return tag("dl", "figures", *cards)
 
 
-def table(header: Sequence[str], rows: Iterable[Html]) -> Html:
+def table(header: Sequence[str], *groups: Iterable[Html]) -> Html:
+    """Each group is some rows that belong together."""
     head = tag("thead", "", tag("tr", "", *(tag("th", "", cell, scope="col") for cell in header)))
-    return tag("div", "scrolls", tag("table", "", head, tag("tbody", "", *rows)))
+    bodies = (tag("tbody", "", *rows) for rows in groups)
+    return tag("div", "scrolls", tag("table", "", head, *bodies))
 
 
 def table_row(cells: Iterable[str], classes: str = "") -> Html:
@@ -88,33 +90,43 @@ def warnings_section(warnings: Sequence[ReportWarning]) -> Html:
     return section("Warnings", "", tag("ul", "warnings", *items)) if warnings else Html()
 
 
-def key_to_marks() -> Html:
+def key_to_marks(passages: Iterable[Passage] = ()) -> Html:
+    """It explains gaps only if one of `passages` has any."""
+    has_gap = any(stretch.kind == "gap" for passage in passages for stretch in passage.stretches)
+    about_gaps = (
+        tag("span", "gap", "A dashed box"),
+        " stands for a part of the sample that is not shown here.",
+    )
     return tag(
         "p",
         "note key",
         tag("mark", "", "Underlined text"),
         " is trained. ",
         tag("span", "special", "Boxed text"),
-        " is a special token.",
+        " is a special token. ",
+        *about_gaps * has_gap,
     )
 
 
-def passage_text(passage: Passage) -> Html:
-    # HTML drops a line break straight after <pre>, so give it one that is not the passage's.
-    return tag("pre", "passage", Html("\n"), *map(_stretch, passage.stretches))
+def preformatted(classes: str, *children: str) -> Html:
+    # HTML drops a line break straight after <pre>, so give it one that is not the text's.
+    return tag("pre", classes, Html("\n"), *children)
 
 
 def passage_figure(passage: Passage) -> Html:
     caption = tag("b", "", passage.place), tag("span", "note", passage_size(passage))
-    return tag("figure", "", tag("figcaption", "", *caption), passage_text(passage))
+    text = preformatted("passage", *map(_stretch, passage.stretches))
+    return tag("figure", "", tag("figcaption", "", *caption), text)
 
 
 def _stretch(stretch: Stretch) -> str:
-    text = stretch.text
     if stretch.kind != "text":
-        text = tag("span", stretch.kind, text)
-    elif stretch.trained:
-        # Mark trained line breaks, which would be invisible. CSS draws the mark, so it is not
-        # copied with the text.
-        text = Html('<span class="break"></span>\n'.join(map(_text, text.split("\n"))))
-    return tag("mark", "", text) if stretch.trained else text
+        boxed = tag("span", stretch.kind, stretch.text)
+        return tag("mark", "", boxed) if stretch.trained else boxed
+    if not stretch.trained:
+        return stretch.text
+    # Each line gets its own mark, since Firefox garbles right-to-left lines that share one.
+    # A trained line break would be invisible. CSS draws its sign, so that it is not copied.
+    *lines, last = stretch.text.split("\n")
+    marks = (joined([tag("mark", "", line, tag("span", "break")), "\n"]) for line in lines)
+    return joined([*marks, tag("mark", "", last) if last else ""])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from pathlib import PurePath
 
 from tokenmill._base.passage import Passage
 from tokenmill._base.report import Report, SourceReport
@@ -14,63 +15,100 @@ from tokenmill._views.html import (
     joined,
     key_to_marks,
     passage_figure,
+    preformatted,
     section,
     table,
     table_row,
     tag,
     warnings_section,
 )
+from tokenmill._views.mix_html import mix_section
+from tokenmill._views.summary import summary_facts
 
-_DROPS_SHOWN = 6
+# Where more files than this have rows dropped for one reason, only one row of each is shown.
+_MOST_FILES_IN_FULL = 4
+_SPLIT_HEADINGS = {
+    "train": "Train: what the model will train on",
+    "validation": "Validation: held out, and used only to measure the loss",
+}
 
 
-def report_html(report: Report, passages: Sequence[Passage]) -> Html:
-    settings = [
-        facts.short_model_name(report.model),
-        f"for {report.trainer}",
-        *([f"at most {report.max_length:,} tokens a row"] if report.max_length else []),
-        *(["packed"] if report.packed else []),
-        *([f"keeps {', '.join(report.kept_columns)}"] if report.kept_columns else []),
-        *([f"stops at {' '.join(report.stop_tokens)}"] if report.stop_tokens else []),
-    ]
+def report_title(report: Report, output: str | None) -> str:
+    """What differs most between reports comes first, since a tab shows only the start."""
+    folder = (PurePath(output).name or output) if output else "check"
+    return " · ".join([f"{folder}: {_data_name(report)}", *_settings(report), "tokenmill"])
+
+
+def report_html(
+    report: Report, passages: Sequence[Passage], output: str | None, *, has_links: bool
+) -> Html:
+    """A check has no `output`. Only a page that is stored in the output can link to its files."""
+    where = f"written to {output}" if output else "a check: no dataset was written"
     return joined(
         [
-            tag("h1", "", "What the model will train on"),
-            tag("p", "note", " · ".join(settings)),
+            tag("h1", "", _data_name(report)),
+            tag("p", "note", " · ".join([*_settings(report), where])),
             tag("p", "notice", facts.sample_notice(report.sample)) if report.sample else "",
             figure_cards(_headlines(report)),
             warnings_section(report.warnings),
-            _how_made(report),
+            _summary(report),
+            _training(report, output),
             _lengths(report),
-            _mix(report),
-            _drops(report),
-            _not_read(report),
-            _samples(passages),
+            mix_section(report),
+            _drops(report, output, has_links),
+            _samples(report, passages),
         ]
     )
 
 
+def _data_name(report: Report) -> str:
+    first, *others = (source.name for source in report.sources)
+    name = PurePath(first).name or first
+    return f"{name} and {counted(len(others), 'other source')}" if others else name
+
+
+def _settings(report: Report) -> list[str]:
+    return [
+        facts.short_model_name(report.model),
+        f"for {report.trainer}",
+        *([f"at most {report.max_length:,} tokens a row"] if report.max_length else []),
+        *(["packed"] if report.packed else []),
+    ]
+
+
 def _headlines(report: Report) -> Iterator[tuple[str, str, str]]:
+    rows = f"{facts.row_unit(report).capitalize()}s"
     shortened = f", {report.rows_shortened:,} shortened" if report.rows_shortened else ""
-    yield "Rows kept", f"{report.rows_kept:,}", f"of {report.rows_read:,} read{shortened}"
-    yield "Rows dropped", f"{report.rows_dropped:,}", percent(report.rows_dropped, report.rows_read)
-    yield "Tokens", f"{report.tokens:,}", f"in {counted(report.samples, 'sample')}"
-    share = percent(report.trained_tokens, report.tokens)
-    yield "Trained tokens", f"{report.trained_tokens:,}", f"{share} of all"
-    notes = [] if report.fill is None else [f"{report.fill:.2%} full"]
-    if "validation" in report.splits:
-        notes.append(f"{report.splits['validation'].rows:,} held out")
-    yield "Training rows", f"{report.splits['train'].rows:,}", " · ".join(notes) or "a sample each"
+    yield f"{rows} kept", f"{report.rows_kept:,}", f"of {report.rows_read:,} read{shortened}"
+    share = percent(report.rows_dropped, report.rows_read)
+    yield f"{rows} dropped", f"{report.rows_dropped:,}", share
+    for name, split in report.splits.items():
+        origin = counted(split.input_rows, "input row")
+        origin = f"from {origin}" if name == "train" else f"{origin} held out"
+        label = f"{name.capitalize()} {facts.sample_unit(report)}s"
+        yield label, f"{split.samples:,}", facts.ratings(split) or origin
+    train = report.splits["train"]
+    share = percent(train.trained_tokens, train.tokens)
+    yield "Trained tokens", f"{train.trained_tokens:,}", f"{share} of {train.tokens:,} in train"
 
 
-def _how_made(report: Report) -> Html:
-    lines = [f"Chats: {sentence}" for sentence in facts.departures(report)]
-    lines += [f"{label}: {text}" for label, text in facts.fitting(report)]
-    lines += [f"Verified: {facts.VERIFIED}"] * report.verified
-    return (
-        section("How the samples were made", "", *(tag("p", "", line) for line in lines))
-        if lines
-        else Html()
+def _summary(report: Report) -> Html:
+    lines = (
+        joined([tag("dt", "", label), tag("dd", "", text)])
+        for label, text in summary_facts(report, None, most_kinds=100)
+    )
+    return section("Summary", "", tag("dl", "facts", *lines))
+
+
+def _training(report: Report, output: str | None) -> Html:
+    note = f"The lines for {report.trainer}" + ("." if output else ", once the data is built.")
+    note += " One click selects them all."
+    added = f"You added {facts.added_tokens(report)} before you train."
+    return section(
+        "How to train",
+        note,
+        tag("p", "notice", added) if report.added_tokens else "",
+        preformatted("to-copy", "\n".join(report.trainer_settings)),
     )
 
 
@@ -86,10 +124,11 @@ def _lengths(report: Report) -> Html:
         else table_row(row)
         for effect, row in zip(report.limits, rows, strict=True)
     )
+    steps = "the limit, the split" if len(report.splits) > 1 else "the limit"
     return section(
         "Lengths",
-        "Tokens in a sample, before the limit and the mix, on a logarithmic scale.",
-        histogram_html(report.lengths, report.max_length),
+        f"{facts.what_is_measured(report)}, before {steps} and the mix, on a logarithmic scale.",
+        histogram_html(report),
         tag("dl", "percentiles", *figures),
         tag("h3", "", "What each limit would do"),
         tag("p", "note", facts.limit_note(report)),
@@ -97,70 +136,79 @@ def _lengths(report: Report) -> Html:
     )
 
 
-def _mix(report: Report) -> Html:
-    largest = max(max(source.share, source.asked_share or 0) for source in report.sources)
-    has_shares = any(source.asked_share is not None for source in report.sources)
+def _drops(report: Report, output: str | None, has_links: bool) -> Html:
+    def file(name: str) -> str:
+        return tag("a", "", name, href=name) if has_links else name
 
-    def row(source: SourceReport) -> Html:
-        marks = [tag("i", "", style=f"width:{100 * source.share / largest:.2f}%")]
-        if source.asked_share is not None:
-            marks.append(tag("b", "", style=f"left:{100 * source.asked_share / largest:.2f}%"))
-        asked = "" if source.asked_share is None else percent(source.asked_share)
-        return table_row(
-            [
-                joined([source.name, " ", tag("span", "note", "+".join(source.schemas))]),
-                tag("span", "share", *marks),
-                *[asked] * has_shares,
-                percent(source.share),
-                *[f"{source.repeats:.2f}"] * bool(report.mixed_by),
-                f"{source.rows_kept:,}",
-                f"{source.tokens:,}",
-                percent(source.trained_tokens, source.tokens),
-            ]
-        )
-
-    header = ["source", "", *(["asked", "achieved"] if has_shares else ["share"])]
-    header += [*["repeats"] * bool(report.mixed_by), "rows kept", "tokens", "trained"]
-    measure = (report.mixed_by or "samples").replace("_", " ")
-    note = f"Each source's share of the training split's {measure}."
-    note += " The upright line is the share that was asked for." * has_shares
-    return section("Mix", note, table(header, map(row, report.sources)))
+    heading, lists = f"Dropped {facts.row_unit(report)}s", "The build" if output else "A build"
+    note = ["None."]
+    if report.dropped:
+        note = [f"The first for each reason and file. {lists} lists them all in "]
+        note += [file("dropped.jsonl"), "."]
+    if report.answers_too_long:
+        note += [f" {lists} lists the answers that fit no window in "]
+        note += [file("dropped_answers.jsonl"), "."]
+    return section(heading, joined(note), *(_drops_for(report, code) for code in report.dropped))
 
 
-def _drops(report: Report) -> Html:
-    def reason(code: str, count: int) -> Html:
-        first = facts.first_dropped(report, code)[:_DROPS_SHOWN]
-        size = f"{counted(count, 'row')} ({percent(count, report.rows_read)})"
-        size += f": {facts.REASONS[code]}" if code in facts.REASONS else ""
-        return tag(
-            "details",
-            "",
-            tag("summary", "", tag("code", "", code), tag("span", "note", size)),
-            tag("ul", "drops", *(tag("li", "", row) for row in first)),
-            open="",
-        )
+def _drops_for(report: Report, reason: str) -> Html:
+    sources = [source for source in report.sources if reason in source.dropped]
+    files = sum(len(source.dropped_by_file[reason]) for source in sources)
+    most = None if files <= _MOST_FILES_IN_FULL else 1
 
-    if not report.dropped:
-        return section("Dropped rows", "None.")
-    note = "The first of each kind. A build lists them all in dropped.jsonl."
-    return section("Dropped rows", note, *map(reason, report.dropped, report.dropped.values()))
+    def lines(source: SourceReport) -> Iterator[Html]:
+        for file in source.dropped_by_file[reason]:
+            yield from (tag("li", "", row) for row in file.first[:most])
+            if more := file.rows - len(file.first[:most]):
+                yield tag("li", "note", f"and {more:,} more in that file")
+        if more := source.dropped[reason] - sum(f.rows for f in source.dropped_by_file[reason]):
+            yield tag("li", "note", f"and {more:,} in other files of ", tag("bdi", "", source.name))
 
-
-def _not_read(report: Report) -> Html:
-    lines = [
-        tag("p", "", f"{label}: {text}") for label, text in facts.not_read(report, most_kinds=100)
-    ]
-    return (
-        section("Input", "What was read or passed over, beside the rows.", *lines)
-        if lines
-        else Html()
+    size = facts.rows_and_share(report, report.dropped[reason])
+    size += f": {facts.REASONS[reason]}" if reason in facts.REASONS else ""
+    return tag(
+        "details",
+        "",
+        tag("summary", "", tag("code", "", reason), tag("span", "note", size)),
+        tag("ul", "drops", *(line for source in sources for line in lines(source))),
+        open="",
     )
 
 
-def _samples(passages: Sequence[Passage]) -> Html:
-    sources: list[Html] = []
-    for name, group in groupby(passages, lambda passage: passage.source):
-        own = list(map(passage_figure, group))
-        summary = tag("summary", "", name, tag("span", "note", counted(len(own), "sample")))
-        sources.append(tag("details", "source", summary, *own, **({} if sources else {"open": ""})))
-    return section("Samples", "", key_to_marks(), *sources)
+def _samples(report: Report, passages: Sequence[Passage]) -> Html:
+    notes = [key_to_marks(passages)]
+    if any(passage.is_part for passage in passages):
+        notes.append(tag("p", "note", _why_several_samples(report)))
+    splits = (
+        tag(
+            "div",
+            "",
+            tag("h3", "", _SPLIT_HEADINGS[split]),
+            *_by_source(report, list(own)),
+            id=split,
+        )
+        for split, own in groupby(passages, lambda passage: passage.split)
+    )
+    return section("Samples", "", *notes, *splits)
+
+
+def _why_several_samples(report: Report) -> str:
+    text = "Where one input row became several samples, the caption numbers them."
+    if report.departures.get("history_split"):
+        text += (
+            " The template removes text from earlier answers once later turns follow, so such an "
+            "answer is trained in a sample of its own, and is only context in the later ones."
+        )
+    if report.max_length and report.lengths.longest > report.max_length:
+        text += " A row over the limit may be cut into pieces or windows, as --overflow says."
+    return text
+
+
+def _by_source(report: Report, passages: Sequence[Passage]) -> Iterator[Html]:
+    """The passages of one split. Only the first source's start open."""
+    for at, (name, group) in enumerate(groupby(passages, lambda passage: passage.source)):
+        figures = list(map(passage_figure, group))
+        count = len(figures) // 2 if report.kind == "pairs" else len(figures)
+        shown = tag("span", "note", f"{counted(count, facts.sample_unit(report))} shown")
+        summary = tag("summary", "", tag("bdi", "", name), shown)
+        yield tag("details", "source", summary, *figures, **({} if at else {"open": ""}))

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from tokenmill._base.report import Report, ReportWarning, SourceReport
+from tokenmill._base.report import Report, ReportWarning, SourceReport, SplitReport
 from tokenmill._base.wording import counted, inside, percent
-from tokenmill._views.facts import VERIFIED, departures, fitting, kept_columns, not_read
+from tokenmill._views import facts
 from tokenmill._views.terminal import Terminal, in_columns, one_line
 
 
@@ -18,37 +18,41 @@ def summary(
 
 
 def figure_lines(report: Report, output: str | None, terminal: Terminal) -> list[str]:
-    facts = [
-        ("Rows", _rows(report, output)),
-        *not_read(report),
-        ("Tokens", _tokens(report)),
-        *((name.capitalize(), _split(report, name)) for name in report.splits),
-        *(("Chats", sentence) for sentence in departures(report)),
-        *fitting(report),
-        ("Model", _model(report)),
-    ]
-    if report.kept_columns:
-        facts.append(("Columns", kept_columns(report)))
-    if report.verified:
-        facts.append(("Verified", VERIFIED))
-    if report.added_tokens:
-        size = f"resize the model's embeddings to {report.vocabulary_size}"
-        facts.append(("Added", f"{' '.join(report.added_tokens)}: {size}"))
-    if output:
-        facts.append(("Report", inside(output, "report.html")))
-    lines = labelled_lines(facts, terminal)
+    lines = labelled_lines(summary_facts(report, output), terminal)
     if len(report.sources) > 1:
         header, *sources = _source_table(report)
         lines += ["", f"  {terminal.styled(header, 'dim')}", *(f"  {line}" for line in sources)]
     return lines
 
 
-def labelled_lines(facts: Sequence[tuple[str, str]], terminal: Terminal) -> list[str]:
-    width = max(len(label) for label, _ in facts) + 2
+def summary_facts(report: Report, output: str | None, most_kinds: int = 8) -> list[tuple[str, str]]:
+    """A label and a text for each line. The page shows the same lines."""
+    lines = [
+        (f"{facts.row_unit(report).capitalize()}s", _rows(report, output)),
+        *facts.not_read(report, most_kinds),
+        ("Tokens", _tokens(report)),
+        *((name.capitalize(), _split(report, split)) for name, split in report.splits.items()),
+        *(("Chats", sentence) for sentence in facts.departures(report)),
+        *facts.fitting(report),
+        ("Model", _model(report)),
+    ]
+    if report.kept_columns:
+        lines.append(("Columns", facts.kept_columns(report)))
+    if report.verified:
+        lines.append(("Verified", facts.VERIFIED))
+    if report.added_tokens:
+        lines.append(("Added", facts.added_tokens(report)))
+    if output:
+        lines.append(("Report", inside(output, "report.html")))
+    return lines
+
+
+def labelled_lines(labelled: Sequence[tuple[str, str]], terminal: Terminal) -> list[str]:
+    width = max(len(label) for label, _ in labelled) + 2
     return [
         f"  {terminal.styled(label.ljust(width), 'dim')}"
         + terminal.wrapped(one_line(text), width + 2, width + 2)
-        for label, text in facts
+        for label, text in labelled
     ]
 
 
@@ -81,19 +85,31 @@ def _rows(report: Report, output: str | None) -> str:
 
 
 def _tokens(report: Report) -> str:
-    share = percent(report.trained_tokens, report.tokens)
-    samples = counted(report.samples, "sample")
-    return f"{report.tokens:,} in {samples}, {report.trained_tokens:,} trained ({share})"
+    samples = counted(report.samples, facts.sample_unit(report))
+    samples += " of both splits" * (len(report.splits) > 1)
+    samples += " (chosen and rejected sides)" * (report.kind == "pairs")
+    return f"{report.tokens:,} in {samples}, {_trained(report)}"
 
 
-def _split(report: Report, name: str) -> str:
-    split = report.splits[name]
-    rows = counted(split.rows, "row")
-    if report.fill is None or report.max_length is None:
-        return rows
-    fill = split.tokens / split.rows / report.max_length
-    text = f"{rows} of {report.max_length:,}, {fill:.2%} full"
-    return text + (f" (the fewest possible is {split.fewest_rows:,})" if split.fewest_rows else "")
+def _trained(figures: Report | SplitReport) -> str:
+    return f"{figures.trained_tokens:,} trained ({percent(figures.trained_tokens, figures.tokens)})"
+
+
+def _split(report: Report, split: SplitReport) -> str:
+    rows = counted(split.rows, facts.row_unit(report))
+    if report.fill is not None and report.max_length is not None:
+        rows += (
+            f" of {report.max_length:,}, {split.tokens / split.rows / report.max_length:.2%} full"
+        )
+    if split.fewest_rows:
+        rows += f" (the fewest possible is {split.fewest_rows:,})"
+    parts = [rows, facts.ratings(split)]
+    if len(report.splits) > 1:
+        if not split.rows == split.samples == split.input_rows:
+            samples = counted(split.samples, facts.sample_unit(report))
+            parts.append(f"{samples} from {counted(split.input_rows, 'input row')}")
+        parts.append(f"{counted(split.tokens, 'token')}, {_trained(split)}")
+    return "; ".join(filter(None, parts))
 
 
 def _model(report: Report) -> str:
@@ -103,12 +119,19 @@ def _model(report: Report) -> str:
 
 def _source_table(report: Report) -> list[str]:
     def cells(source: SourceReport) -> list[str]:
-        figures = [f"{n:,}" for n in (source.rows_kept, source.rows_dropped, source.tokens)]
+        figures = [f"{source.rows_kept:,}", f"{source.rows_dropped:,}"]
+        figures += [
+            f"{source.splits[name].tokens:,}" if name in source.splits else "-"
+            for name in report.splits
+        ]
         asked = "" if source.asked_share is None else f"{source.asked_share:.1%}"
-        mix = [asked, f"{source.share:.1%}", f"{source.repeats:.2f}"] if report.mixed_by else []
-        return [source.name, "+".join(source.schemas), *figures, *mix]
+        mix = [asked, f"{source.share:.1%}", f"{source.repeats:.2f}"]
+        if "train" not in source.splits:
+            mix[1:] = "-", "-"
+        return [source.name, "+".join(source.schemas), *figures, *(mix if report.mixed_by else [])]
 
-    header = ["source", "shape", "kept", "dropped", "tokens"]
+    header = ["source", "shape", "kept", "dropped"]
+    header += [f"{name} tokens" for name in report.splits] if len(report.splits) > 1 else ["tokens"]
     header += ["asked", f"of {report.mixed_by}", "repeats"] if report.mixed_by else []
     columns = [c for c in zip(header, *map(cells, report.sources), strict=True) if any(c[1:])]
     return in_columns(list(zip(*columns, strict=True)), 2)
