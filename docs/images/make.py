@@ -25,6 +25,7 @@ SESSIONS = {
 }
 
 _COLUMNS = 100
+_OFFLINE = ("--no-proxy-server", "--host-resolver-rules=MAP * ^NOTFOUND")
 # Black, red, green, yellow, blue, magenta, cyan and white.
 _COLOURS = ("000000", "ff7b72", "56d364", "e3b341", "79a6ff", "c9a7ff", "56d4dd", "e6edf3")
 _THEME = TerminalTheme((17, 20, 24), (230, 237, 243), [tuple(bytes.fromhex(c)) for c in _COLOURS])
@@ -62,7 +63,7 @@ def draw_session(browser: Browser, commands: list[str], folder: Path) -> bytes:
 
 
 def draw_report(browser: Browser, folder: Path) -> bytes:
-    page = browser.new_page(viewport={"width": 900, "height": 708})
+    page = browser.new_page(viewport={"width": 900, "height": 1066})
     page.goto((folder / "out" / "report.html").as_uri())
     return page.screenshot()
 
@@ -73,7 +74,7 @@ def main() -> None:
         shutil.copytree(HERE.parents[1] / "examples", folder / "examples")
         browser = driver.chromium.launch(
             executable_path=shutil.which("chromium"),
-            args=["--disable-gpu", "--disable-background-networking", "--disable-lcd-text"],
+            args=["--disable-gpu", "--disable-lcd-text", *_OFFLINE],
         )
         pictures = {name: draw_session(browser, lines, folder) for name, lines in SESSIONS.items()}
         pictures["report"] = draw_report(browser, folder)

@@ -10,7 +10,7 @@ from support.command import command  # noqa: F401
 _BROWSERS = {
     "chromium": {
         "programs": ["chromium", "chromium-browser", "google-chrome"],
-        "args": ["--disable-gpu", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"],
+        "args": ["--disable-gpu", "--no-proxy-server", "--host-resolver-rules=MAP * ^NOTFOUND"],
     },
     "firefox": {
         "programs": ["firefox-esr", "firefox"],

@@ -189,7 +189,7 @@ def limit_note(report: Report) -> str:
         return "The counts are pairs. The limit applies to each side, and tokens count both."
     note = "The counts are input rows, with the --overflow in use."
     if report.windows:
-        note += " For windows they are a best case, which leaves no room for an answer's context."
+        note += " For windows they are a best case, since an answer's context is not counted."
     if any(effect.rows_saved_by_turns for effect in report.limits):
         note += " The last column is the dropped rows that --overflow turns would keep."
     return note

@@ -98,12 +98,12 @@ def _trained(figures: Report | SplitReport) -> str:
 def _split(report: Report, split: SplitReport) -> str:
     rows = counted(split.rows, facts.row_unit(report))
     if report.fill is not None and report.max_length is not None:
-        rows += (
-            f" of {report.max_length:,}, {split.tokens / split.rows / report.max_length:.2%} full"
-        )
+        fill = split.tokens / split.rows / report.max_length
+        rows += f" of {report.max_length:,}, {fill:.2%} full"
     if split.fewest_rows:
         rows += f" (the fewest possible is {split.fewest_rows:,})"
     parts = [rows, facts.ratings(split)]
+    # With one split, the line for tokens has already given the rest.
     if len(report.splits) > 1:
         if not split.rows == split.samples == split.input_rows:
             samples = counted(split.samples, facts.sample_unit(report))

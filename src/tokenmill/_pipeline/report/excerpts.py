@@ -73,7 +73,7 @@ def _excerpts(encoded: Encoded, split: str, chosen: Positions, recipe: Recipe) -
 
 def _places(encoded: Encoded, samples: Positions) -> Iterator[tuple[str, bool]]:
     """Each sample's place, as in "chats.jsonl:7 (sample 2 of 3)", and whether its row has more."""
-    row_starts = np.append(positions_of(encoded.index.starts_row), len(encoded.index))
+    row_starts = positions_of(np.append(encoded.index.starts_row, True))
     rows = np.searchsorted(row_starts, samples, side="right") - 1
     for at, (file, line) in enumerate(encoded.places_of(samples)):
         start, stop = row_starts[rows[at] : rows[at] + 2].tolist()
