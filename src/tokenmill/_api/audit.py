@@ -12,9 +12,11 @@ class Audit(inspection.Audit, kw_only=True):
 
     def to_html(self) -> str:
         from tokenmill._views.audit import audit_html
+        from tokenmill._views.facts import short_model_name
         from tokenmill._views.html import page
 
-        return page("tokenmill audit", audit_html(self))
+        title = f"audit of {self.rows_read:,} rows · {short_model_name(self.model)} · tokenmill"
+        return page(title, audit_html(self))
 
     def _repr_html_(self) -> str:
         from tokenmill._views.audit import audit_html

@@ -37,7 +37,7 @@ def build(
     def conclude(finished: "FinishedBuild", unfinished: Path) -> Report:
         if resolved.strict:
             forbid_warnings(finished.report.warnings, "build")
-        report = readable_report(finished)
+        report = readable_report(finished, os.fspath(output))
         (unfinished / "report.html").write_bytes(report.to_html().encode())
         return report
 

@@ -23,6 +23,8 @@ class Report(_report.Report, kw_only=True):
     _passages: list[Passage]
     _blocks: int
     _blocks_reused: int
+    # The folder that was built. A check has none.
+    _output: str | None
 
     def to_dict(self) -> dict[str, Any]:
         return {key: value for key, value in super().to_dict().items() if key[0] != "_"}
@@ -30,15 +32,16 @@ class Report(_report.Report, kw_only=True):
     def to_html(self) -> str:
         """The text of `report.html`."""
         from tokenmill._views.html import page
-        from tokenmill._views.report_html import report_html
+        from tokenmill._views.report_html import report_html, report_title
 
-        return page("tokenmill report", report_html(self, self._passages))
+        body = report_html(self, self._passages, self._output, has_links=bool(self._output))
+        return page(report_title(self, self._output), body)
 
     def _repr_html_(self) -> str:
         from tokenmill._views.html import fragment
         from tokenmill._views.report_html import report_html
 
-        return fragment(report_html(self, self._passages))
+        return fragment(report_html(self, self._passages, self._output, has_links=False))
 
     def __repr__(self) -> str:
         names = ("rows_read", "rows_kept", "dropped", "samples", "tokens", "trained_tokens")
@@ -46,13 +49,17 @@ class Report(_report.Report, kw_only=True):
         return f"<Report {figures}, warnings={[warning.code for warning in self.warnings]}>"
 
 
-def readable_report(finished: "FinishedBuild") -> Report:
+def readable_report(finished: "FinishedBuild", output: str | None = None) -> Report:
     from tokenmill._tokenizer.decoder import Decoder
 
     decoder = Decoder(finished.model.tokenizer_json)
     passages = [
-        decoder.passage(
-            e.tokens.ids, e.tokens.trained, source=e.source, place=e.place, longest=_LONGEST_STRETCH
+        structs.replace(
+            decoder.passage(e.tokens.ids, e.tokens.trained, longest=_LONGEST_STRETCH),
+            source=e.source,
+            place=e.place,
+            split=e.split,
+            is_part=e.is_part,
         )
         for e in finished.excerpts
     ]
@@ -61,6 +68,7 @@ def readable_report(finished: "FinishedBuild") -> Report:
         _passages=passages,
         _blocks=finished.blocks,
         _blocks_reused=finished.blocks_reused,
+        _output=output,
     )
 
 

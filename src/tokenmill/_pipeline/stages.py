@@ -16,6 +16,7 @@ from tokenmill._pipeline.executors import Executor, give_back_memory
 from tokenmill._pipeline.job import Job, Worker
 from tokenmill._pipeline.plan.rows import plan
 from tokenmill._pipeline.plan.select import select
+from tokenmill._pipeline.report.contents import split_contents
 from tokenmill._pipeline.report.excerpts import take_excerpts
 from tokenmill._pipeline.report.finish import FinishedBuild, StageResults, finish, write_small_files
 from tokenmill._pipeline.request import Request
@@ -73,9 +74,9 @@ def attempt(
             writes=not goal.is_check,
         )
         written = _write(state, encoded, plans, shared)
-    excerpts = take_excerpts(encoded, plans.values(), recipe)
+    excerpts, contents = take_excerpts(encoded, plans, recipe), split_contents(encoded, plans)
     results = StageResults(
-        job, stop_tokens, encoded, mixed, shared, written, ledger, excerpts, goal.sample
+        job, stop_tokens, encoded, mixed, shared, written, contents, ledger, excerpts, goal.sample
     )
     finished = finish(results, recipe, goal.output)
     if not goal.is_check:

@@ -161,12 +161,12 @@ class Decoder:
             is_trained = bool(trained[start])
             kind: Any = "special" if special[start] else "text"
             if len(left_out) > 2 and start == left_out[0]:
-                yield _gap(stop - start, trained=False)
+                yield _gap(trained[start:stop])
                 utf8.reset()
             elif longest and stop - start > longest * 5 // 4:
                 head, tail = start + longest * 2 // 3, stop - longest // 3
                 yield Stretch(utf8.decode(self._joined(ids[start:head])), is_trained, kind)
-                yield _gap(tail - head, is_trained)
+                yield _gap(trained[head:tail])
                 utf8.reset()
                 rest = self._joined(ids[tail:stop]).lstrip(bytes(range(0x80, 0xC0)))
                 yield Stretch(utf8.decode(rest, stop == len(ids)), is_trained, kind)
@@ -178,5 +178,8 @@ class Decoder:
         return b"".join(map(self.bytes_of, ids.tolist()))
 
 
-def _gap(tokens: int, trained: bool) -> Stretch:
-    return Stretch(f" … {counted(tokens, 'more token')} … ", trained, "gap")
+def _gap(trained: Flags) -> Stretch:
+    tokens, count = len(trained), int(np.count_nonzero(trained))
+    share = {tokens: "all", 0: "none"}.get(count, f"{count:,}")
+    text = f" … {counted(tokens, 'more token')}, {share} trained … "
+    return Stretch(text, count == tokens, "gap")

@@ -12,11 +12,12 @@ from tokenmill._base.chat import Kind
 from tokenmill._base.concerns import Concern
 from tokenmill._base.json_text import compact_json
 from tokenmill._base.layout import distinct
-from tokenmill._base.report import FilesLeftOut
+from tokenmill._base.report import FileDrops, FilesLeftOut
 from tokenmill._pipeline.storage.block_file import Summary
 from tokenmill._pipeline.storage.lengths import LengthTally
 
 FIRST_SHOWN = 3
+_FILES_SHOWN = 20
 # An output has this file only if some answer was left out of a chat that was kept.
 DROPPED_ANSWERS = "dropped_answers.jsonl"
 
@@ -32,6 +33,8 @@ class Account:
     dropped: Counter[str] = field(default_factory=Counter)
     # For each reason, its first rows as "file:line: detail".
     first_dropped: dict[str, list[str]] = field(default_factory=dict)
+    # For each reason, its first files by name.
+    dropped_by_file: dict[str, dict[str, FileDrops]] = field(default_factory=dict)
     schemas: dict[str, None] = field(default_factory=dict)
     concerns: Counter[Concern] = field(default_factory=Counter)
     tokens_fitted: int = 0
@@ -88,6 +91,13 @@ class Ledger:
         first = account.first_dropped.setdefault(reason, [])
         if len(first) < FIRST_SHOWN:
             first.append(f"{file}:{line}: {detail}")
+        files = account.dropped_by_file.setdefault(reason, {})
+        if file not in files and len(files) < _FILES_SHOWN:
+            files[file] = FileDrops(file=file, rows=0, first=[])
+        if own := files.get(file):
+            own.rows += 1
+            if own.rows <= FIRST_SHOWN:
+                own.first.append(f"{file}:{line}: {detail}")
         fields = {"file": file, "line": line, "reason": reason, "detail": detail}
         self._dropped_file.write(f"{compact_json(fields)}\n".encode())
 
@@ -111,7 +121,7 @@ class Ledger:
         self.lengths.add(block.lengths)
         if len(block.too_long):
             account.samples_too_long += len(block.too_long)
-            account.tokens_too_long += int(block.too_long.sum())
+            account.tokens_too_long += block.lengths.tokens_of(block.too_long)
             ends = (*account.too_long_range, int(block.too_long.min()), int(block.too_long.max()))
             account.too_long_range = min(ends), max(ends)
         if sum(drop.reason == "too_long" for drop in block.dropped) > len(block.too_long):

@@ -90,7 +90,7 @@ def encode_block(worker: Worker, task: BlockTask, rows: BlockRows, seed: int) ->
         )
         if rows.results_cut
         else 0,
-        lengths=tally_lengths(measured, records, source),
+        lengths=tally_lengths(measured, records, source, samples if kind == "pairs" else None),
         trained_lost={
             int(lines[row]): count
             for row, count in _trained_lost(samples, fitted, records, limit.overflow)

@@ -15,6 +15,7 @@ from tokenmill._pipeline.accounting.ledger import Ledger
 from tokenmill._pipeline.job import Job
 from tokenmill._pipeline.plan.mix import MixFigures, is_mix
 from tokenmill._pipeline.report import figures
+from tokenmill._pipeline.report.contents import SplitContents
 from tokenmill._pipeline.report.excerpts import Excerpt
 from tokenmill._pipeline.report.warnings import report_warnings, warn_of_balance, warn_of_settings
 from tokenmill._pipeline.storage.encoded import Encoded
@@ -31,6 +32,7 @@ class StageResults(Struct, frozen=True):
     mixed: MixFigures
     shard_settings: ShardSettings
     splits: dict[str, WrittenSplit]
+    contents: dict[str, SplitContents]
     ledger: Ledger
     excerpts: list[Excerpt]
     sample: int | None
@@ -91,8 +93,8 @@ def _report(results: StageResults, recipe: Recipe, output: str) -> Report:
         warnings=report_warnings(ledger),
         departures=figures.departures(ledger),
         history_tokens=ledger.history_tokens,
-        sources=figures.source_reports(recipe, ledger, splits, results.mixed),
-        splits={name: figures.split_report(split, recipe) for name, split in splits.items()},
+        sources=figures.source_reports(recipe, ledger, splits, results.contents, results.mixed),
+        splits=figures.split_reports(recipe, splits, results.contents),
         model=model.name,
         encoder=results.encoded.encoder,
         verified=recipe.verify,
@@ -106,7 +108,7 @@ def _report(results: StageResults, recipe: Recipe, output: str) -> Report:
         kept_columns=results.shard_settings.kept_columns,
         trainer=recipe.trainer,
         trainer_settings=settings(described),
-        lengths=lengths_report(ledger.lengths),
+        lengths=lengths_report(ledger.lengths, recipe.max_length),
         limits=limit_effects(ledger.lengths, recipe.max_length),
         sample=results.sample,
     )
