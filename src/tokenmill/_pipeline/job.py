@@ -31,9 +31,11 @@ class Job:
     # Whether every row takes the reference labeller, as after a failed spot check.
     reference: bool
     verify: bool
-    # A validation split keeps identical rows together by their hashes. A cached block may be
+    # A validation split needs the hashes of rows and of their prompts. A cached block may be
     # reused by a build with such a split, so it needs them too.
     hashes_rows: bool
+    validation_column: str | None
+    near_dedupe: bool
     keep_column: tuple[str, ...]
     running: Running
 

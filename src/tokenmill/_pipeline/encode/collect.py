@@ -22,10 +22,11 @@ from tokenmill._pipeline.job import Worker
 from tokenmill._pipeline.sources import SourceFile
 from tokenmill._pipeline.storage.block_file import Summary
 from tokenmill._pipeline.storage.encoded import Encoded
+from tokenmill._pipeline.storage.row_keys import RowKeys
 
 _BLOCKS_BETWEEN_TRIMS = 16
 
-Columns = TypeVar("Columns", Index, Identities, ChatHashes)
+Columns = TypeVar("Columns", Index, Identities, ChatHashes, RowKeys)
 
 
 class _Growing(Generic[Columns]):
@@ -53,7 +54,7 @@ def encode_all(
     ledger: Ledger,
     on_block: Callable[[BlockTask, Summary, bool], None],
     sample: int | None,
-) -> tuple[Encoded, Identities, ChatHashes]:
+) -> tuple[Encoded, Identities, ChatHashes, RowKeys]:
     under_way: deque[BlockTask] = deque()
 
     def tasks() -> Iterator[BlockTask]:
@@ -63,6 +64,7 @@ def encode_all(
 
     _enter_files(ledger, files)
     index, identities, chats = _Growing(Index), _Growing(Identities), _Growing(ChatHashes)
+    keys = _Growing(RowKeys)
     # For each block: its first sample, its file, and how many lines of that file come before it.
     blocks: list[tuple[int, int, int]] = []
     names, lines_before, source_starts = [], [0] * len(files), [0]
@@ -88,6 +90,7 @@ def encode_all(
         index.add(block.index)
         identities.add(block.identities)
         chats.add(block.chats)
+        keys.add(block.keys)
         if len(block.windows):
             at = np.flatnonzero(block.windows[:, 0])
             windows.append(np.column_stack([at + count, block.windows[at]]).astype(np.int32))
@@ -121,7 +124,7 @@ def encode_all(
         kind=ledger.kind,
         image_columns=tuple(sorted(image_columns)),
     )
-    return encoded, identities.whole(), chats.whole()
+    return encoded, identities.whole(), chats.whole(), keys.whole()
 
 
 def _enter_files(ledger: Ledger, files: Sequence[SourceFile]) -> None:

@@ -27,11 +27,20 @@ def code_fingerprint() -> str:
     return fingerprint(sources, libraries, sys.version_info[:2])
 
 
+def _sketcher_version() -> str:
+    """Sketches from two versions of rensa may not be comparable."""
+    from importlib.metadata import version
+
+    return version("rensa")
+
+
 def source_keys(job: Job) -> tuple[str, ...]:
     """For each source, a hash of all that its blocks depend on, except their data and paths."""
     model = fingerprint(replace(job.model, name="", concerns=(), carried_settings=""))
     checks = job.reference, job.verify
-    shared = fingerprint(code_fingerprint(), model, checks, job.hashes_rows, job.keep_column)
+    of_rows = job.hashes_rows, job.validation_column, job.keep_column
+    sketcher = _sketcher_version() if job.near_dedupe else None
+    shared = fingerprint(code_fingerprint(), model, checks, of_rows, sketcher)
     excluded = fingerprint(job.excluded)
     return tuple(
         fingerprint(

@@ -20,6 +20,7 @@ from tokenmill._base.layout import ChatHashes, Identities, Index, Positions
 from tokenmill._base.tokens import Extras, Ids, Numbers
 from tokenmill._output.store import Place
 from tokenmill._pipeline.storage.lengths import LengthTally
+from tokenmill._pipeline.storage.row_keys import RowKeys
 from tokenmill._pipeline.storage.token_files import TokenFiles
 
 FORMAT_VERSION = 2
@@ -42,6 +43,7 @@ class Summary:
 
     index: Index
     identities: Identities
+    keys: RowKeys
     line_count: int
     rows_read: int
     dropped: list[Drop]

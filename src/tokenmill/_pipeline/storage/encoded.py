@@ -64,5 +64,9 @@ class Encoded(Struct, frozen=True):
             names = map(self.file_names.__getitem__, self.block_files[blocks].tolist())
             yield from zip(names, self.lines_of(samples[part], blocks).tolist(), strict=True)
 
+    def names_of(self, samples: Positions) -> Iterator[str]:
+        """Each sample's place, as file:line."""
+        return (f"{file}:{line}" for file, line in self.places_of(samples))
+
     def files_of(self, blocks: Positions) -> TokenFiles:
         return TokenFiles(self.folder, {b: self.block_names[b] for b in distinct(blocks).tolist()})
