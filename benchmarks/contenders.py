@@ -29,7 +29,7 @@ OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 _LEAST_EXTRA_TIME = 0.05
 _FEW_ROWS = 8
 _PROGRAMS = Path(__file__).with_name("peers")
-_DATATROVE = ["datatrove==0.10.1", "humanize==4.17.0", "loguru==0.8.0", "orjson==3.13.0"]
+DATATROVE = ["datatrove==0.10.1", "humanize==4.17.0", "loguru==0.8.0", "orjson==3.13.0"]
 _RENDERERS = [
     *("renderers==0.1.12", "jiter==0.21.0", "openai==3.76.1", "openai-harmony==0.0.8"),
     *("prime-pydantic-config==0.4.3", "sniffio==1.3.1", "httpx==0.29.0", "httpcore==1.0.9"),
@@ -39,7 +39,7 @@ _PEERS = {
     "TRL": ("trl", None),
     "LLaMA-Factory": ("llamafactory", LLAMAFACTORY),
     "renderers": ("renderers", _RENDERERS),
-    "datatrove": ("datatrove", _DATATROVE),
+    "datatrove": ("datatrove", DATATROVE),
     "datasets.map": ("datasets_map", None),
 }
 

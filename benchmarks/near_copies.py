@@ -21,8 +21,9 @@ from measure import measure, table
 
 from support.peers import peer_environment
 
-# datatrove splits English into words with spaCy.
-_SPACY = [
+# datatrove splits English into words with spaCy, and hashes strings, which xxhash 4 refuses.
+_FOR_MINHASH = [
+    "xxhash==3.6.0",
     *("spacy==3.8.21", "blis==1.3.4", "catalogue==2.0.10", "cloudpathlib==0.26.0"),
     *("confection==1.3.4", "cymem==2.0.16", "murmurhash==1.0.16", "preshed==3.0.16"),
     *("smart_open==10.0.6", "spacy-legacy==3.0.12", "spacy-loggers==1.0.5", "srsly==2.5.6"),
@@ -104,16 +105,13 @@ def run_tokenmill(data: Path, model: str, runs: int) -> tuple[float, float, dict
     return without, with_it, named
 
 
-def run_datatrove(rows: list[Row], folder: Path) -> tuple[float, set[int]]:
-    (folder / "in").mkdir()
+def run_datatrove(rows: list[Row]) -> tuple[float, set[int]]:
     documents = [{"id": str(at), "text": text_of(row)} for at, row in enumerate(rows)]
-    environment = peer_environment("datatrove-minhash", DATATROVE + _SPACY)
-    # The first import compiles the packages' bytecode, and is not timed.
-    imports = "import spacy.lang.en, datatrove.executor, datatrove.pipeline.dedup; print(0)"
-    measure([sys.executable, "-c", imports], environment)
-    for core in range(CORES):
-        save(documents[core::CORES], folder / "in" / f"{core}.jsonl")
-    run = measure([sys.executable, _PEER, folder / "in", folder / "work"], environment)
+    environment = peer_environment("datatrove-minhash", DATATROVE + _FOR_MINHASH)
+    with tempfile.TemporaryDirectory() as data, tempfile.TemporaryDirectory() as work:
+        for core in range(CORES):
+            save(documents[core::CORES], Path(data, f"{core}.jsonl"))
+        run = measure([sys.executable, _PEER, data, work], environment)
     return run.seconds, set(run.result)
 
 
@@ -149,11 +147,16 @@ def main() -> None:
             )
             found = {"tokenmill": set(named)}
             if is_timed:
-                theirs, found["datatrove"] = run_datatrove(rows, folder)
+                # The first run also compiles the packages' bytecode.
+                start_up = min(run_datatrove(rows[: 4 * CORES])[0] for _ in range(2))
+                theirs, found["datatrove"] = run_datatrove(rows)
                 timing = (
                     f"{data.megabytes:.0f} MB of English chats, {CORES} cores. datatrove's MinHash "
-                    f"takes {theirs:.1f} s. A whole build takes {without:.2f} s, and {ours:.2f} s "
-                    f"with --near-dedupe: {theirs / ours:.1f}× as fast, tokenizing included."
+                    f"takes {theirs:.1f} s, of which {start_up:.1f} s is start-up.\n"
+                    f"A whole build with --near-dedupe, tokenizing included, takes {ours:.2f} s: "
+                    f"{theirs / ours:.1f}× as fast.\n"
+                    f"Without the option it takes {without:.2f} s, so the option adds "
+                    f"{ours - without:.2f} s, against datatrove's {theirs - start_up:.1f} s."
                 )
             for tool, dropped in found.items():
                 for unit, shingles in {"8 bytes": byte_runs, "5 words": word_runs}.items():

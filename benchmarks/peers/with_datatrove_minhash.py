@@ -34,4 +34,6 @@ def main(data: Path, work: Path) -> None:
 
 
 if __name__ == "__main__":
+    # spaCy imports torch if it can, which takes seconds that datatrove does not need.
+    sys.modules["torch"] = None
     main(*map(Path, sys.argv[1:]))

@@ -67,7 +67,7 @@ class Planning:
     )
     dedupe: bool = option(False, "Keep only the first of identical samples.")
     near_dedupe: bool = option(False, "Keep only the first of rows whose text is nearly the same.")
-    near_threshold: Annotated[float, Meta(gt=0, le=1)] = option(
+    near_threshold: Annotated[float, Meta(ge=0.5, le=1)] = option(
         0.8, "The similarity from which --near-dedupe takes two rows for copies.", "SHARE"
     )
     merge_prefixes: bool = option(

@@ -9,9 +9,10 @@ from tokenmill._base.wording import valid_text
 from tokenmill._config.labelling import Labelling
 from tokenmill._config.recipe import Recipe, Source, settings_of
 from tokenmill._config.recipe_file import IN_MEMORY
-from tokenmill._config.settings import Limit
+from tokenmill._config.settings import Limit, Planning
 from tokenmill._output.kept_columns import kept_names
 from tokenmill._output.trainers import TRAINERS
+from tokenmill._pipeline.plan.select import holds_rows_out
 
 
 def refuse_conflicts(recipe: Recipe) -> None:
@@ -37,6 +38,12 @@ def _check_given(recipe: Recipe) -> None:
             f"--validation cannot be {recipe.validation:g}",
             "Give a fraction under 1, or a whole count.",
         )
+    if recipe.validation_by != "row" and not holds_rows_out(recipe):
+        raise UsageError("--validation-by needs a split", "Add one, as in: --validation 0.01")
+    if not recipe.validation_by or valid_text(recipe.validation_by) != recipe.validation_by:
+        raise UsageError("--validation-by names no column", "Give row, prompt or a column's name.")
+    if recipe.near_threshold != Planning().near_threshold and not recipe.near_dedupe:
+        raise UsageError("--near-threshold does nothing by itself", "Add --near-dedupe.")
 
 
 def _check_lengths(recipe: Recipe) -> None:

@@ -13,6 +13,7 @@ from tokenmill._pipeline.accounting.judge import FastPathMismatch
 from tokenmill._pipeline.conflicts import refuse_conflicts
 from tokenmill._pipeline.encode.sampling import BYTES_PER_ROW, for_a_sample
 from tokenmill._pipeline.job import Job, source_job
+from tokenmill._pipeline.plan.groups import validation_column
 from tokenmill._pipeline.plan.select import holds_rows_out
 from tokenmill._pipeline.report.finish import FinishedBuild
 from tokenmill._pipeline.request import Goal, Progress, Request
@@ -71,6 +72,8 @@ def _make_job(request: Request) -> Job:
         reference=False,
         verify=recipe.verify,
         hashes_rows=holds_rows_out(recipe) or request.running.cache is not None,
+        validation_column=validation_column(recipe),
+        near_dedupe=recipe.near_dedupe,
         keep_column=recipe.keep_column,
         running=request.running,
     )

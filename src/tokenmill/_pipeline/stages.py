@@ -97,13 +97,13 @@ def _encode(state: _Attempt) -> tuple[Encoded, dict[str, Positions]]:
             state.disk_space.after_block(task, summary, was_reused)
 
     with noticing_changes(listings_of(files, recipe), only_on_error=bool(sample)):
-        encoded, identities, chats = encode_all(
+        encoded, identities, chats, keys = encode_all(
             state.executor, state.worker, files, recipe, ledger, on_block, sample
         )
     state.worker.unload()
     if encoded.image_columns:
         check_image_settings(recipe, encoded, state.worker)
-    splits = select(encoded, identities, chats, recipe, ledger)
+    splits = select(encoded, identities, chats, keys, recipe, ledger)
     judge_whole(recipe, ledger)
     return encoded, splits
 

@@ -16,10 +16,11 @@ REASONS = {
     "too_long": "it is over --max-length",
     "nothing_to_train": "none of its tokens is trained",
     "duplicate": "it equals an earlier row, and --dedupe is on",
+    "near_duplicate": "its text is nearly that of a row that is kept, and --near-dedupe is on",
     "prefix": "it is the opening of a longer chat, and --merge-prefixes is on",
     "filtered": "--where is false for it",
     "excluded": "it overlaps an --exclude set",
-    "in_validation": "it equals a row of the validation set",
+    "in_validation": "it equals a row of the validation set, or is in its --validation-by group",
     "identical_sides": "its chosen and rejected answers are the same",
     "labelled_bad": "its answer is labelled bad, and --chosen-only is on",
 }

@@ -15,7 +15,7 @@ from support.disks import on_a_small_disk
 from support.ray_cluster import ENVIRONMENT, ray_cluster
 from support.s3 import names_below
 from support.small_parts import command
-from support.tiny import TINY_MODEL, files_of, write_jsonl
+from support.tiny import TINY_MODEL, chat, files_of, write_jsonl
 from support.vision import ONE, TWO, save_images, save_processor
 
 OPTIONS = ["--pack", "--max-length", 2048, "--validation", 0.05]
@@ -153,3 +153,14 @@ def test_an_address_with_no_cluster_is_a_clear_error(corpus, tmp_path):
         assert "cannot be reached" in ended(build, 1)
     assert "not the address" in ended(start(corpus, "-o", tmp_path / "out", "--ray", "local"), 2)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_near_copies_and_groups_are_those_of_a_local_build(cluster, tmp_path):
+    texts = [" ".join(str(n * k % 9973) for k in range(1, 150)) for n in range(1, 3001)]
+    rows = [chat(text, text[::-1] + end) for end in ("", " Thanks!") for text in texts]
+    build = [write_jsonl(tmp_path / "a.jsonl", rows), *OPTIONS, "--validation-by", "prompt"]
+    build += ["--near-dedupe", "--json", "--overwrite", "-o", tmp_path / "out"]
+    assert json.loads(ended(start(*build)))["dropped"] == {"near_duplicate": 3000}
+    local = files_of(tmp_path / "out")
+    ended(start(*build, "--ray", cluster.address))
+    assert files_of(tmp_path / "out") == local

@@ -82,6 +82,12 @@ def test_system_prompts_and_tools_neither_make_copies_nor_hide_them(copies):
     assert copies([*rows, chat(prose(2, 9), prose(-11, 9), system=prose(4, 300))]) == {3: 1}
 
 
+def test_a_system_prompt_counts_if_it_is_the_only_prompt(copies):
+    answer = {"role": "assistant", "content": "Done."}
+    rows = [{"messages": [{"role": "system", "content": prose(n)}, answer]} for n in (0, 1, 0)]
+    assert copies(rows) == {3: 1}
+
+
 def calling(arguments, call_id):
     call = {"id": call_id, "type": "function", "function": {"name": "f", "arguments": arguments}}
     asked = {"role": "user", "content": prose(0)}
@@ -101,6 +107,7 @@ def test_a_calls_arguments_count_and_its_id_does_not(copies):
         ("3", "3.14"),
         ("12", "123"),
         ("", "Yes"),
+        ("\u3000.", "Yes"),
         ("正确答案是甲。", "正确答案是乙。"),
         (prose(1, 20), prose(2, 20)),
         ("Yes", "Yes " + prose(2, 20)),

@@ -20,6 +20,7 @@ from tokenmill._labelling.samples import Samples
 from tokenmill._labelling.windows import Label
 from tokenmill._pipeline.encode.notes import collect_notes, history_tokens
 from tokenmill._pipeline.encode.row_facts import with_row_facts
+from tokenmill._pipeline.encode.row_keys import row_keys
 from tokenmill._pipeline.encode.rows import BlockRows
 from tokenmill._pipeline.encode.tasks import BlockTask
 from tokenmill._pipeline.job import Worker
@@ -70,6 +71,7 @@ def encode_block(worker: Worker, task: BlockTask, rows: BlockRows, seed: int) ->
     summary = Summary(
         index=_index(fitted, lines),
         identities=Identities(_hash_samples(stored, fitted, extras), row_content),
+        keys=row_keys(job, task.source, rows, fitted.samples.rows),
         line_count=parsed.line_count,
         rows_read=len(lines) + len(parsed.invalid),
         dropped=[Drop(line, reason, valid_text(why)) for line, reason, why in sorted(dropped)],

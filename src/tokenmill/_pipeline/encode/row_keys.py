@@ -70,8 +70,10 @@ def _cell(value: object) -> bytes:
     """7, 7.0 and "7" are one value, since files of different types spell an id differently."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    text = value if isinstance(value, str) else compact_json(value)
-    return b"" if text == "null" else text.encode(errors="surrogatepass")
+    if not isinstance(value, str):
+        # NaN is written as null too.
+        value = compact_json(value).removeprefix("null")
+    return value.encode(errors="surrogatepass")
 
 
 def _prompt(record: Record, images: BlockImages | None) -> bytes:
@@ -82,9 +84,13 @@ def _prompt(record: Record, images: BlockImages | None) -> bytes:
             asked.append(message)
         elif asked and message.role == "assistant":
             break
-    asked = asked or [message for message in messages if message.role in _SYSTEM_ROLES]
+    asked = asked or _system_prompts(messages)
     text = "\n".join([_text(message).strip() for message in asked]).encode(errors="surrogatepass")
     return text + _image_hashes(asked, images) if images else text
+
+
+def _system_prompts(messages: list[Message]) -> list[Message]:
+    return [message for message in messages if message.role in _SYSTEM_ROLES]
 
 
 def _sides(record: Record) -> list[list[Message]]:
@@ -151,13 +157,14 @@ def _sketches(records: Sequence[Record], only_last: bool, images: BlockImages | 
 
 
 def _divide(messages: list[Message], only_last: bool) -> tuple[list[Message], list[Message]]:
-    """The context, without system prompts, and the answers that are trained."""
+    """The context and the trained answers. System prompts count only if nothing else asks."""
     context, answers = [], []
     for message in messages:
         if message.role == "assistant" and message.train:
             answers.append(message)
         elif message.role not in _SYSTEM_ROLES:
             context.append(message)
+    context = context or _system_prompts(messages)
     return (context + answers[:-1], answers[-1:]) if only_last else (context, answers)
 
 
@@ -167,7 +174,7 @@ def _spelled(messages: list[Message]) -> bytes:
 
 def _short_hashes(answers: list[Message]) -> tuple[int, int]:
     """For "Paris. Thanks!", the hashes of "paris.thanks" and of "paris". Neither is ever 0."""
-    whole = " ".join(map(_text, answers)).translate(_CJK_STOPS).rstrip(_STOPS)
+    whole = " ".join(map(_text, answers)).translate(_CJK_STOPS).strip().rstrip(_STOPS)
     but_a_word = whole and whole.rsplit(maxsplit=1)[0].rstrip(_STOPS)
     first, second = (xxh3_64_intdigest(_folded(text)) % 0xFFFF + 1 for text in (whole, but_a_word))
     return first, second
