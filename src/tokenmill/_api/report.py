@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import structs
 
 from tokenmill._base import report as _report
+from tokenmill._base.concerns import CONTENT_FAULTS
 from tokenmill._base.errors import TokenmillError
 from tokenmill._base.passage import Passage
 from tokenmill._base.wording import counted
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from tokenmill._pipeline.report.finish import FinishedBuild
 
 _LONGEST_STRETCH = 360
+_ADVICE = {"prefixes", "reference_labeller", "validation_leak", *(c.code for c in CONTENT_FAULTS)}
 
 
 class Report(_report.Report, kw_only=True):
@@ -66,9 +68,7 @@ def readable_report(finished: "FinishedBuild") -> Report:
 
 def forbidden(warnings: list[_report.ReportWarning]) -> list[_report.ReportWarning]:
     """The warnings that --strict makes errors: all but those that are only advice."""
-    return [
-        warning for warning in warnings if warning.code not in ("prefixes", "reference_labeller")
-    ]
+    return [warning for warning in warnings if warning.code not in _ADVICE]
 
 
 def forbid_warnings(warnings: list[_report.ReportWarning], whose: str) -> None:

@@ -112,7 +112,7 @@ def sections(*own: click.Option) -> dict[str, list[click.Option]]:
         "Templates and labels": options_for([*names_of(Labelling), "add_token", "eos_token"]),
         "Cleaning and writing": options_for(
             [
-                *("dedupe", "merge_prefixes", "exclude", "shuffle", "seed"),
+                *("dedupe", "merge_prefixes", "exclude", "drop", "shuffle", "seed"),
                 *("pad", "format", "keep_column", "pixels"),
             ]
         ),

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 
 from msgspec import Meta
 
+from tokenmill._base.concerns import CONTENT_FAULTS
 from tokenmill._base.errors import UsageError
 from tokenmill._base.wording import valid_text
 from tokenmill._config.labelling import Labelling
@@ -70,6 +71,7 @@ class Recipe(Writing, Planning, Screening, Limit, Labelling, Reading, ModelChoic
             self.__dict__.update(vars(make(group, settings)))
         self.__dict__["mix"] = _mix(settings.get("mix"))
         self.__dict__["sources"] = _sources(settings.get("sources", ()))
+        _check_drop(self.drop)
         for source in (None, *self.sources):
             _check_labelling(settings_of(self, Labelling, source))
 
@@ -140,6 +142,13 @@ def _check_labelling(labelling: Labelling) -> None:
             raise UsageError(
                 f"{name} must be valid UTF-8, and use only JSON's types", f"{error}."
             ) from None
+
+
+def _check_drop(codes: Sequence[str]) -> None:
+    known = [fault.code for fault in CONTENT_FAULTS]
+    for code in codes:
+        if code not in known:
+            raise UsageError(f"drop cannot be {code!r}", f"The codes are {', '.join(known)}.")
 
 
 def _mix(value: Any) -> Mix:

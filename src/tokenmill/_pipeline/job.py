@@ -21,6 +21,8 @@ class SourceJob:
     labelling: Labelling
     limit: Limit
     is_validation: bool
+    # The codes of --drop.
+    drop: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +43,7 @@ class Job:
 def source_job(recipe: Recipe, source: Source, model: Model) -> SourceJob:
     labelling, limit = settings_of(recipe, Labelling, source), settings_of(recipe, Limit, source)
     templates = choose_templates(model, labelling.template)
-    return SourceJob(templates, labelling, limit, source.split == "validation")
+    return SourceJob(templates, labelling, limit, source.split == "validation", recipe.drop)
 
 
 class Worker:

@@ -3,6 +3,7 @@
 from itertools import zip_longest
 from pathlib import PurePath
 
+from tokenmill._base.concerns import CONTENT_FAULTS
 from tokenmill._base.passage import Passage
 from tokenmill._base.report import Lengths, Report
 from tokenmill._base.wording import counted, growth, percent
@@ -22,6 +23,7 @@ REASONS = {
     "in_validation": "it equals a row of the validation set",
     "identical_sides": "its chosen and rejected answers are the same",
     "labelled_bad": "its answer is labelled bad, and --chosen-only is on",
+    **{fault.code: "it has this fault, which --drop names" for fault in CONTENT_FAULTS},
 }
 _DEPARTURES = {
     "history_split": "split into several samples, because the template removes text from earlier "

@@ -302,10 +302,6 @@ CHOICE = {"message": {"role": "assistant", "content": "High."}}
         ({"input": [ASK, {"type": "web_search_call"}]}, '"web_search_call" was left out'),
         ({"input": [ASK], "previous_response_id": "resp_1"}, "the start of the chat"),
         ({"messages": [ASK], "response": {"choices": [CHOICE] * 2}}, "but the first"),
-        (
-            {"messages": [ASK], "response": {"choices": [CHOICE | {"finish_reason": "length"}]}},
-            "cut the answer short",
-        ),
         ({"request": {"messages": [ASK], "prediction": {"content": "Hi"}}}, '"prediction"'),
     ],
 )

@@ -32,12 +32,6 @@ def test_a_column_named_as_a_variable_goes_to_the_template(columns, expected):
     assert (result.records[0].template_args, result.concerns) == (expected, [])
 
 
-def test_a_kept_column_is_not_unused():
-    row = chat("Tide?", "High.") | {"context": "The harbour."}
-    assert converted(row).concerns
-    assert not converted(row, frozenset(), ["context"]).concerns
-
-
 @pytest.mark.parametrize(
     ("name", "expected"),
     [("a.b", 1), ("a.c.0", 3), ("a.c.-1", 4), ("a.c.2", "none"), ("Cell.x", 5), ("n.x", "none")],

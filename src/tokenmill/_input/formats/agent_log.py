@@ -15,6 +15,7 @@ from tokenmill._input.formats import blocks
 from tokenmill._input.formats.blocks import Block, Rows
 from tokenmill._input.formats.json.rows import add_json, parse_each_line
 from tokenmill._input.logs import LOG_FORMATS, LogChat, LogFormat, Run
+from tokenmill._input.shapes.apis.answers import CUT_OFF_REASONS
 
 _CUT_OFF = Concern(
     "cut_off_log", "the log's last line is cut off. The run was read up to that line.", "file"
@@ -119,7 +120,9 @@ def _add_chats(rows: Rows, run: Run, log_format: LogFormat) -> None:
 
 
 def _row(fields: dict[str, Any], chat: LogChat, messages: list[Any], number: int) -> object:
-    own = {"chat": number, "side_chain": chat.is_side_chain}
+    own: dict[str, object] = {"chat": number, "side_chain": chat.is_side_chain}
+    if cut_off := [reason for reason in chat.stop_reasons if reason in CUT_OFF_REASONS]:
+        own["stop_reason"] = cut_off[0]
     return {**fields, **own, "messages": messages, "tools": chat.tools}
 
 

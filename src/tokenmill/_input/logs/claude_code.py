@@ -31,6 +31,7 @@ class _Message(Struct):
     id: str | None = None
     model: str | None = None
     content: str | list[Json] = ""
+    stop_reason: object = None
 
 
 class _Attachment(Struct):
@@ -70,6 +71,7 @@ class _Node:
         self.root: _Node = parent.root if parent else self
         message = event.message if isinstance(event.message, _Message) else _Message()
         self.model, self.answer_id = message.model, message.id or event.uuid
+        self.stop_reason = message.stop_reason
         # The role is None unless the model saw or wrote this event.
         self.role, content = None, message.content
         if event.attachment and event.attachment.type == "queued_command":
@@ -108,6 +110,7 @@ def _read(run: Run) -> None:
         context, messages = tree.messages(carried, used), tree.messages(own, used)
         is_side_chain = bool(leaf.event.is_sidechain)
         run.chats.append(LogChat(line, messages, anthropic.messages, context, None, is_side_chain))
+        run.chats[-1].stop_reasons = [node.stop_reason for node in own if node in used]
     for node in nodes.values():
         if node not in used:
             _count(run, node)

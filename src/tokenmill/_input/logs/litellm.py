@@ -23,6 +23,7 @@ class _Reasoning(Struct):
 
 class _Choice(Struct):
     message: Json = {}
+    finish_reason: object = None
 
 
 class Response(Struct):
@@ -31,6 +32,7 @@ class Response(Struct):
     model: str | None = None
     choices: list[_Choice] = []
     output: list[Json] = []
+    status: object = None
 
 
 def plain_message(message: Json, without: tuple[str, ...] = ()) -> Json:

@@ -5,6 +5,7 @@ from msgspec import Struct, convert
 from tokenmill._input.logs.litellm import Response, plain_message, reasoning_of
 from tokenmill._input.logs.run import Json, LogChat, LogFormat, Run
 from tokenmill._input.shapes.apis import responses
+from tokenmill._input.shapes.columns import column_value
 
 _OWN_KEYS = ("extra", "timestamp")
 
@@ -23,16 +24,20 @@ def _fits(log: Json) -> bool:
 
 
 def _read(run: Run) -> None:
-    messages = []
+    messages, stop_reasons = [], []
     for logged in run.whole(_Log, but=("messages",)).messages:
         if logged.get("role") == "exit":
             run.count("exit")
         elif logged.get("object") == "response":
             messages += convert(logged, Response).output
+            stop_reasons.append(logged.get("status"))
         else:
             messages.append(_message(logged))
+            if logged.get("role") == "assistant":
+                stop_reasons.append(column_value(logged, "extra.response.choices.0.finish_reason"))
     has_items = any("role" not in message or "type" in message for message in messages)
-    run.chats.append(LogChat(1, messages, responses.messages if has_items else None))
+    converter = responses.messages if has_items else None
+    run.chats.append(LogChat(1, messages, converter, stop_reasons=stop_reasons))
 
 
 def _message(logged: Json) -> Json:

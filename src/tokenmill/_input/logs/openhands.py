@@ -45,6 +45,8 @@ def _read(run: Run) -> None:
     else:
         messages = [*log.messages, *(choice.message for choice in response.choices[:1])]
         run.chats.append(LogChat(1, list(map(plain_message, messages)), tools=tools))
+    stop_reason = response.choices[0].finish_reason if response.choices else response.status
+    run.chats[-1].stop_reasons = [stop_reason]
 
 
 FORMAT = LogFormat("openhands", "OpenHands", False, _fits, _read)

@@ -27,6 +27,8 @@ class LogChat:
     context: list[Json] = field(default_factory=list)
     tools: list[Json] | None = None
     is_side_chain: bool = False
+    # Why the model stopped in each of the chat's own answers, as far as the log says.
+    stop_reasons: list[object] = field(default_factory=list)
 
     def openai_messages(self, left_out: set[str]) -> list[Json] | None:
         """Returns None if the chat has no answer of its own."""

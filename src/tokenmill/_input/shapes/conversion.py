@@ -1,7 +1,7 @@
 """Converts a block's rows. Each row becomes a record, or is listed with the reason why not."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -48,6 +48,8 @@ class Records:
     # Rows that are valid but left out, such as those that fail --where.
     unwanted: dict[int, RowError] = field(default_factory=dict)
     concerns: list[tuple[Concern, int]] = field(default_factory=list)
+    # By position, the stop reason of each API response that was cut off.
+    cut_off: dict[int, object] = field(default_factory=dict)
     # Each name that --where reads, and whether any of these rows has it.
     where_names: dict[str, bool] = field(default_factory=dict)
 
@@ -70,20 +72,20 @@ def to_records(
     rows: list[object],
     file_shape: FileShape,
     template_variables: frozenset[str] = frozenset(),
-    kept_columns: Collection[str] = (),
     template_words: frozenset[str] | None = None,
 ) -> Records:
     """Convert rows of one file.
 
     A column named in `template_variables` goes to the template, as in `chat_template_kwargs`.
-    `kept_columns` go to the output, so they are not reported as unused. Neither is a key of a
-    message that is among `template_words`, the words of the template's source.
+    A key of a message is not reported as unused if it is among `template_words`, the words of the
+    template's source.
     """
     shape = SHAPES[file_shape.name]
     result = Records()
     wanted = _matching(rows, file_shape.where, result) if file_shape.where else enumerate(rows)
     paths = [column for column in file_shape.columns.values() if "." in column]
-    used = {*map(fold, [*paths, *kept_columns, *result.where_names]), *file_shape.ignored}
+    used = {*map(fold, [*paths, *result.where_names]), *file_shape.ignored}
+    used.update(file_shape.kept_columns)
     convert, prepare, is_plain = shape.convert, shape.prepare, file_shape.holds == "plain"
     # Rows differ in their columns: an optional one may first appear long after detection.
     known_uses: dict[tuple[Any, ...], _ColumnUses] = {}
@@ -113,6 +115,8 @@ def to_records(
         result.positions.append(position)
         if uses.unused or uses.partly_used:
             _warn_of_unused(cells, uses, used, row)
+        if row.cut_off:
+            result.cut_off[position] = row.cut_off
         for concern in row.concerns:
             result.concerns.append((concern, position))
     return result

@@ -5,6 +5,7 @@ from typing import Any
 
 from tokenmill._base.concerns import Concern
 from tokenmill._base.errors import RowError
+from tokenmill._config.reading import fold
 from tokenmill._input.shapes.columns import unused_column
 from tokenmill._input.shapes.shape import Row
 from tokenmill._input.shapes.unused import holds_text
@@ -83,7 +84,7 @@ def with_row_marks(messages: Any, row: Row) -> Any:
         column = row.column_of(field)
         if not (value.startswith("[") if isinstance(value, str) else hasattr(value, "__len__")):
             # A single value under such a name, like `weight: 0.5`, is not about messages.
-            if holds_text(column, value):
+            if holds_text(column, value) and fold(column) not in row.file_shape.kept_columns:
                 row.warn(unused_column(column))
             continue
         flags, items = as_list(value, quoted(column)), as_list(messages, "the messages")

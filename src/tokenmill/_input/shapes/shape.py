@@ -35,6 +35,11 @@ class FileShape:
     tools: str | None = None
     # With --dataset-info, an optional field is read only if the entry names its column.
     named_fields_only: bool = False
+    # A build fills in the rest, each of which makes a warning needless: the folded names of
+    # --keep-column, and whether there is a --system or --train-on all.
+    kept_columns: tuple[str, ...] = ()
+    adds_system_prompt: bool = False
+    trains_prompts: bool = False
 
     @property
     def gives(self) -> Kind:
@@ -54,6 +59,8 @@ class Row(Struct):
     # Pairs of optional field and the column that it was found in.
     found: Sequence[tuple[str, str]] = ()
     has_broken_calls: bool = False
+    # The stop reason of an API's response that was cut off.
+    cut_off: object = None
 
     def column_of(self, field: str) -> str:
         return dict(self.found).get(field, field)

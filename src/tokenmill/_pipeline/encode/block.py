@@ -19,7 +19,7 @@ from tokenmill._labelling.preferences import longer_sides, with_both_sides
 from tokenmill._labelling.samples import Samples
 from tokenmill._labelling.windows import Label
 from tokenmill._pipeline.encode.notes import collect_notes, history_tokens
-from tokenmill._pipeline.encode.row_facts import with_row_facts
+from tokenmill._pipeline.encode.row_facts import read_kept_columns, with_row_facts
 from tokenmill._pipeline.encode.rows import BlockRows
 from tokenmill._pipeline.encode.tasks import BlockTask
 from tokenmill._pipeline.job import Worker
@@ -66,7 +66,8 @@ def encode_block(worker: Worker, task: BlockTask, rows: BlockRows, seed: int) ->
     row_content = np.empty(0, np.uint64)
     if job.hashes_rows:
         row_content = _hash_rows(records, len(lines))[fitted.samples.rows]
-    notes = collect_notes(rows, fitted.samples, source.labelling)
+    columns = read_kept_columns(parsed, fitted.samples.rows, job.keep_column)
+    notes = collect_notes(rows, fitted.samples, columns.concerns)
     summary = Summary(
         index=_index(fitted, lines),
         identities=Identities(_hash_samples(stored, fitted, extras), row_content),
@@ -105,7 +106,7 @@ def encode_block(worker: Worker, task: BlockTask, rows: BlockRows, seed: int) ->
         records,
         fitted.samples.rows,
         where_names=rows.converted.where_names,
-        keep_column=job.keep_column,
+        columns=columns,
         train_on=source.labelling.train_on,
     )
 

@@ -1,6 +1,8 @@
 """What the report should say about a block's kept rows."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +10,7 @@ import numpy as np
 from tokenmill._base.concerns import Concern
 from tokenmill._base.tokens import Numbers
 from tokenmill._base.wording import valid_text
-from tokenmill._config.labelling import Labelling
-from tokenmill._labelling.rendered import Note, concern_of, example
+from tokenmill._labelling.rendered import concern_of, example
 from tokenmill._labelling.samples import Samples
 from tokenmill._pipeline.encode.rows import BlockRows
 
@@ -21,33 +22,39 @@ class BlockNotes(NamedTuple):
     remedy_tokens: dict[Concern, int]
 
 
-def collect_notes(rows: BlockRows, kept: Samples, labelling: Labelling) -> BlockNotes:
+def collect_notes(
+    rows: BlockRows, kept: Samples, of_columns: Iterable[tuple[Concern, int]]
+) -> BlockNotes:
+    """Gathers the concerns of every step. `of_columns` has those of --keep-column, with rows."""
     line_of = dict(zip(kept.rows.tolist(), rows.lines[kept.rows].tolist(), strict=True))
     lines: dict[Concern, list[int]] = defaultdict(list)
-    for concern, row in rows.converted.concerns:
+    # The reader's concerns are about lines of the file, which need not have given a row.
+    for concern, line in rows.parsed.concerns:
+        lines[concern].append(line)
+    for concern, row in chain(rows.converted.concerns, of_columns):
         if row in line_of:
             lines[concern].append(line_of[row])
 
-    first: dict[Concern, tuple[int, Note]] = {}
+    examples: dict[Concern, tuple[int, str]] = {}
+    for concern, row, detail in rows.faults:
+        if row in line_of:
+            lines[concern].append(line_of[row])
+            examples.setdefault(concern, (line_of[row], f"{detail}."))
+
     costs: Counter[Concern] = Counter()
     for row, note in sorted(kept.notes):
         if row in line_of:
             concern = concern_of(note.kind)
+            if concern not in lines and (sentence := example(note)):
+                examples[concern] = line_of[row], sentence
             lines[concern] += [line_of[row]] * note.times
-            first.setdefault(concern, (line_of[row], note))
             costs[concern] += note.cost
-    # Reading a row cannot see these settings, which are the remedies for its warnings.
-    is_settled = {
-        "no_system_prompt": labelling.system is not None,
-        "trained_prompt": labelling.train_on == "all",
-    }
     return BlockNotes(
         concerns=[
             (concern._replace(message=valid_text(concern.message)), np.sort(own))
             for concern, own in lines.items()
-            if not is_settled.get(concern.code)
         ],
-        examples={c: (line, said) for c, (line, note) in first.items() if (said := example(note))},
+        examples=examples,
         remedy_tokens={c: cost for c, cost in costs.items() if "{cost}" in c.message},
     )
 

@@ -12,7 +12,7 @@ from tokenmill._input.shapes.values import unpacked
 _WRAPPERS = ("body", "outputBodyJson", "message", "response")
 # Without these, an answer equals its copy in the next request, as --merge-prefixes needs.
 _RESPONSE_ONLY = ("role", "id", "annotations", "provider_specific_fields")
-_CUT_OFF = (
+CUT_OFF_REASONS = (
     *("length", "max_tokens", "MAX_TOKENS", "model_context_window_exceeded", "incomplete"),
     *("content_filter", "content_filtered", "SAFETY", "RECITATION"),
 )
@@ -29,7 +29,7 @@ class Answer(NamedTuple):
 
     @property
     def is_cut_off(self) -> bool:
-        return self.stop in _CUT_OFF
+        return self.stop in CUT_OFF_REASONS
 
 
 def answer_in(response: Any, left_out: set[str], depth: int = 0) -> Answer | None:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import Any
 
 from tokenmill._base.chat import Chat, Message
-from tokenmill._base.concerns import Concern
 from tokenmill._base.errors import RowError
 from tokenmill._input.shapes.apis import gemini, responses
 from tokenmill._input.shapes.apis.answers import answer_in
@@ -38,12 +37,6 @@ _STORED_CONTEXT = ("previous_response_id", "conversation", "cachedContent", "cac
 
 # Text that is a server's reply and not the model's answer: an event stream, or JSON with a bill.
 _RAW_RESPONSE = re.compile(r'(?:data|event): |\{.*"usage(?:Metadata)?"\s*:\s*\{', re.DOTALL)
-
-_CUT_OFF = Concern(
-    "cut_off_answer",
-    "the API cut the answer short, so the model learns to stop in the middle of one. "
-    "Leave such rows out with --where, by the response's stop reason.",
-)
 
 
 def flattened(row: Mapping[Any, Any]) -> Mapping[Any, Any]:
@@ -166,7 +159,7 @@ def _add_answer(messages: list[Message], row: Row, left_out: set[str]) -> None:
         if not any(any(turn.content or ()) or turn.tool_calls for turn in turns):
             raise _failed()
         if answer.is_cut_off:
-            row.warn(_CUT_OFF)
+            row.cut_off = answer.stop
         if answer.has_alternatives:
             left_out.add("every choice of the response but the first")
     if messages[-len(turns) :] == turns:

@@ -56,7 +56,8 @@ def _convert_log(row: Row) -> Chat:
         raise RowError("the run has no answer", reason="nothing_to_train")
     without_server_keys(row)
     chat = _convert(row)
-    if chat.messages[0].role not in ("system", "developer"):
+    has_system_prompt = chat.messages[0].role in ("system", "developer")
+    if not (has_system_prompt or row.file_shape.adds_system_prompt):
         row.warn(_NO_SYSTEM_PROMPT)
     if not chat.tools and any(message.tool_calls for message in chat.messages):
         row.warn(_NO_TOOL_DEFINITIONS)

@@ -235,7 +235,8 @@ def _content(rest: dict[str, Any], role: str, mark: bool | None, what: str, row:
     _add_ranges(content, rest, mark)
     for marks in as_list(rest.pop(REASONING_MARKS, []), what):
         content.untrained_reasoning |= mark_in(as_object(marks, what), what, row) is False
-    if role not in ("assistant", _CALL) and (mark or (mark is None and content.has_trained_part)):
+    is_marked = mark or (mark is None and content.has_trained_part)
+    if is_marked and role not in ("assistant", _CALL) and not row.file_shape.trains_prompts:
         row.warn(TRAINED_PROMPT)
     if role == "assistant":
         if isinstance(rest.get("refusal"), str) and not any(content.texts):
