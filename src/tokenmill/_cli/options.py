@@ -113,7 +113,7 @@ def sections(*own: click.Option) -> dict[str, list[click.Option]]:
         "Cleaning and writing": options_for(
             [
                 *("dedupe", "near_dedupe", "near_threshold", "merge_prefixes", "exclude"),
-                *("validation_by", "shuffle", "seed"),
+                *("drop", "validation_by", "shuffle", "seed"),
                 *("sample_multiple", "pad", "format", "keep_column", "pixels"),
             ]
         ),
