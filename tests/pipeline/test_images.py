@@ -186,3 +186,15 @@ def test_rows_that_would_be_cut_inside_an_image_give_the_too_long_warning(built,
 def test_chats_with_images_are_not_made_into_windows(built, model):
     with pytest.raises(TokenmillError, match="cannot be made into windows"):
         built([TWO], model=model("llava"), max_length=999, overflow="window")
+
+
+def test_small_files_in_several_folders_each_get_their_own_image(model, tmp_path):
+    for number in range(24):
+        (run := tmp_path / "runs" / f"{number:02}").mkdir(parents=True)
+        Image.new("RGB", (16, 16), (number, 0, 0)).save(run / "a.png")
+        write_jsonl(run / "chat.jsonl", [ONE])
+    out = tmp_path / "out"
+    report = tokenmill.build(tmp_path / "runs", model=model("llava"), output=out, near_dedupe=True)
+    assert report._blocks < 24
+    reds = [Image.open(out / row["images"][0]).getpixel((0, 0))[0] for row in read_rows(out)]
+    assert reds == list(range(24))

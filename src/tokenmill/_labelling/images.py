@@ -70,13 +70,13 @@ class _ImageSample(NamedTuple):
 
 
 class ImageLabeller:
-    """`read` takes an image's path, URL or bytes, and gives its hash and its bytes."""
+    """`read` takes a row and an image's path, URL or bytes, and gives its hash and its bytes."""
 
     def __init__(
         self,
         labeller: Labeller,
         processor: Callable[[], Processor],
-        read: Callable[[str | bytes], tuple[str, bytes]],
+        read: Callable[[int, str | bytes], tuple[str, bytes]],
         limit: Limit,
     ) -> None:
         self._labeller, self._processor = labeller, processor
@@ -116,7 +116,9 @@ class ImageLabeller:
     def _label_pair(self, row: int, pair: Pair) -> Samples:
         self._labeller.check_trained_whole(pair)
         # Sides have numbers of their own, which must not be mixed up with this block's rows.
-        of_sides = ImageLabeller(self._labeller, self._processor, self._read, self._limit)
+        of_sides = ImageLabeller(
+            self._labeller, self._processor, lambda _, source: self._read(row, source), self._limit
+        )
         labelled = label_preferences({row: pair}, of_sides.label)
         if not labelled.refused:
             [chosen], [rejected] = of_sides._made.values()
@@ -129,7 +131,7 @@ class ImageLabeller:
         return labelled
 
     def _label_one(self, row: int, chat: Chat) -> Samples:
-        images = list(map(self._load, chat.images()))
+        images = [self._load(row, source) for source in chat.images()]
         if self._processor().takes_suffix and not self._labeller.templates:
             samples = [self._as_prefix_and_suffix(chat, images)]
             ours = Samples(samples[0].tokens, np.array([row]))
@@ -152,10 +154,10 @@ class ImageLabeller:
         self._made.setdefault(row, []).extend(samples)
         return ours.with_tokens(Tokens.join([sample.tokens for sample in samples]))
 
-    def _load(self, source: str | bytes | None) -> tuple[str, Any]:
+    def _load(self, row: int, source: str | bytes | None) -> tuple[str, Any]:
         if source is None:
             raise RowError("an image part has no image", 'Give it one, or add an "images" column.')
-        digest, content = self._read(source)
+        digest, content = self._read(row, source)
         picture, suffix = decode_image(content)
         return f"{digest}.{suffix}", picture
 

@@ -1,55 +1,78 @@
 """Reads each of a block's images once, so that the block's key matches the bytes encoded."""
 
 import hashlib
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 from tokenmill._base.chat import Chat
 from tokenmill._base.errors import RowError, TokenmillError
 from tokenmill._base.fingerprint import fingerprint
+from tokenmill._input import Rows
 from tokenmill._output.store import Place
 from tokenmill._pipeline.encode.tasks import BlockTask
 from tokenmill._pipeline.job import Worker
 from tokenmill._tokenizer.images.files import Access, read_image
 
 
+class _Found(NamedTuple):
+    """By an image's path, URL or bytes: its hash, or why it could not be read."""
+
+    hashes: dict[str | bytes, str]
+    problems: dict[str | bytes, str]
+
+
 @dataclass(frozen=True, slots=True)
 class BlockImages:
     # Each image is kept here, named by its hash, until the build ends.
     folder: Place
-    # By an image's path, URL or bytes: its hash, or why it could not be read.
-    hashes: dict[str | bytes, str]
-    problems: dict[str | bytes, str]
+    # A bundle's files may be in several folders, where the same path names different images.
+    by_root: dict[Path | None, _Found]
+    root_of_row: dict[int, Path | None]
 
-    def read(self, source: str | bytes) -> tuple[str, bytes]:
+    def read(self, row: int, source: str | bytes) -> tuple[str, bytes]:
         """The image's hash and its bytes. Raises RowError if it could not be read."""
-        if source in self.problems:
-            raise RowError(self.problems[source])
-        return self.hashes[source], (self.folder / self.hashes[source]).read()
+        hashes, problems = self.by_root[self.root_of_row[row]]
+        if source in problems:
+            raise RowError(problems[source])
+        return hashes[source], (self.folder / hashes[source]).read()
+
+    def hashes_of(self, row: int) -> Mapping[str | bytes, str]:
+        return self.by_root[self.root_of_row[row]].hashes if row in self.root_of_row else {}
 
 
-def set_images_aside(worker: Worker, task: BlockTask, chats: Iterable[Chat]) -> BlockImages:
-    running = worker.job.running
-    access = Access(task.image_roots[0], running.allow_outside_images, running.allow_image_urls)
-    images = BlockImages(worker.folders.scratch, {}, {})
-    for source in dict.fromkeys(source for chat in chats for source in chat.images()):
-        if source is None:
-            continue
-        try:
-            content = read_image(source, access)
-        except RowError as error:
-            images.problems[source] = error.detail
-            continue
-        images.hashes[source] = hashlib.sha256(content).hexdigest()
-        if not (file := images.folder / images.hashes[source]).exists():
-            file.write(content)
+def set_images_aside(
+    worker: Worker, task: BlockTask, parsed: Rows, chats: Mapping[int, Chat]
+) -> BlockImages:
+    running, images = worker.job.running, BlockImages(worker.folders.scratch, {}, {})
+    for row, chat in chats.items():
+        root = task.image_roots[bisect_right(parsed.file_starts, parsed.lines[row]) - 1]
+        images.root_of_row[row] = root
+        hashes, problems = images.by_root.setdefault(root, _Found({}, {}))
+        access = Access(root, running.allow_outside_images, running.allow_image_urls)
+        for source in chat.images():
+            if source is None or source in hashes or source in problems:
+                continue
+            try:
+                content = read_image(source, access)
+            except RowError as error:
+                problems[source] = error.detail
+                continue
+            hashes[source] = hashlib.sha256(content).hexdigest()
+            if not (file := images.folder / hashes[source]).exists():
+                file.write(content)
     return images
 
 
 def key_with_images(key: str, images: BlockImages, worker: Worker) -> str:
+    found = [(list(hashes.values()), problems) for hashes, problems in images.by_root.values()]
     processor = None
     # A model with no processor is refused only once a row has images to give it.
     with suppress(TokenmillError):
-        processor = worker.processor().fingerprint if images.hashes else None
-    return fingerprint(key, processor, list(images.hashes.values()), images.problems)
+        processor = worker.processor().fingerprint if any(hashes for hashes, _ in found) else None
+    # Rows are given their root's number, since moving a folder must not change the key.
+    numbers = {root: number for number, root in enumerate(images.by_root)}
+    return fingerprint(key, processor, found, [numbers[r] for r in images.root_of_row.values()])

@@ -1,6 +1,6 @@
 """Hashes and sketches the text of one block's rows. This runs in the workers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from string import whitespace
 
@@ -13,7 +13,6 @@ from tokenmill._base.json_text import compact_json
 from tokenmill._base.layout import Hashes, distinct
 from tokenmill._base.tokens import Numbers, offsets_of
 from tokenmill._input.shapes.columns import column_value
-from tokenmill._pipeline.encode.block_images import BlockImages
 from tokenmill._pipeline.encode.rows import BlockRows
 from tokenmill._pipeline.job import Job
 from tokenmill._pipeline.storage.row_keys import (
@@ -24,6 +23,9 @@ from tokenmill._pipeline.storage.row_keys import (
     RowKeys,
     Sketches,
 )
+
+# The hash of each of a row's images, by its path, URL or bytes.
+_Images = Mapping[str | bytes, str]
 
 _SYSTEM_ROLES = ("system", "developer")
 _LOWER_CASE, _SPACES = bytes(range(256)).lower(), whitespace.encode()
@@ -51,13 +53,16 @@ def row_keys(job: Job, source: int, block: BlockRows, sample_rows: Numbers) -> R
     sketches = np.empty(0, np.uint16)
     rows = distinct(sample_rows).tolist() if job.hashes_rows or job.near_dedupe else []
     records = [block.records[row] for row in rows]
+    images: list[_Images] = (
+        list(map(block.images.hashes_of, rows)) if block.images else [{}] * len(rows)
+    )
     if job.hashes_rows:
-        prompts = _hashes([_prompt(record, block.images) for record in records])
+        prompts = _hashes(list(map(_prompt, records, images)))
     if column := job.validation_column:
         values = _hashes([_cell(column_value(block.parsed.values[row], column)) for row in rows])
     if job.near_dedupe and records:
         only_last = job.sources[source].labelling.train_on == "last"
-        sketches = _sketches(records, only_last, block.images).ravel()
+        sketches = _sketches(records, only_last, images).ravel()
     return RowKeys(prompts, values, sketches)
 
 
@@ -76,7 +81,7 @@ def _cell(value: object) -> bytes:
     return value.encode(errors="surrogatepass")
 
 
-def _prompt(record: Record, images: BlockImages | None) -> bytes:
+def _prompt(record: Record, images: _Images) -> bytes:
     """What the user says before the first reply. If the user never speaks, the system prompt."""
     messages, asked = record.messages if type(record) is Chat else _sides(record)[0], []
     for message in messages:
@@ -116,19 +121,19 @@ def _folded(text: str) -> bytes:
     return text.encode(errors="surrogatepass").translate(_LOWER_CASE, _SPACES)
 
 
-def _image_hashes(messages: list[Message], images: BlockImages | None) -> bytes:
+def _image_hashes(messages: list[Message], images: _Images) -> bytes:
     """Images count by their content, since a path may name another picture in another folder."""
     if not images:
         return b""
-    return "".join(images.hashes.get(image or "", "") for image in Chat(messages).images()).encode()
+    return "".join(images.get(image or "", "") for image in Chat(messages).images()).encode()
 
 
-def _sketches(records: Sequence[Record], only_last: bool, images: BlockImages | None) -> Sketches:
+def _sketches(records: Sequence[Record], only_last: bool, images: Sequence[_Images]) -> Sketches:
     # For each record: the text of its context, and then that of each side's answers.
     parts: list[bytes] = []
     tags: list[bytes] = []
     short_answers: list[int] = []
-    for record in records:
+    for record, own_images in zip(records, images, strict=True):
         sides = _sides(record)
         divided = [_divide(side, only_last or isinstance(record, Pair | Rated)) for side in sides]
         parts.append(_spelled(divided[0][0]))
@@ -137,7 +142,7 @@ def _sketches(records: Sequence[Record], only_last: bool, images: BlockImages | 
             is_short = len(parts[-1]) - len(answers) * _ANSWER_OPENING <= _SHORT_ANSWER
             short_answers += _short_hashes(answers) if is_short else (0, 0)
         label = bytes([record.is_good]) if isinstance(record, Rated) else b""
-        tags.append(label + _image_hashes(sides[0], images))
+        tags.append(label + _image_hashes(sides[0], own_images))
 
     count = len(records)
     step = _ROWS_AT_ONCE * len(parts) // count

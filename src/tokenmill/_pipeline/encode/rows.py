@@ -71,7 +71,7 @@ def read_rows(worker: Worker, task: BlockTask) -> BlockRows:
         for row, record in records.items():
             records[row], results_cut[row] = cut_tool_results(record, most)
     with_images = chats_with_images(records)
-    images = set_images_aside(worker, task, with_images.values()) if with_images else None
+    images = set_images_aside(worker, task, parsed, with_images) if with_images else None
     lines = np.array(parsed.lines, np.int64)
     return BlockRows(
         parsed, converted, lines, records, refused, faults, results_cut, set(with_images), images

@@ -29,8 +29,10 @@ class _Loop(NamedTuple):
 
 def loops(answers: Sequence[Answer]) -> Iterator[Finding]:
     for answer in answers:
-        loop = len(answer.text) >= _SHORT_LOOP and _find_loop(answer.text)
-        if loop := loop or (answer.reasoning and _find_loop(answer.reasoning)):
+        loop = _find_loop(answer.text) if len(answer.text) >= _SHORT_LOOP else None
+        if answer.reasoning and not loop:
+            loop = _find_loop(answer.reasoning)
+        if loop:
             times = loop.length // len(loop.passage)
             detail = f"message {answer.number} repeats {quoted(loop.passage)} {times:,} times"
             yield Finding(LOOPING_ANSWER, answer.row, detail)
