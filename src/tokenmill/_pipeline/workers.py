@@ -73,6 +73,9 @@ def start_workers(
 @contextmanager
 def _in_threads(worker: Worker, count: int) -> Iterator[Executor[Worker]]:
     with in_threads(worker, count) as executor:
+        if count > 1:
+            # The tokenizer loads without the GIL, while the main thread probes the templates.
+            executor.submit(lambda own, _: own.encoder.native(), None)
         try:
             yield executor
         except BaseException:
