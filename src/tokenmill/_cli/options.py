@@ -114,7 +114,7 @@ def sections(*own: click.Option) -> dict[str, list[click.Option]]:
             [
                 *("dedupe", "near_dedupe", "near_threshold", "merge_prefixes", "exclude"),
                 *("drop", "validation_by", "shuffle", "seed"),
-                *("sample_multiple", "pad", "format", "keep_column", "pixels"),
+                *("force_pack", "sample_multiple", "pad", "format", "keep_column", "pixels"),
             ]
         ),
         "Running": [

@@ -54,6 +54,9 @@ class Planning:
     pack: bool = option(
         False, "Put several samples in each row, and mark their boundaries. Needs --max-length."
     )
+    force_pack: bool = option(
+        False, "Allow --pack for a model type that may let packed samples see each other."
+    )
     sample_multiple: Count = option(
         1, "Pad each sample of a packed row to a multiple of this, for context parallelism.", "N"
     )

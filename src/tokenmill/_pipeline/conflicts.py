@@ -154,16 +154,19 @@ def check_model(recipe: Recipe, model: Model) -> None:
         raise UsageError(
             f"{name} needs an EOS, and the model has none", "Name one with --eos-token."
         )
-    if not recipe.pack or not trainer.uses_transformers_models:
+    if not recipe.pack or recipe.force_pack or not trainer.uses_transformers_models:
         return
+    forcing = "If your own model code or kernels keep them apart, add --force-pack."
     if why := why_samples_mix(model.architecture):
-        raise UsageError(f"{why}, so packed samples would see each other", "Leave out --pack.")
+        raise UsageError(
+            f"{why}, so packed samples would see each other", f"Leave out --pack.\n{forcing}"
+        )
     types, able = set(model.architecture.model_types), trainer.hybrid_types
     if is_hybrid(model.architecture) and able is not None and types.isdisjoint(able):
         raise UsageError(
             f"{name} does not give boundaries to this model's recurrent or convolutional layers, "
             "so packed samples would see each other",
-            "Leave out --pack, or use --trainer trl or transformers.",
+            f"Leave out --pack, or use --trainer trl or transformers.\n{forcing}",
         )
 
 

@@ -96,6 +96,7 @@ def test_only_packing_for_transformers_own_classes_is_refused(build, folder_with
     with pytest.raises(tokenmill.TokenmillError, match="mamba carries a recurrent state"):
         build(model=transformers.AutoTokenizer.from_pretrained(model), **PACKED)
     assert build(model=model).report.samples == 10
+    assert build(model=model, force_pack=True, **PACKED).report.packed
     assert build(model=model, trainer="megatron-bridge", **PACKED).report.samples == 10
 
 
