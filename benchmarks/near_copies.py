@@ -131,7 +131,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that has bulk/")
     parser.add_argument("--model", required=True)
-    parser.add_argument("--megabytes", type=float, default=32, help="of English, before planting")
+    parser.add_argument("--megabytes", type=float, default=16, help="of English, before planting")
     parser.add_argument("--runs", type=int, default=3, help="of tokenmill; the median is shown")
     given = parser.parse_args()
     recall, false_drops = [], []
