@@ -41,10 +41,10 @@ class Builds:
         self._size = write_copies(getattr(corpus, kind), gigabytes * 1e9, folder / "in")
         self._checksums: set[bytes] = set()
 
-    def run(self, name: str, *options: Any, **variables: str) -> None:
+    def run(self, name: str, *options: Any) -> None:
         # Flush earlier writes now, so that they do not slow this build.
         os.sync()
-        run = measure([*self._command(), *options], ENVIRONMENT | variables)
+        run = measure([*self._command(), *options], ENVIRONMENT)
         self._checksums.add((self._folder / "out" / "checksums.json").read_bytes())
         shutil.rmtree(self._folder / "out")
         if len(self._checksums) > 1:
@@ -109,16 +109,14 @@ def main() -> None:
         if parts & {"small", "ray"}:
             with tempfile.TemporaryDirectory() as folder:
                 builds = Builds(kind, corpus, given.small, Path(folder))
-                if "small" in parts:
-                    builds.run("default")
+                builds.run("local")
                 if "ray" in parts:
-                    builds.run("processes", ON_PROCESSES="1")
                     with ray_cluster(nodes=len(os.sched_getaffinity(0))) as cluster:
                         builds.run("Ray", "--ray", cluster.address)
         if parts & {"large", "resume"}:
             with tempfile.TemporaryDirectory() as folder:
                 builds = Builds(kind, corpus, given.large, Path(folder))
-                builds.run("default")
+                builds.run("local")
                 if "resume" in parts:
                     builds.kill_at(0.6)
                     builds.run("resumed, after a kill at 60%")

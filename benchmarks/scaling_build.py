@@ -3,7 +3,6 @@
 import contextlib
 import io
 import json
-import os
 import time
 
 from tokenmill import _cli
@@ -22,10 +21,6 @@ def begin(stage: str, _total: int | None) -> object:
 
 def main() -> None:
     build.progress_bars = lambda shown: contextlib.nullcontext(begin)
-    if os.environ.get("ON_PROCESSES"):
-        from tokenmill._pipeline import workers
-
-        workers._CORES_FOR_THREADS = workers._MOST_FOR_THREADS = 0
     printed = io.TextIOWrapper(io.BytesIO())
     with contextlib.redirect_stdout(printed):
         try:

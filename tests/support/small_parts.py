@@ -11,7 +11,6 @@ SMALL = {
 }
 ON_PROCESSES = {
     "tokenmill._pipeline.workers._MOST_FOR_THREADS": 0,
-    "tokenmill._pipeline.workers._CORES_FOR_THREADS": 0,
     "tokenmill._pipeline.workers._BYTES_PER_PROCESS": 1,
 }
 

@@ -27,8 +27,6 @@ _BYTES_PER_PROCESS = 8 << 20
 _BYTES_PER_SLOW_PROCESS = 1 << 20
 # Threads share one tokenizer, but parsing holds the GIL, so on more text processes are faster.
 _MOST_FOR_THREADS = 400 << 20
-# With this few cores, processes would gain too little to pay for a tokenizer in each.
-_CORES_FOR_THREADS = 2
 _MOST_THREADS = 8
 # The size that is assumed for standard input.
 _UNKNOWN_SIZE = 16 << 20
@@ -51,8 +49,7 @@ def choose_workers(size: int, running: Running, is_slow: bool) -> Workers:
     if running.ray is not None:
         return Workers("ray", asked or 0)
     cores = asked or usable_cores()
-    suits_threads = size <= _MOST_FOR_THREADS or cores <= _CORES_FOR_THREADS
-    if not is_slow and suits_threads:
+    if not is_slow and size <= _MOST_FOR_THREADS:
         return Workers("threads", min(cores, _MOST_THREADS))
     worth_it = size // (_BYTES_PER_SLOW_PROCESS if is_slow else _BYTES_PER_PROCESS)
     processes = min(cores, worth_it, asked or workers_that_fit())
