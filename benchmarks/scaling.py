@@ -1,6 +1,7 @@
 """Builds at two sizes, a build that is killed and resumed, and one on Ray. Prints Markdown."""
 
 import argparse
+import json
 import os
 import shutil
 import subprocess
@@ -16,6 +17,7 @@ from measure import Run, measure, table, table_line
 from scaling_inputs import write_copies
 
 from support.ray_cluster import ENVIRONMENT, ray_cluster
+from tokenmill._base.fingerprint import fingerprint
 from tokenmill._input.formats.blocks import BLOCK_BYTES
 
 PARTS = ["small", "ray", "large", "resume"]
@@ -29,6 +31,7 @@ STAGES = ("encode", "plan", "write")
 HEADER = [
     *("Data", "Run", "GB", "Rows", "Dropped", "Tokens", "Seconds", "Seconds a GB", "Peak MB"),
     *(f"Seconds: {' + '.join(STAGES)}", "The main process's CPU seconds"),
+    "Hash of the shards",
 ]
 
 
@@ -45,11 +48,16 @@ class Builds:
         # Flush earlier writes now, so that they do not slow this build.
         os.sync()
         run = measure([*self._command(), *options], ENVIRONMENT)
-        self._checksums.add((self._folder / "out" / "checksums.json").read_bytes())
+        self._checksums.add(checksums := (self._folder / "out" / "checksums.json").read_bytes())
         shutil.rmtree(self._folder / "out")
         if len(self._checksums) > 1:
             raise SystemExit(f"{self._kind}, {name}: the output differs from the first build's")
-        print(table_line([self._kind, name, *self._cells(run)]), flush=True)
+        # The other files name the input's folder, which differs between runs of this script.
+        files = json.loads(checksums)["files"]
+        shards = [files[file] for file in sorted(files) if file.startswith(("train", "valid"))]
+        print(
+            table_line([self._kind, name, *self._cells(run), fingerprint(shards)[:8]]), flush=True
+        )
 
     def kill_at(self, share: float) -> None:
         """Starts a build, and ends it with SIGKILL once that share of its blocks is stored."""
@@ -116,7 +124,8 @@ def main() -> None:
         if parts & {"large", "resume"}:
             with tempfile.TemporaryDirectory() as folder:
                 builds = Builds(kind, corpus, given.large, Path(folder))
-                builds.run("local")
+                if "large" in parts:
+                    builds.run("local")
                 if "resume" in parts:
                     builds.kill_at(0.6)
                     builds.run("resumed, after a kill at 60%")
