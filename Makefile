@@ -19,7 +19,8 @@ QUICK_TESTS := tests/base tests/config tests/cli/test_command.py \
 .PHONY: demo test test-quick test-core test-peers lint docs wheel
 
 demo: $(VENV)/.demo
-	$(BIN)/tokenmill build examples/chats.jsonl --model examples/model --max-length 256 --pack -o out --overwrite
+	$(BIN)/tokenmill build examples/runs --model examples/model --where "reward == 1" \
+		--merge-prefixes --max-length 768 --pack -o out --overwrite
 
 test: $(VENV)/.native
 	$(BIN)/pytest $(PYTEST_ARGS)
