@@ -22,7 +22,8 @@ def test_its_loader_gives_each_split_its_own_whole_samples(
     built = build(trainer="llama-cookbook", validation=validation)
     module, options = built.settings.split("# Options:")
     (tmp_path / "rows.py").write_text(module)
-    request = {"options": shlex.split(options), "tokenizer": built.folder / "tokenizer"}
+    typed = shlex.split(options, comments=True)
+    request = {"options": typed, "tokenizer": built.folder / "tokenizer"}
     read = run_peer("llama_cookbook", REQUIREMENTS, request)
 
     train = [samples[chat] for [chat] in built.chats_by_row()]
