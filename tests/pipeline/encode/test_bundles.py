@@ -8,6 +8,8 @@ import pytest
 
 import tokenmill
 from support.tiny import TINY_MODEL, chat, files_of, read_dropped, read_origins, turns, write_jsonl
+from tokenmill._pipeline import run
+from tokenmill._pipeline.workers import Workers
 
 SETTINGS = {"model": TINY_MODEL, "max_length": 64, "max_invalid": 1, "dedupe": True}
 
@@ -72,3 +74,20 @@ def test_a_new_file_leaves_most_bundles_in_the_cache(encoded, tmp_path, monkeypa
     assert 40 < encoded(folder) < 100
     write_jsonl(folder / "100a.jsonl", [chat("a new question", "answer")])
     assert 1 <= encoded(folder) <= 4
+
+
+def test_processes_find_the_blocks_that_threads_cached(tmp_path, monkeypatch):
+    """Only threads are handed the rows that were parsed while a file was being cut."""
+    (folder := tmp_path / "logs").mkdir()
+    choose = random.Random(0).choice
+    for number in range(60):
+        save(folder, number, choose)
+    settings = SETTINGS | {"cache": tmp_path / "cache"}
+    tokenmill.build(folder, output=tmp_path / "threads", workers=1, **settings)
+    cached = sorted((tmp_path / "cache").rglob("*.block"))
+
+    monkeypatch.setattr(run, "choose_workers", lambda *_, **__: Workers("processes", 2))
+    tokenmill.build(folder, output=tmp_path / "processes", **settings)
+    assert cached
+    assert sorted((tmp_path / "cache").rglob("*.block")) == cached
+    assert files_of(tmp_path / "processes" / "train") == files_of(tmp_path / "threads" / "train")

@@ -53,7 +53,7 @@ class Rows:
 @dataclass(slots=True)
 class Block(ABC):
     # This block's part of the file's stored size.
-    stored_bytes: int = field(default=0, kw_only=True)
+    stored_bytes: int = field(default=0, kw_only=True, compare=False)
 
     @abstractmethod
     def rows(self, limit: int | None) -> Rows: ...
@@ -102,7 +102,7 @@ def with_concerns(blocks: Iterable[Block], concerns: list[tuple[Concern, int]]) 
 
 def content_hash(block: Block) -> str:
     """Hashes a loaded block's data. The name of its file does not count."""
-    held = [getattr(block, own.name) for own in fields(block) if own.name != "stored_bytes"]
+    held = [getattr(block, own.name) for own in fields(block) if own.compare]
     return fingerprint(type(block).__name__, held)
 
 

@@ -93,7 +93,10 @@ def _cut_json_lines(text: Stream, file: File, *, in_place: bool) -> Iterator[Blo
     opening += text.read(HEAD_BYTES)
     is_whole = not text.peek() and len(opening) <= blocks.MAX_ROW_BYTES
     block = Lines(parse_json_lines, opening)
-    first = block.rows(_ROWS_THAT_SHOW_A_LOG)
+    if is_whole and opening.count(b"\n") < _ROWS_THAT_SHOW_A_LOG:
+        first = block.parsed = block.rows(None)
+    else:
+        first = block.rows(_ROWS_THAT_SHOW_A_LOG)
     if log := log_in_lines(first.values, opening, text, file):
         return iter([log])
     if is_whole and (inside := _cut_object(block, first, file)):

@@ -1,7 +1,9 @@
 """Blocks of whole lines, for JSON Lines and plain text."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 from tokenmill._base.errors import Interrupted
 from tokenmill._input.files.file import File, opened
@@ -18,9 +20,22 @@ class Lines(Block):
     data: bytes
     # Whether the next line is over the limit for a row. It is reported, but never held.
     then_oversized: bool = False
+    # All its rows, if the cutter had to parse them. They spare the first full read its parsing.
+    parsed: Rows | None = field(default=None, compare=False, repr=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Another process parses the data again, which is faster than unpickling the rows.
+        unparsed = partial(Lines, stored_bytes=self.stored_bytes)
+        return unparsed, (self.parse, self.data, self.then_oversized)
+
+    def preview(self, limit: int) -> list[object]:
+        return (self.parsed or self.rows(limit)).values[:limit]
 
     def rows(self, limit: int | None) -> Rows:
-        rows = self.parse(self.data, limit)
+        if limit is None and self.parsed:
+            rows, self.parsed = self.parsed, None
+        else:
+            rows = self.parse(self.data, limit)
         if self.then_oversized:
             rows.line_count += 1
             rows.invalid.append((rows.line_count, blocks.too_large()))

@@ -69,6 +69,9 @@ def _by_column(whole: dict[str, Any], file: File) -> Iterable[object] | None:
 
 
 def _keys_with_rows(whole: dict[str, Any], file: File) -> list[str]:
+    # This settles most files, and costs less than the next test.
+    if not _ROW_KEYS.isdisjoint(whole):
+        return []
     row_keys = (known_columns(file.reading) | _ROW_KEYS) - {"id"}
     row_keys |= {name.partition(".")[0] for name in row_keys}
     if any(fold(key) in row_keys for key in whole):
