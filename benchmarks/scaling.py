@@ -59,8 +59,10 @@ class Builds:
             table_line([self._kind, name, *self._cells(run), fingerprint(shards)[:8]]), flush=True
         )
 
-    def kill_at(self, share: float) -> None:
-        """Starts a build, and ends it with SIGKILL once that share of its blocks is stored."""
+    def kill_at(self, share: float) -> float:
+        """Ends a build with SIGKILL once that share of its blocks is stored. Returns its time."""
+        os.sync()
+        started = time.perf_counter()
         with subprocess.Popen(list(map(str, self._command())), stdout=subprocess.DEVNULL) as build:
             while (
                 len(list(self._folder.glob(".out*/**/*.block"))) * BLOCK_BYTES < share * self._size
@@ -69,6 +71,7 @@ class Builds:
                     raise SystemExit("the build ended before it could be killed")
                 time.sleep(1)
             build.kill()
+        return time.perf_counter() - started
 
     def _command(self) -> list[Any]:
         model, options = KINDS[self._kind]
@@ -127,8 +130,8 @@ def main() -> None:
                 if "large" in parts:
                     builds.run("local")
                 if "resume" in parts:
-                    builds.kill_at(0.6)
-                    builds.run("resumed, after a kill at 60%")
+                    seconds = builds.kill_at(0.6)
+                    builds.run(f"resumed, after a kill at 60% and {seconds:.0f} s")
 
 
 if __name__ == "__main__":
