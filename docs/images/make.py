@@ -18,10 +18,14 @@ from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
 HERE = Path(__file__).resolve().parent
-DATA = "examples/chats.jsonl --model examples/model"
+MODEL = "--model examples/model"
 SESSIONS = {
-    "build": [f"build {DATA} --max-length 256 --pack -o out", "show out --origin chats.jsonl:3"],
-    "check": [f"check {DATA} --max-length 128"],
+    "build": [
+        f'build examples/runs {MODEL} --where "reward == 1" --merge-prefixes \\\n'
+        "  --max-length 768 --pack -o out",
+        "show out --origin openai.jsonl:2",
+    ],
+    "check": [f"check examples/chats.jsonl {MODEL} --max-length 128"],
 }
 
 _COLUMNS = 100
@@ -33,12 +37,18 @@ _SCREEN = (
     '<pre style="display: inline-block; margin: 0; padding: 16px; color: {foreground}; '
     "background: {background}; font: 13px/1.35 'DejaVu Sans Mono', monospace\">{code}</pre>"
 )
+_TOOLS = {"tokenmill": "#1f6feb", "LLaMA-Factory": "#8c959f", "TRL": "#c4cad1"}
+_PLOT = (
+    '<main style="display: inline-grid; grid-template-columns: auto auto; gap: 14px 16px; '
+    "align-items: center; padding: 16px; font: 13px/18px 'DejaVu Sans', sans-serif\">{}</main>"
+)
+_BAR = '<div style="border-left: {1:.0f}px solid {0}; margin: 2px 0; padding-left: 6px">{2}</div>'
 
 
 def printed(arguments: str, folder: Path) -> str:
     """What a terminal is sent, less the progress bars, which erase themselves."""
     ours, theirs = pty.openpty()
-    command = [sys.executable, "-m", "tokenmill", *shlex.split(arguments)]
+    command = [sys.executable, "-m", "tokenmill", *shlex.split(arguments.replace("\\\n", ""))]
     environment = os.environ | {"TERM": "xterm", "COLUMNS": str(_COLUMNS), "NO_COLOR": ""}
     sent = b""
     with subprocess.Popen(
@@ -63,9 +73,28 @@ def draw_session(browser: Browser, commands: list[str], folder: Path) -> bytes:
 
 
 def draw_report(browser: Browser, folder: Path) -> bytes:
-    page = browser.new_page(viewport={"width": 900, "height": 1066})
+    page = browser.new_page(viewport={"width": 900, "height": 845})
     page.goto((folder / "out" / "report.html").as_uri())
     return page.screenshot()
+
+
+def draw_speed(browser: Browser) -> bytes:
+    """Plots the first table of benchmarks.md, so that the two cannot differ."""
+    paragraphs = (HERE.parent / "benchmarks.md").read_text().split("\n\n")
+    table = next(text for text in paragraphs if text.startswith("| Data |"))
+    header, _, *rows = (line.strip("| ").split(" | ") for line in table.splitlines())
+    times = [dict(zip(header, row, strict=True)) for row in rows]
+    longest = max(float(row[tool]) for row in times for tool in _TOOLS)
+    cells = []
+    for row in times:
+        bars = (
+            _BAR.format(colour, 480 * float(row[tool]) / longest, f"{row[tool]} s, {tool}")
+            for tool, colour in _TOOLS.items()
+        )
+        cells.append(f"<b>{row['Data']}<br>{row['Model']}</b><div>{''.join(bars)}</div>")
+    page = browser.new_page()
+    page.set_content(_PLOT.format("".join(cells)))
+    return page.locator("main").screenshot()
 
 
 def main() -> None:
@@ -78,6 +107,7 @@ def main() -> None:
         )
         pictures = {name: draw_session(browser, lines, folder) for name, lines in SESSIONS.items()}
         pictures["report"] = draw_report(browser, folder)
+        pictures["speed"] = draw_speed(browser)
     for name, picture in pictures.items():
         image = Image.open(io.BytesIO(picture)).convert("RGB")
         image.quantize(128, Image.Quantize.MAXCOVERAGE).save(HERE / f"{name}.png", optimize=True)
