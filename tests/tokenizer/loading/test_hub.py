@@ -140,18 +140,6 @@ def test_only_tokenizer_files_are_downloaded(load, hub):
     assert FILES.keys() - fetched == {"tokenizer.model", "model.safetensors", "onnx/config.json"}
 
 
-@pytest.mark.parametrize("failures", [[429], [503, 502, 429]], ids=str)
-def test_a_busy_hub_is_asked_again(load, hub, failures):
-    hub.failures += failures
-    assert load("acme/open") == [f"acme/open@{LOADED}"]
-
-
-def test_a_partial_cache_is_completed_after_a_failure(load, hub):
-    load("tokenizer.json", "tokenizer_config.json", "generation_config.json", program=DOWNLOAD)
-    hub.failures.append(503)
-    assert load("acme/open") == [f"acme/open@{LOADED}"]
-
-
 def test_a_cache_that_autotokenizer_filled_gives_its_templates_offline(load):
     assert load(program=AUTO_TOKENIZER) == {"default": "a", "tool_use": "b"}
     [loaded] = load("acme/open", HF_HUB_OFFLINE="1")
@@ -167,17 +155,19 @@ def test_a_complete_cache_is_used_without_waiting(load, hub):
     assert len(hub.paths) == 1
 
 
-@pytest.mark.parametrize("is_down", [False, True])
-def test_a_cache_that_may_lack_the_template_is_used_only_offline(load, hub, is_down):
+def test_a_partial_cache_is_completed(load):
+    load("tokenizer.json", "tokenizer_config.json", "generation_config.json", program=DOWNLOAD)
+    assert load("acme/open") == [f"acme/open@{LOADED}"]
+
+
+@pytest.mark.parametrize("trouble", ["busy", "down", "offline"])
+def test_a_cache_that_may_lack_the_template_is_used_with_a_warning(load, hub, trouble):
     load("tokenizer.json", "tokenizer_config.json", "generation_config.json", program=DOWNLOAD)
     hub.failures += [503] * 50
-    if is_down:
+    if trouble == "down":
         hub.shutdown()
         hub.server_close()
-    [refusal] = load("acme/open")
-    assert refusal.startswith("cannot reach the Hub for acme/open")
-    assert "set HF_HUB_OFFLINE=1" in refusal
-    [loaded] = load("acme/open", HF_HUB_OFFLINE="1")
+    [loaded] = load("acme/open", HF_HUB_OFFLINE=str(int(trouble == "offline")))
     assert loaded.endswith(f"[] ('{END}', '<|turn|>') ('model_partly_cached',)")
 
 
@@ -202,11 +192,12 @@ def test_an_unreachable_hub_leaves_the_cache(load, hub, tmp_path):
     load("acme/open")
     hub.shutdown()
     hub.server_close()
-    next(tmp_path.rglob("generation_config.json")).unlink()
     cached, absent = load("acme/open", "acme/other")
-    assert cached.endswith(f"('{END}',) ('model_partly_cached',)")
+    assert cached == f"acme/open@{LOADED}"
     assert absent.startswith("cannot reach the Hub for acme/other")
     assert "HF_ENDPOINT" in absent
+    next(tmp_path.rglob("generation_config.json")).unlink()
+    assert load("acme/open")[0].startswith("cannot reach the Hub for acme/open")
 
 
 def test_each_failure_says_what_to_do(load, tmp_path):
