@@ -2,13 +2,21 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+# uv installs torch several times faster than pip does.
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --requirements pyproject.toml
+PYTEST := $(BIN)/pytest --numprocesses auto --dist loadfile
+
+# Tests start hundreds of processes, and each would otherwise compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+# The tests already use every core.
+export OMP_NUM_THREADS := 1
 
 HAS_RUST := $(shell command -v cargo)
 CARGO := cd core && PYO3_PYTHON=$(abspath $(BIN)/python) cargo
 # Folders are listed too, so that deleting a file also rebuilds the core.
 CORE_SOURCES := $(shell find core/* \( -name target -o -name fuzz \) -prune -o -print)
 
-# Some of each part's tests, none of which needs torch, a server or a browser.
+# These are some of each part's tests. None needs torch, a server or a browser.
 QUICK_TESTS := tests/base tests/config tests/cli/test_command.py \
 	tests/core/test_language.py tests/core/test_origins.py \
 	tests/input/logs tests/input/shapes \
@@ -16,27 +24,27 @@ QUICK_TESTS := tests/base tests/config tests/cli/test_command.py \
 	tests/pipeline/plan tests/pipeline/test_build.py \
 	tests/tokenizer/encoding/test_encoder.py
 
-.PHONY: demo test test-quick test-core test-peers lint docs wheel
+.PHONY: demo test test-quick test-all test-core lint docs wheel
 
 demo: $(VENV)/.demo
 	$(BIN)/tokenmill build examples/runs --model examples/model --where "reward == 1" \
-		--merge-prefixes --max-length 768 --pack -o out --overwrite
+		--max-length 768 --pack -o out --overwrite
 
-test: $(VENV)/.native
-	$(BIN)/pytest $(PYTEST_ARGS)
+test: $(VENV)/.test $(VENV)/.native
+	$(PYTEST) $(PYTEST_ARGS)
 
-test-quick: $(VENV)/.native
-	$(BIN)/pytest --no-torch $(QUICK_TESTS) $(PYTEST_ARGS)
+test-quick: $(VENV)/.quick $(VENV)/.native
+	$(PYTEST) --no-torch $(QUICK_TESTS) $(PYTEST_ARGS)
 
-# The tests that are written in Rust.
+# This adds the sweeps of every template and model type, and the tests against other tools.
+test-all: $(VENV)/.test $(VENV)/.native
+	$(PYTEST) --all $(PYTEST_ARGS)
+
+# These tests are written in Rust.
 test-core: | $(BIN)/python
 	$(CARGO) test --quiet
 
-# Other trainers and tools, each installed apart because their pins clash with ours.
-test-peers: $(VENV)/.native
-	$(BIN)/pytest -m peers $(PYTEST_ARGS)
-
-lint: $(VENV)/.test
+lint: $(VENV)/.quick
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -44,14 +52,14 @@ lint: $(VENV)/.test
 ifdef HAS_RUST
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --quiet --all-targets -- --deny warnings
+	$(CARGO) check --quiet --manifest-path fuzz/Cargo.toml --target-dir target
 endif
 
-# What is made from the code: tables in docs/, and the list of public names.
-docs: $(VENV)/.native
-	UPDATE_DOCS=1 $(BIN)/pytest tests/docs/test_options.py tests/labelling/test_conformance.py \
-		tests/compatibility/test_public_names.py
+# This writes the tables in docs/ that are made from the code.
+docs: $(VENV)/.test $(VENV)/.native
+	UPDATE_DOCS=1 $(BIN)/pytest --all tests/docs/test_options.py tests/labelling/test_conformance.py
 
-# One wheel with the core, in dist/, for this platform and every Python from 3.11.
+# This makes one wheel with the core, in dist/, for this platform and every Python from 3.11.
 wheel: | $(BIN)/python
 	rm -rf build dist/tokenmill-*.whl
 	TOKENMILL_REQUIRE_CORE=1 $(PIP) wheel --no-deps --wheel-dir dist .
@@ -65,12 +73,19 @@ $(VENV)/.demo: pyproject.toml setup.py $(CORE_SOURCES) | $(BIN)/python
 	$(PIP) install --editable .
 	touch $@
 
-$(VENV)/.test: pyproject.toml | $(BIN)/python
-	$(PIP) install --editable '.[test,lint]'
+$(BIN)/uv: | $(BIN)/python
+	$(PIP) install uv
+
+$(VENV)/.quick: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --extra test-quick --extra lint
+	touch $@
+
+$(VENV)/.test: $(VENV)/.quick
+	$(INSTALL) --extra test-quick --extra test
 	touch $@
 
 # For tests, a core that does not compile is an error, unless there is no Rust at all.
-$(VENV)/.native: $(VENV)/.test setup.py $(CORE_SOURCES)
+$(VENV)/.native: $(VENV)/.quick setup.py $(CORE_SOURCES)
 	rm -f src/tokenmill/_base/_native*.so
 	TOKENMILL_REQUIRE_CORE=$(if $(HAS_RUST),1) $(PIP) install --no-deps --editable .
 	touch $@ $(VENV)/.demo

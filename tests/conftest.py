@@ -1,17 +1,20 @@
 import os
 import signal
 import sys
+import zlib
 from importlib.machinery import PathFinder
 
 import pytest
 from hypothesis import settings
+
+SLICES = 8
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 # A shell's background job ignores Ctrl-C, and so would the builds that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-# The same examples on every run, and no deadline, since speed belongs in the benchmarks.
+# Every run has the same examples. There is no deadline, since speed belongs in the benchmarks.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
@@ -19,6 +22,25 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail every test that would skip.")
     parser.addoption("--no-torch", action="store_true", help="Run as if torch were not installed.")
+    parser.addoption("--all", action="store_true", help="Add the sweeps and the peers.")
+    parser.addoption(
+        "--slice", metavar="COMMIT", help=f"Add the one in {SLICES} of those that this hash picks."
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    commit = config.getoption("--slice")
+    chosen = {None, int(commit, 16) % SLICES} if commit else {None}
+    if not config.getoption("--all"):
+        config.hook.pytest_deselected(items=[i for i in items if slice_of(i) not in chosen])
+        items[:] = [item for item in items if slice_of(item) in chosen]
+
+
+def slice_of(item):
+    """Return None for a test that always runs. A peer's tests stay together, to install it once."""
+    if item.get_closest_marker("peers"):
+        return zlib.crc32(item.path.name.encode()) % SLICES
+    return zlib.crc32(item.nodeid.encode()) % SLICES if item.get_closest_marker("sweep") else None
 
 
 class _WithoutTorch(PathFinder):

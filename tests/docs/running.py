@@ -12,6 +12,7 @@ import tomllib
 from pathlib import Path
 
 import yaml
+from click.testing import CliRunner
 from docs.code_blocks import commands_in
 from docs.stand_ins import GIVEN
 
@@ -39,6 +40,16 @@ def shell(line, **environment):
     return done.stdout
 
 
+def _run_line(line):
+    """Run a plain `tokenmill` command in this process, and anything else in a shell."""
+    words = shlex.split(line, comments=True) if line.startswith("tokenmill ") else []
+    if not words or re.search(r"[|<>$*;&`]", line):
+        return shell(line)
+    done = CliRunner().invoke(command, words[1:], catch_exceptions=False)
+    assert done.exit_code == 0, f"{line}\n{done.output[-2000:]}\n{_HOW_TO_MARK}"
+    return done.stdout
+
+
 def run(block):
     assert block.language in _RUNNERS, f"{block.language} is not run. {_HOW_TO_MARK}"
     assert not _OTHER_MACHINES.search(block.code), f"It needs another machine. {_HOW_TO_MARK}"
@@ -55,13 +66,13 @@ def _run_script(code):
     for line in commands_in(code):
         if not line.startswith(_SET_UP):
             _make_room(line)
-            shell(line)
+            _run_line(line)
 
 
 def _run_transcript(code):
     for line, printed in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", code, re.MULTILINE):
         _make_room(line)
-        found = shell(line)
+        found = _run_line(line)
         assert found.strip() == printed.strip(), f"{line} now prints:\n{found}"
 
 

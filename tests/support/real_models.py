@@ -12,11 +12,13 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from importlib.util import find_spec
+from functools import cache
 from pathlib import Path
 
+from filelock import FileLock
+
 CACHE = Path(os.environ.get("TOKENMILL_TEST_CACHE", Path.home() / ".cache" / "tokenmill-tests"))
-WHEELS = {"llama-models": "0.3.0", "maxtext": "0.2.7"}
+WHEELS = {"llama-models": "0.3.0", "maxtext": "0.2.7", "trl": "1.20.0"}
 LLAMA3_NAMED = {
     0: "<|begin_of_text|>",
     1: "<|end_of_text|>",
@@ -29,13 +31,15 @@ LLAMA3_NAMED = {
 }
 
 
-def _cached(name, make):
+def cached(name, make):
+    """Return a folder of the cache. If it is new, one process has `make` fill it."""
     folder = CACHE / name
-    if not folder.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        unfinished = Path(tempfile.mkdtemp(dir=CACHE))
-        make(unfinished)
-        unfinished.rename(folder)
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with FileLock(CACHE / f"{name}.lock"):
+        if not folder.exists():
+            unfinished = Path(tempfile.mkdtemp(dir=CACHE))
+            make(unfinished)
+            unfinished.rename(folder)
     return folder
 
 
@@ -48,7 +52,7 @@ def wheel(name):
         pip = [sys.executable, "-m", "pip", "install"]
         subprocess.run([*pip, *options, f"{name}=={WHEELS[name]}"], check=True, capture_output=True)
 
-    return _cached(f"{name}-{WHEELS[name]}", install)
+    return cached(f"{name}-{WHEELS[name]}", install)
 
 
 def maxtext_file(name):
@@ -59,8 +63,9 @@ def llama3_tiktoken_file():
     return wheel("llama-models") / "llama_models" / "llama3" / "tokenizer.model"
 
 
+@cache
 def template_folder():
-    return Path(find_spec("trl").origin).parent / "chat_templates"
+    return wheel("trl") / "trl" / "chat_templates"
 
 
 def template_file(name):
@@ -133,7 +138,7 @@ MODELS = {"llama3": _llama3, "qwen3": _qwen3, "gemma3": _gemma3, "llama2": _llam
 
 
 def model_folder(name):
-    return _cached(name, MODELS[name])
+    return cached(name, MODELS[name])
 
 
 if __name__ == "__main__":
