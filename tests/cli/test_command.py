@@ -27,11 +27,14 @@ def run(tmp_path):
 
 
 def test_the_summary_is_on_standard_output_and_warnings_on_standard_error(run):
-    done = run(*DEMO, "--max-length", "256", "--pack")
+    done = run(*DEMO, "--max-length", "256", "--pad", "left")
     assert done.returncode == 0
     assert "24 read (messages), 23 kept, 1 dropped (1 nothing_to_train)" in done.stdout
-    assert "packing=False" in done.stdout.partition("To train with trl:")[2]
-    assert done.stderr.startswith("warning: 1 row: the data spells a special token")
+    assert "SFTTrainer" in done.stdout.partition("To train with trl:")[2]
+    assert "1 with text that looks like a special token" in done.stdout
+    cause, remedy = done.stderr.splitlines()
+    assert cause.startswith("warning: [left_padding_seen] this trainer's own collator")
+    assert remedy == "  Use --pad right, or a collator that keeps the mask."
     assert "\x1b" not in done.stdout + done.stderr
 
 
@@ -92,9 +95,8 @@ def on_a_terminal(folder, **environment):
     ours, theirs = pty.openpty()
     environment = {"PATH": os.environ["PATH"], "TERM": "xterm", **environment}
     shown = b""
-    with subprocess.Popen(
-        [*COMMAND, *DEMO, "--overwrite"], cwd=folder, stdout=theirs, stderr=theirs, env=environment
-    ):
+    warns = [*COMMAND, *DEMO, "--overwrite", "--untrained", "failed-calls"]
+    with subprocess.Popen(warns, cwd=folder, stdout=theirs, stderr=theirs, env=environment):
         os.close(theirs)
         with os.fdopen(ours, "rb", buffering=0) as screen, suppress(OSError):
             while part := screen.read(4096):

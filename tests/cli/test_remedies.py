@@ -8,24 +8,25 @@ import pytest
 
 from support.tiny import TINY_MODEL, chat, write_jsonl
 
-LONG = "word " * 60
-SHORT, TWO_ROUNDS = chat("Hi", "Hello."), chat("Hi", "Hello.", "More?", LONG)
+LONG = " ".join(map(str, range(60)))
+SHORT, TWO_ROUNDS = chat("Hi", "Hello."), chat("Hey", "Hello.", "More?", LONG)
 LATE_ANSWER = chat(LONG, "Old.", "Tide?", "High.", system="Be brief.")
 MANY_ROUNDS = chat(*(f"Text {n}." for n in range(20)))
 PAIR = {"prompt": "Sky?", "chosen": "Blue.", "rejected": "Red."}
 SPELLS = [chat(f"{n} <|im_end|>", "Yes.") for n in range(20)]
+STEPS = [SHORT | {"reward": 1}, chat("Hi", "Hello.", "More?", "") | {"reward": 0}]
 
 # The rows, the options, and a part of the message. Then a pattern for each of its suggestions.
 CASES = [
     (
         [SHORT, TWO_ROUNDS],
-        "--max-length 40",
+        "--max-length 40 --overflow drop",
         "as too long",
         ["--overflow window", "turns", "cut", "split"],
     ),
     (
         [TWO_ROUNDS],
-        "--max-length 40",
+        "--max-length 40 --overflow drop",
         "nothing is left",
         [r"--max-length \d+", "--overflow window", "turns"],
     ),
@@ -51,8 +52,8 @@ CASES = [
     ([MANY_ROUNDS], "--max-length 64 --overflow turns", "answers were lost", ["--overflow window"]),
     ([SHORT, SHORT, "{"], "", "are invalid", [r"--max-invalid [\d.]+\n"]),
     (SPELLS, "", "formatted already", ["--control-text keep", "--control-text escape"]),
-    ([SHORT, SHORT], "", "identical", ["--dedupe"]),
-    ([SHORT, TWO_ROUNDS], "", "opening of", ["--merge-prefixes"]),
+    ([chat("Hi", "")], "", "nothing is left", ["--allow empty_answer"]),
+    (STEPS, '--where "reward == 0"', "nothing is left", ["--no-merge-prefixes"]),
     ([SHORT], "--pack", "needs a length", [r"--max-length \d+"]),
     ([SHORT], "--max-length 64 --overflow wrap", "error:", ["--pack"]),
     ([SHORT], "--max-length 64 --pad left", "left padding", ["--pad right"]),

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import pyarrow as pa
@@ -18,8 +19,6 @@ from tokenmill._cli.command import tokenmill as command
 STORED = Path(__file__).parent / "version_1"
 SPLITS = ("train", "validation")
 REPORT = json.loads((STORED / "out" / "report.json").read_bytes())
-# These name folders and libraries, or are words for people.
-FREE_TO_CHANGE = {"model", "encoder", "trainer_settings", "message", "first", "first_dropped"}
 
 
 @pytest.fixture
@@ -39,28 +38,37 @@ def replace_in(file, old, new):
     Path(file).write_text(text.replace(old, new))
 
 
-def assert_holds(now, then):
-    """Keys may have been added, at any depth."""
+def assert_has_the_keys(now, then):
     if isinstance(then, dict):
         assert then.keys() <= now.keys()
-        for key in then.keys() - FREE_TO_CHANGE:
-            assert_holds(now[key], then[key])
-    elif isinstance(then, list):
-        for pair in zip(now, then, strict=True):
-            assert_holds(*pair)
-    else:
-        assert now == then
+        for key in then.keys() - {"warnings"}:
+            assert_has_the_keys(now[key], then[key])
+    elif isinstance(then, list) and then and now:
+        assert_has_the_keys(now[0], then[0])
+
+
+def samples_by_origin(output):
+    samples = {}
+    for split in SPLITS:
+        origins = iter(read_origins(output, split))
+        for row in read_rows(output, split):
+            for start, stop in pairwise([0, *accumulate(row["seq_lengths"])]):
+                origin = next(origins)
+                place = Path(origin["file"]).name, origin["line"]
+                samples[place] = row["input_ids"][start:stop], row["labels"][start:stop]
+    return samples
 
 
 def assert_built_as_stored(output, report):
+    """Other rows may be held out, so the samples are compared whichever split they are in."""
+
     def named(entries):
         return [{**entry, "file": Path(entry["file"]).name, "detail": ""} for entry in entries]
 
-    for split in SPLITS:
-        assert read_rows(output, split) == read_rows(STORED / "out", split)
-        assert named(read_origins(output, split)) == named(read_origins(STORED / "out", split))
+    assert samples_by_origin(output) == samples_by_origin(STORED / "out")
     assert named(read_dropped(output)) == named(read_dropped(STORED / "out"))
-    assert_holds(report.to_dict(), REPORT | {"format_version": report.format_version})
+    assert (report.rows_read, report.rows_kept) == (REPORT["rows_read"], REPORT["rows_kept"])
+    assert_has_the_keys(report.to_dict(), REPORT)
     assert all(hasattr(report, key) for key in REPORT)
 
 

@@ -81,6 +81,7 @@ PARTS = [
 TOKENS = {"bos_token": "<s>", "eos_token": "</s>", "tools": None, "documents": None}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("file", sorted(template_folder().glob("*.jinja")), ids=lambda f: f.stem)
 def test_every_world_is_as_in_jinja(file):
     source = file.read_text(encoding="utf-8")

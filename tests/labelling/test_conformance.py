@@ -129,6 +129,7 @@ def test_plain_chats_are_never_refused(name):
     assert not {0, 1} & labelled(name, "auto").refused.keys()
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("history", ["auto", "split", "keep"])
 @pytest.mark.parametrize("name", STOCK)
 def test_each_answer_is_trained_once_from_its_prompt_to_a_stop_token(name, history):
@@ -190,6 +191,7 @@ TWIN_LEAVES_OUT = {
 TWIN_SKIPS_REASONING = ("gemma4_v10", "laguna", "qwen3_5_nothink")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", TWINNED)
 def test_labels_agree_with_the_twins_masks(name):
     twin = f"{name}_training"
@@ -270,6 +272,7 @@ labels are also compared with the `{{% generation %}}` masks of TRL's {twins} `_
 """
 
 
+@pytest.mark.sweep
 def test_the_table_in_the_docs_is_current():
     def cell(samples, row):
         marks = [mark for code, mark in MARKS.items() if code in codes(samples, row)]

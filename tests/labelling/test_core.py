@@ -65,7 +65,7 @@ def awkward_chats(draw):
 
 def outcome(labeller, record, reference):
     try:
-        samples, notes = labeller.render(record, reference)
+        samples, notes = (labeller.reference() if reference else labeller).render(record)
     except RowError as error:
         return str(error), error.reason
     return samples, sorted(notes)
@@ -77,6 +77,7 @@ def assert_equal(labeller, rows):
         assert outcome(labeller, record, False) == outcome(labeller, record, True), record
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", published())
 def test_generated_chats_are_rendered_alike(name):
     model = load_model(tokenizer_for(published()[name]))
@@ -135,7 +136,7 @@ def test_a_block_is_encoded_alike_and_a_limit_only_cuts_the_ids(name, history):
     records = records_of(
         [*short_chats(name, 10), long_chat(name, 40), with_masks(long_chat(name, 12), 0)]
     )
-    expected = labeller.label(records, reference=True)
+    expected = labeller.reference(Encoder(labeller._model, use_core=False)).label(records)
     whole, cut = labeller.label(records), labeller.label(records, limit=50)
     assert whole.tokens.equals(expected.tokens)
     starts, lengths = expected.tokens.offsets[:-1], expected.tokens.lengths
@@ -148,6 +149,7 @@ def test_a_block_is_encoded_alike_and_a_limit_only_cuts_the_ids(name, history):
         assert spot_check(labeller, records, made, records, seed=0) is None
 
 
+@pytest.mark.sweep
 def test_none_of_trls_templates_is_left_to_the_reference():
     records = records_of(short_chats(0, 6))
     for name in ALL:
@@ -162,8 +164,8 @@ def test_a_construct_that_the_core_lacks_is_named_and_changes_nothing(built, tmp
         "{% set _ = 'a' | wordwrap %}" + (TINY_MODEL / "chat_template.jinja").read_text()
     )
     report, _ = built([chat("a", "b")], template=template, strict=True)
-    [warning] = report.warnings
-    assert (warning.code, "wordwrap" in warning.message) == ("reference_labeller", True)
+    [note] = report.notes
+    assert (note.code, "wordwrap" in note.message) == ("reference_labeller", True)
     assert report.tokens == built([chat("a", "b")])[0].tokens
 
 

@@ -19,7 +19,7 @@ CALL = {"type": "function", "function": {"name": "lamp", "arguments": {"id": 2}}
 
 
 def warning_codes(report):
-    return {warning.code: warning.count for warning in report.warnings}
+    return {warning.code: warning.count for warning in report.warnings + report.notes}
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,9 @@ def test_every_row_that_holds_a_gsm8k_question_is_excluded(built, tmp_path):
     assert report.dropped == {"excluded": 449}
 
 
-@pytest.mark.parametrize("length", [2048, 4096, 8192])
+@pytest.mark.parametrize(
+    "length", [4096, *(pytest.param(n, marks=pytest.mark.sweep) for n in (2048, 8192))]
+)
 def test_the_bulk_corpus_packs_at_least_999_thousandths_full(built, length):
     report, _ = built(shared("bulk"), model=model_folder("llama3"), max_length=length, pack=True)
     assert report.rows_read == 48_340

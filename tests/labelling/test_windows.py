@@ -81,7 +81,7 @@ def test_the_task_is_left_out_where_the_template_refuses_two_questions_in_a_row(
 
 def test_an_answer_that_cannot_fit_is_counted_and_the_rest_is_kept(built):
     report, _ = built(
-        [chat("Q", "One.", "Q", FILLER * 20, "Q", "Three.")], max_length=64, overflow="window"
+        [chat("Q", "One.", "Q", FILLER * 20, "Q", "Three.")], max_length=64, allow="looping_answer"
     )
     assert (report.rows_kept, report.rows_shortened, report.samples) == (1, 1, 2)
 
@@ -89,5 +89,5 @@ def test_an_answer_that_cannot_fit_is_counted_and_the_rest_is_kept(built):
 def test_splitting_a_chat_warns_that_its_pieces_lose_their_context(built):
     rows = [chat("Q", FILLER * 20), chat("Q", "A"), {"text": FILLER * 20}]
     for row, count in zip(rows, (1, 0, 0), strict=True):
-        report, _ = built([row], max_length=64, overflow="split")
+        report, _ = built([row], max_length=64, overflow="split", allow="looping_answer")
         assert sum(w.count for w in report.warnings if w.code == "pieces_lose_context") == count

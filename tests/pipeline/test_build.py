@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import tokenmill
+from support.real_models import model_folder
 from support.small_parts import ON_PROCESSES
 from support.tiny import (
     TINY_MODEL,
@@ -157,9 +158,24 @@ def test_a_script_with_no_main_guard_runs_once_and_needs_no_heavy_library(tmp_pa
     assert (done.stdout, done.stderr) == ("started\n['loky']\n", "")
 
 
-def test_strict_turns_a_warning_into_an_error(built):
-    with pytest.raises(tokenmill.TokenmillError, match=r"(?s)--strict.*spells a special token"):
-        built([chat("a<|pad|>", "b")], strict=True)
+def test_strict_fails_on_a_warning_about_the_data_and_on_an_invalid_row(built):
+    with pytest.raises(tokenmill.TokenmillError, match=r"(?s)--strict.*another model's turn"):
+        built([chat("a", "b<|eot_id|>")], strict=True)
+    with pytest.raises(tokenmill.TokenmillError, match=r"(?s)1 invalid row.*data.jsonl:2: "):
+        built([chat("a", "b"), "{"], max_invalid=1, strict=True)
+
+
+def test_strict_passes_clean_chats_under_qwen3_and_what_was_handled(built):
+    rows = [chat("a", "b", "c", "d"), chat("e<|im_end|>", "f"), chat("g", "", "h", "i")] * 2
+    report, _ = built(rows, model=model_folder("qwen3"), strict=True)
+    assert [note.code for note in report.notes] == ["history_differs"]
+
+
+def test_the_worst_warning_comes_first(built):
+    rows = [chat(f"{n}", "b") | {"context": "Some text."} for n in range(9)]
+    report, _ = built([*rows, chat("a", "b<|eot_id|>")], max_length=64, pad="left")
+    codes = [warning.code for warning in report.warnings]
+    assert codes == ["left_padding_seen", "foreign_markers", "unused_column"]
 
 
 LONG = turns("first", "one two three four five six", "second", "seven", "third", "eight")
@@ -167,7 +183,7 @@ LONG = turns("first", "one two three four five six", "second", "seven", "third",
 
 
 def test_losing_much_to_the_limit_is_a_warning_that_names_the_choices(built):
-    report, _ = built([{"messages": LONG}, chat("a", "b")], max_length=30)
+    report, _ = built([{"messages": LONG}, chat("a", "b")], max_length=30, overflow="drop")
     [message] = [warning.message for warning in report.warnings if warning.code == "too_long"]
     assert f"({len(WHOLE.input_ids)} keeps all)" in message
     assert "--overflow window, turns, cut or split" in message

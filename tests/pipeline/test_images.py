@@ -36,7 +36,9 @@ def answers(row, folder):
 @pytest.mark.parametrize("name", ["llava", "tiled"])
 def test_ids_and_pixels_are_the_processors_after_a_move(built, model, tmp_path, name, pixels):
     folder = model(name)
-    _, out = built([TWO, chat("Hi", "Hello."), ONE], model=folder, pixels=pixels)
+    _, out = built(
+        [TWO, chat("Hi", "Hello."), ONE], model=folder, pixels=pixels, merge_prefixes=False
+    )
     out = shutil.move(out, tmp_path / "moved")
     turns = "".join(f"<|im_start|>{m['role']}\n{m['content']}<|im_end|>" for m in TWO["messages"])
     pictures = [[Image.open(tmp_path / name)] for name in TWO["images"]]
@@ -85,10 +87,10 @@ def test_the_printed_lines_train_a_vision_model_with_one_loss_packed_or_not(buil
 
 def test_the_limit_takes_whole_images_with_their_turns(built, model):
     folder = model("llava")
-    [one, two] = read_rows(built([ONE, TWO], model=folder)[1])
+    [one, two] = read_rows(built([ONE, TWO], model=folder, merge_prefixes=False)[1])
     inside = len(two["input_ids"]) - two["input_ids"][::-1].index(one["input_ids"][10]) - 3
     assert read_rows(built([TWO], model=folder, max_length=inside, overflow="turns")[1]) == [one]
-    cut = partial(built, [ONE, TWO], model=folder, overflow="cut")
+    cut = partial(built, [ONE, TWO], model=folder, overflow="cut", merge_prefixes=False)
     assert cut(max_length=inside)[0].dropped == {"too_long": 1}
     assert read_rows(cut(max_length=len(one["input_ids"]))[1]) == [one, one]
 
@@ -198,3 +200,12 @@ def test_small_files_in_several_folders_each_get_their_own_image(model, tmp_path
     assert report._blocks < 24
     reds = [Image.open(out / row["images"][0]).getpixel((0, 0))[0] for row in read_rows(out)]
     assert reds == list(range(24))
+
+
+def test_by_default_a_long_chat_with_images_is_dropped_and_an_opening_is_merged(built, model):
+    folder = model("llava")
+    report, output = built([ONE, TWO], model=folder)
+    assert (report.dropped, report.answers.trained) == ({"prefix": 1}, 2)
+    length = len(read_rows(output)[0]["input_ids"])
+    report, _ = built([chat("Hi", "Hello."), TWO], model=folder, max_length=length - 1)
+    assert report.dropped == {"too_long": 1}

@@ -29,7 +29,9 @@ def wait_until(happened, process):
         time.sleep(0.02)
 
 
-@pytest.mark.parametrize("fault", ["SIGKILL", "SIGINT", "full"])
+@pytest.mark.parametrize(
+    "fault", ["SIGKILL", *(pytest.param(f, marks=pytest.mark.sweep) for f in ("SIGINT", "full"))]
+)
 def test_a_build_struck_at_any_step_loses_nothing_and_resumes(tmp_path, fault):
     script = [sys.executable, HERE / "at_every_step.py", fault, tmp_path]
     paths = os.pathsep.join(filter(None, [str(HERE.parent), os.environ.get("PYTHONPATH")]))

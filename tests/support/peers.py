@@ -8,9 +8,8 @@ import hashlib
 import os
 import subprocess
 import sys
-import tempfile
 
-from support.real_models import CACHE
+from support.real_models import cached
 
 LLAMAFACTORY = [
     "llamafactory==0.9.5",
@@ -109,15 +108,11 @@ def peer_environment(name, requirements):
     No dependency is installed, so `requirements` pins every package that ours lack or contradict.
     """
     digest = hashlib.sha256(repr((sys.version_info[:2], requirements)).encode()).hexdigest()[:10]
-    folder = CACHE / f"peer-{name}-{digest}"
-    if not folder.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        unfinished = tempfile.mkdtemp(dir=CACHE)
+
+    def install(folder):
         # Megatron and Axolotl ask for Python 3.12, but the parts that we use run on 3.11.
         options = ["-q", "--no-deps", "--no-compile", "--ignore-requires-python"]
-        options += ["--target", unfinished]
-        subprocess.run(
-            [sys.executable, "-m", "pip", "install", *options, *requirements], check=True
-        )
-        os.replace(unfinished, folder)  # noqa: PTH105
-    return {**os.environ, "PYTHONPATH": str(folder)}
+        pip = [sys.executable, "-m", "pip", "install", "--target", folder]
+        subprocess.run([*pip, *options, *requirements], check=True)
+
+    return {**os.environ, "PYTHONPATH": str(cached(f"peer-{name}-{digest}", install))}

@@ -39,6 +39,11 @@ def read_dropped(output):
     return [json.loads(line) for line in (output / "dropped.jsonl").read_bytes().splitlines()]
 
 
+def read_dropped_answers(output):
+    listed = output / "dropped_answers.jsonl"
+    return list(map(json.loads, listed.read_bytes().splitlines())) if listed.exists() else []
+
+
 def files_of(folder):
     return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
 

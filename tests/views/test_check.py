@@ -14,7 +14,7 @@ MODEL = ("--model", TINY_MODEL)
 def varied(count=60):
     """Chats of one to three turns, from about 20 to 1,500 tokens."""
     return [
-        chat(*[f"Question {n}. " + "why " * (n * 7 % 150), "Yes " * (1 + n * 3 % 90)] * (1 + n % 3))
+        chat(*[f"Question {n}. " + "why " * (n * 7 % 150), "Yes " * (1 + n * 3 % 45)] * (1 + n % 3))
         for n in range(count)
     ]
 
@@ -49,7 +49,7 @@ def test_it_prints_the_shape_an_example_the_lengths_and_the_drops(command, tmp_p
     assert "  │ ⟦Hello.<|im_end|>⟧\n" in out
     assert "█ over the limit" in out
     assert "    a.jsonl:2: it has " in out
-    assert err.startswith("warning: 1 row: dropped from a.jsonl as too long")
+    assert err.startswith("warning: [too_long] 1 row: dropped from a.jsonl as too long")
     assert "\x1b" not in out
 
 
@@ -66,7 +66,7 @@ def test_lengths_are_those_before_the_limit(tmp_path):
     assert sum(in_bins) == 60
 
 
-@pytest.mark.parametrize("overflow", [None, "drop", "cut", "turns", "split"])
+@pytest.mark.parametrize("overflow", ["drop-chats", "drop", "cut", "turns", "split"])
 def test_each_limits_forecast_is_what_a_build_with_it_does(tmp_path, overflow):
     texts = [{"text": "why " * n * 40} for n in range(1, 9)]
     data = [write_jsonl(tmp_path / "a.jsonl", varied()), write_jsonl(tmp_path / "b.jsonl", texts)]
@@ -82,9 +82,18 @@ def test_each_limits_forecast_is_what_a_build_with_it_does(tmp_path, overflow):
         assert effect.rows_whole + effect.rows_shortened + effect.rows_dropped == 68
 
 
+def test_the_forecast_for_windows_counts_them_as_shortened_and_foresees_the_drops():
+    [effect] = (
+        e for e in tokenmill.check(varied(), model=TINY_MODEL).limits if e.max_length == 256
+    )
+    real = tokenmill.check(varied(), model=TINY_MODEL, max_length=256)
+    assert effect.rows_dropped == real.rows_dropped > 0
+    assert effect.rows_shortened == real.rows_windowed > 0
+
+
 def test_it_says_how_many_dropped_rows_turns_would_save():
     rows = [chat("Hi", "Yes", "why " * 300, "So."), chat("why " * 300, "So."), chat("Hi", "No")]
-    effect = tokenmill.check(rows, model=TINY_MODEL).limits[0]
+    effect = tokenmill.check(rows, model=TINY_MODEL, max_length=256, overflow="drop").limits[0]
     assert (effect.max_length, effect.rows_dropped, effect.rows_saved_by_turns) == (256, 2, 1)
 
 
@@ -115,16 +124,16 @@ def test_a_sample_does_not_blow_up_to_the_mixes_total():
 
 
 def test_strict_shows_everything_and_then_fails(command, tmp_path):
-    write_jsonl(tmp_path / "twice.jsonl", [chat("Hi", "Hello.")] * 2)
+    write_jsonl(tmp_path / "marked.jsonl", [chat("Hi", "Hello."), chat("Hi", "No.<|eot_id|>")])
     write_jsonl(tmp_path / "once.jsonl", [chat("Hi", "Hello.")])
-    ran = command("check", "twice.jsonl", *MODEL, "--strict", "--json", "--report", "r.html")
+    ran = command("check", "marked.jsonl", *MODEL, "--strict", "--json", "--report", "r.html")
     assert ran.status == 1
-    assert json.loads(ran.out)["warnings"][0]["first"] == ["twice.jsonl:2"]
+    assert json.loads(ran.out)["warnings"][0]["first"] == ["marked.jsonl:2"]
     assert ran.err.endswith("error: --strict forbids the check's 1 warning\n")
-    assert "duplicates" in (tmp_path / "r.html").read_text()
+    assert "foreign_markers" in (tmp_path / "r.html").read_text()
     assert command("check", "once.jsonl", *MODEL, "--strict").status == 0
-    with pytest.raises(tokenmill.TokenmillError, match="identical to an earlier one"):
-        tokenmill.check("twice.jsonl", model=TINY_MODEL, strict=True)
+    with pytest.raises(tokenmill.TokenmillError, match="another model's turn markers"):
+        tokenmill.check("marked.jsonl", model=TINY_MODEL, strict=True)
 
 
 def test_a_source_that_is_almost_all_prompt_is_warned_of(tmp_path):
@@ -137,7 +146,7 @@ def test_a_source_that_is_almost_all_prompt_is_warned_of(tmp_path):
 
 @pytest.mark.parametrize("overflow", ["cut", "turns"])
 def test_answers_lost_to_the_limit_are_warned_of(tmp_path, overflow):
-    rows = [chat("Hi", "Yes"), chat("Hi", "No", "More", "why " * 90), chat("a", "b", "why " * 90)]
+    rows = [chat("Hi", "Yes"), chat("Hi", "No", "More", "a " * 90), chat("a", "b", "why " * 90)]
     data = write_jsonl(tmp_path / "a.jsonl", rows)
     report = tokenmill.check(data, model=TINY_MODEL, max_length=64, overflow=overflow)
     warning = codes(report)["answers_lost"]

@@ -43,7 +43,12 @@ def test_a_pair_that_is_too_long_loses_both_of_its_sides(tmp_path, monkeypatch, 
     lengths = side_lengths(TINY_MODEL, pairs)
     for _ in range(2):
         report = tokenmill.check(
-            data, model=TINY_MODEL, max_length=200, workers=workers, cache=tmp_path / "cache"
+            data,
+            model=TINY_MODEL,
+            max_length=200,
+            workers=workers,
+            cache=tmp_path / "cache",
+            allow="looping_answer",
         )
         [message] = (warning.message for warning in report.warnings if warning.code == "too_long")
         assert message.startswith(f"{sum(max(sides) > 200 for sides in lengths)} pairs: ")

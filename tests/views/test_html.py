@@ -72,7 +72,7 @@ def test_text_that_is_left_out_says_how_much_of_it_is_trained(built):
         html = built([chat(*texts)])[0].to_html()
         return re.findall(r'(<mark>)?<span class="gap"> … [\d,]+ more tokens, (\S+) trained', html)
 
-    assert gaps("why " * 600, "yes " * 600) == [("", "none"), ("<mark>", "all")]
+    assert gaps("why " * 600, " ".join(map(str, range(600)))) == [("", "none"), ("<mark>", "all")]
 
     report, _ = built([chat(*["a", "b"] * 100)])
     html = report.to_html()

@@ -130,7 +130,9 @@ def test_an_origin_is_found_in_any_split_by_the_end_of_its_path(command, build, 
 
 
 def test_a_wrapped_sample_is_found_in_every_row_that_it_runs_over(command, build):
-    build([chat("Hi", "why " * 60)], max_length=32, pack=True, overflow="wrap")
+    build(
+        [chat("Hi", "why " * 60)], max_length=32, pack=True, overflow="wrap", allow="looping_answer"
+    )
     rows = json.loads(command("show", "out", "--origin", "chats.jsonl:1", "--json").out)
     text = "".join(s["text"] for row in rows for s in row["samples"][0]["stretches"])
     assert len(rows) > 1

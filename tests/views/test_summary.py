@@ -1,12 +1,14 @@
 import io
 import re
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
-from support.tiny import chat
+import tokenmill
+from support.tiny import TINY_MODEL, chat
 from tokenmill._base.concerns import HISTORY_SPLIT, REASONING_RESTORED, Concern
 from tokenmill._pipeline.accounting.ledger import Ledger
+from tokenmill._pipeline.storage.summary import Notes
 from tokenmill._views.summary import summary
 from tokenmill._views.terminal import Terminal
 
@@ -27,13 +29,10 @@ def test_what_blocks_say_of_their_concerns_reaches_the_warning_and_the_summary(b
     def enter_with_a_concern(ledger, source, block, *place):
         tokens = int(block.index.lengths.sum())
         found.append(tokens)
-        about = replace(
-            block,
-            concerns=[(c, np.array([2])) for c in (concern, HISTORY_SPLIT, REASONING_RESTORED)],
-            examples={concern: (2, "message 1 is odd.")},
-            remedy_tokens={concern: 2 * tokens},
-            history_tokens=tokens // 2,
-        )
+        concerns = [(c, np.array([2])) for c in (concern, HISTORY_SPLIT, REASONING_RESTORED)]
+        notes = Notes(concerns, [(concern, 2, "message 1 is odd.")], [(concern, 2 * tokens)])
+        block.rows.counts["history_tokens"] = tokens // 2
+        about = replace(block, notes=notes)
         enter(ledger, source, about, *place)
 
     monkeypatch.setattr(Ledger, "enter_block", enter_with_a_concern)
@@ -51,3 +50,15 @@ def test_what_blocks_say_of_their_concerns_reaches_the_warning_and_the_summary(b
         assert "Before the length limit" not in text
         assert "1 given back their reasoning" in text
         assert "under the reference labeller and the tokenizers library" in text
+
+
+def test_shares_with_no_total_say_how_much_of_each_source_is_unused():
+    sizes = {"few": 5, "many": 100}
+    sources = [
+        {"path": [chat(f"{name} {n}", "a") for n in range(size)], "name": name, "share": 1}
+        for name, size in sizes.items()
+    ]
+    report = tokenmill.check(recipe=tokenmill.Recipe(sources=sources), model=TINY_MODEL)
+    assert (report.answers.trained, report.answers.untrained) == (10, {"not_in_mix": 95})
+    lines = summary(report, "out", 1.0, 1, 0, Terminal(io.StringIO()))
+    assert "  Unused   The mix leaves out 95.0% of many." in lines

@@ -133,7 +133,7 @@ impl Labeller {
         if shares.len() > 1 || shares.first().is_some_and(|share| share.messages < count) {
             notes.push(Note::of("history_split"));
         }
-        writer.add_notes(&mut notes);
+        writer.add_notes(&mut notes, &numbers);
         Ok(notes)
     }
 

@@ -18,6 +18,8 @@ pub struct Output {
     pub run_counts: Vec<i64>,
     /// The start and the end of each run of trained tokens, within its sample.
     pub runs: Vec<i64>,
+    /// The messages that each sample trains.
+    pub answers: Vec<Vec<usize>>,
 }
 
 impl Output {
@@ -59,6 +61,9 @@ impl Output {
             }
             train(tokens.start.max(resume)..tokens.end);
         }
+        let mut answers: Vec<_> = sample.trained.iter().filter_map(|span| span.0).collect();
+        answers.dedup();
+        self.answers.push(answers);
         self.ends.push(self.ids.len() as i64);
         self.chats.push(chat as i64);
         self.lengths.push(length as i64);
@@ -72,6 +77,7 @@ impl Output {
         while self.chats.pop_if(|last| *last == chat as i64).is_some() {
             self.ends.pop();
             self.lengths.pop();
+            self.answers.pop();
             let runs = self.run_counts.pop().unwrap_or(0) as usize;
             self.runs.truncate(self.runs.len() - 2 * runs);
         }

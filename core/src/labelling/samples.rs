@@ -140,9 +140,14 @@ impl<'a> Writer<'a> {
         taken
     }
 
-    /// What happened to any sample, and the kinds of text that no sample shows whole.
-    pub fn add_notes(mut self, notes: &mut Vec<Note>) {
+    /// Notes what happened to any sample, and the kinds of text that no sample shows whole.
+    pub fn add_notes(mut self, notes: &mut Vec<Note>, trained: &[usize]) {
         for (segment, shown) in self.tree.segments.all.iter().zip(self.shown.chunks(2)) {
+            // The reasoning of an answer that is only context would not be shown at inference either.
+            let is_context = |n: usize| trained.binary_search(&n).is_err();
+            if matches!(segment.kind, Kind::Reasoning) && segment.message.is_some_and(is_context) {
+                continue;
+            }
             // Messages after the last sample have nothing to train, so it is we who leave them out.
             if shown != [true, true] && segment.message.is_none_or(|n| n < self.messages) {
                 let kind = match segment.kind {

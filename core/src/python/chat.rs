@@ -58,7 +58,8 @@ fn message_of(message: &Bound<'_, PyAny>) -> PyResult<Message> {
 }
 
 fn mask_of(message: &Bound<'_, PyAny>, texts: &[Text]) -> PyResult<Option<Box<Mask>>> {
-    if message.get_type().name()? != "MaskedMessage" {
+    let mask = message.getattr(intern!(message.py(), "mask"))?;
+    if mask.is_none() {
         return Ok(None);
     }
     let in_bytes = |(part, start, end): (usize, usize, usize)| {
@@ -70,11 +71,11 @@ fn mask_of(message: &Bound<'_, PyAny>, texts: &[Text]) -> PyResult<Option<Box<Ma
         };
         (part, byte(start)..byte(end))
     };
-    let ranges: Vec<_> = message.getattr("untrained_text")?.extract()?;
+    let ranges: Vec<_> = mask.getattr("text")?.extract()?;
     Ok(Some(Box::new(Mask {
         text: ranges.into_iter().map(in_bytes).collect(),
-        calls: message.getattr("untrained_calls")?.extract()?,
-        reasoning: message.getattr("untrained_reasoning")?.is_truthy()?,
+        calls: mask.getattr("calls")?.extract()?,
+        reasoning: mask.getattr("reasoning")?.is_truthy()?,
         pieces: Vec::new(),
     })))
 }

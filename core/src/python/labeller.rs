@@ -38,6 +38,7 @@ type PySample = (
 type Either<T> = (Option<T>, Option<PyFailure>);
 type Block<'py> = (
     Vec<Bound<'py, PyByteArray>>,
+    Vec<Vec<usize>>,
     Vec<(usize, PyNote)>,
     Vec<(usize, PyFailure)>,
 );
@@ -143,7 +144,7 @@ impl PyLabeller {
         ] {
             arrays.push(to_buffer(py, &numbers)?);
         }
-        Ok((arrays, notes, failures))
+        Ok((arrays, output.answers, notes, failures))
     }
 
     fn render(

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tokenmill._api.report import Report, forbid_warnings, readable_report
+from tokenmill._api.report import Report, enforce_strict, readable_report
 from tokenmill._base.errors import UsageError
 from tokenmill._config.recipe import RecipeOrPath, resolve
 from tokenmill._views.progress import progress_bars
@@ -35,9 +35,9 @@ def build(
         raise UsageError("there is no output folder", "Name one, as in: -o out")
 
     def conclude(finished: "FinishedBuild", unfinished: Path) -> Report:
-        if resolved.strict:
-            forbid_warnings(finished.report.warnings, "build")
         report = readable_report(finished, os.fspath(output))
+        if resolved.strict:
+            enforce_strict(report, "build")
         (unfinished / "report.html").write_bytes(report.to_html().encode())
         return report
 

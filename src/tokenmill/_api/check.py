@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
-from tokenmill._api.report import Report, forbid_warnings, readable_report
+from tokenmill._api.report import Report, enforce_strict, readable_report
 from tokenmill._base.errors import TokenmillError, UsageError
 from tokenmill._config.option import checked
 from tokenmill._config.recipe import RecipeOrPath, resolve
@@ -45,7 +45,7 @@ def check(
     """
     result, is_strict = examine(data, built, recipe, sample, report, output, progress, settings)
     if is_strict:
-        forbid_warnings(result.warnings, "check")
+        enforce_strict(result, "check")
     return result
 
 

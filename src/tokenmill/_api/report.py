@@ -5,16 +5,15 @@ from typing import TYPE_CHECKING, Any
 from msgspec import structs
 
 from tokenmill._base import report as _report
-from tokenmill._base.concerns import CONTENT_FAULTS
 from tokenmill._base.errors import TokenmillError
 from tokenmill._base.passage import Passage
 from tokenmill._base.wording import counted
 
 if TYPE_CHECKING:
+    from tokenmill._inspect.audit import Audit
     from tokenmill._pipeline.report.finish import FinishedBuild
 
 _LONGEST_STRETCH = 360
-_ADVICE = {"prefixes", "reference_labeller", "validation_leak", *(c.code for c in CONTENT_FAULTS)}
 
 
 class Report(_report.Report, kw_only=True):
@@ -25,14 +24,14 @@ class Report(_report.Report, kw_only=True):
     _passages: list[Passage]
     _blocks: int
     _blocks_reused: int
-    # The folder that was built. A check has none.
+    # This is the folder that was built. A check has none.
     _output: str | None
 
     def to_dict(self) -> dict[str, Any]:
         return {key: value for key, value in super().to_dict().items() if key[0] != "_"}
 
     def to_html(self) -> str:
-        """The text of `report.html`."""
+        """Return the text of `report.html`."""
         from tokenmill._views.html import page
         from tokenmill._views.report_html import report_html, report_title
 
@@ -74,14 +73,12 @@ def readable_report(finished: "FinishedBuild", output: str | None = None) -> Rep
     )
 
 
-def forbidden(warnings: list[_report.ReportWarning]) -> list[_report.ReportWarning]:
-    """The warnings that --strict makes errors: all but those that are only advice."""
-    return [warning for warning in warnings if warning.code not in _ADVICE]
-
-
-def forbid_warnings(warnings: list[_report.ReportWarning], whose: str) -> None:
-    if warnings := forbidden(warnings):
-        raise TokenmillError(
-            f"--strict forbids the {whose}'s {counted(len(warnings), 'warning')}",
-            "\n".join(warning.message for warning in warnings),
-        )
+def enforce_strict(result: "Report | Audit", whose: str, *, lists: bool = True) -> None:
+    """Fail on any warning or invalid row. The command prints warnings itself, without `lists`."""
+    sources = result.sources if isinstance(result, Report) else []
+    invalid = sum(source.dropped.get("invalid", 0) for source in sources)
+    counts = {"warning": len(result.warnings), "invalid row": invalid}
+    if forbidden := " and ".join(counted(count, unit) for unit, count in counts.items() if count):
+        lines = [f"[{warning.code}] {warning.message}" for warning in result.warnings if lists]
+        lines += [row for source in sources for row in source.first_dropped.get("invalid", [])]
+        raise TokenmillError(f"--strict forbids the {whose}'s {forbidden}", "\n".join(lines))

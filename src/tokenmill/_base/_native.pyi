@@ -39,9 +39,11 @@ class Labeller:
     def __new__(cls, compiled: Template, template: Any, labelling: Any) -> Labeller: ...
     def label(
         self, chats: list[Any], encoder: Encoder, limit: int | None
-    ) -> tuple[list[bytearray], list[tuple[int, _Note]], list[tuple[int, _Failure]]]:
-        """The arrays of `Tokens`, each sample's chat and those of `Outline`; then by chat, notes
-        and failures."""
+    ) -> tuple[
+        list[bytearray], list[list[int]], list[tuple[int, _Note]], list[tuple[int, _Failure]]
+    ]:
+        """Return the arrays of `Tokens`, each sample's chat and the arrays of `Outline`. Then come
+        the messages that each sample trains, and the notes and failures, each with its chat."""
 
     def render(
         self, chat: Any, answers: Sequence[int] | None

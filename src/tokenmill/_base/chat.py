@@ -1,15 +1,19 @@
 """Records: the forms that every input row is converted to. Later stages see only these."""
 
+from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, Literal
 
 from msgspec import Struct
 
 Role = Literal["system", "developer", "user", "assistant", "tool"]
 
-# What a build writes: ordinary samples, chosen and rejected pairs, or good and bad answers.
+# A build writes ordinary samples, chosen and rejected pairs, or good and bad answers.
 Kind = Literal["plain", "pairs", "rated"]
 
 MAX_MESSAGES = 20_000
+
+_IMAGES, _MASK = attrgetter("images"), attrgetter("mask")
 
 
 class ToolCall(Struct, gc=False):
@@ -18,54 +22,59 @@ class ToolCall(Struct, gc=False):
     id: str | None = None
 
 
+class Mask(Struct, frozen=True, gc=False):
+    """The parts of an answer that are shown but not trained."""
+
+    # Each range is the number of a text part, a start and an end, in order. A string is part 0.
+    text: tuple[tuple[int, int, int], ...] = ()
+    calls: tuple[int, ...] = ()
+    reasoning: bool = False
+    # Each malformed call is listed with the reason. Its arguments are the string as written.
+    broken_calls: tuple[tuple[int, str], ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.text or self.calls or self.reasoning or self.broken_calls)
+
+
 class Message(Struct, gc=False):
     role: Role
-    # Text, or a tuple of two or more text parts. None if the row gave no content.
+    # The content is a tuple if it has several text parts or any image, and None if it is absent.
     content: str | tuple[str, ...] | None
     reasoning: str | None = None
     tool_calls: tuple[ToolCall, ...] = ()
     train: bool = True
-    # Other keys, such as `name` and `tool_call_id`, which reach the template as they are.
+    # Other keys, such as `name` and `tool_call_id`, reach the template as they are.
     extra: dict[str, Any] | None = None
+    # Each image comes with the number of text parts before it. It is a path, a URL or bytes.
+    images: tuple[tuple[int, str | bytes | None], ...] = ()
+    mask: Mask | None = None
 
     def texts(self) -> list[str]:
-        """The content as a new list of text parts, which is empty if there is no content."""
+        """Return the content as a new list of text parts, which is empty if there is none."""
         return [self.content] if isinstance(self.content, str) else list(self.content or ())
 
-
-class ImageMessage(Message, gc=False):
-    """A message with images. Its content is always a tuple, even of one text part or none."""
-
-    # For each image: how many text parts come before it, and its path, URL or bytes.
-    images: tuple[tuple[int, str | bytes | None], ...] = ()
-
-
-class MaskedMessage(Message, gc=False):
-    """An answer of which only parts are trained, or that has a malformed call.
-
-    It is a subclass so that other rows keep their hashes, on which validation splits depend.
-    """
-
-    # The text part, start and end of each untrained range, in order. A string is part 0.
-    untrained_text: tuple[tuple[int, int, int], ...] = ()
-    untrained_calls: tuple[int, ...] = ()
-    untrained_reasoning: bool = False
-    # Each malformed call, and why it cannot be trained. Its arguments are the string as written.
-    broken_calls: tuple[tuple[int, str], ...] = ()
+    def trained_text(self) -> str:
+        """Return the content without the ranges that the mask leaves untrained."""
+        texts = self.texts()
+        for part, start, end in reversed(self.mask.text if self.mask else ()):
+            texts[part] = texts[part][:start] + texts[part][end:]
+        return "".join(texts)
 
 
 class Chat(Struct, gc=False):
     messages: list[Message]
-    # Each is {"type": "function", "function": {...}}. None, never empty, if there are no tools.
+    # Each tool is {"type": "function", "function": {...}}. The list is never empty.
     tools: list[dict[str, Any]] | None = None
     template_args: dict[str, Any] | None = None
 
     def has_images(self) -> bool:
-        return ImageMessage in map(type, self.messages)
+        return any(map(_IMAGES, self.messages))
+
+    def has_masks(self) -> bool:
+        return any(map(_MASK, self.messages))
 
     def images(self) -> list[str | bytes | None]:
-        with_images = (m for m in self.messages if isinstance(m, ImageMessage))
-        return [source for message in with_images for _, source in message.images]
+        return [source for message in self.messages for _, source in message.images]
 
 
 class Completion(Struct, gc=False):
@@ -77,6 +86,9 @@ class Completion(Struct, gc=False):
 
     prompt: str
     completion: str
+
+    def as_chat(self) -> Chat:
+        return Chat([Message("user", self.prompt), Message("assistant", self.completion)])
 
 
 class Continuation(Completion, gc=False):
@@ -108,3 +120,24 @@ Record = Chat | Completion | Text | Pair | Rated
 
 def sides_of(record: Pair | Rated) -> tuple[Chat | Completion, ...]:
     return (record.chosen, record.rejected) if isinstance(record, Pair) else (record.answered,)
+
+
+def chats_of(record: Record) -> list[Chat]:
+    """Return a record as a chat, or each side of a pair as one. Plain text gives none."""
+    if isinstance(record, Chat):
+        return [record]
+    if isinstance(record, Completion):
+        return [record.as_chat()]
+    if isinstance(record, Text):
+        return []
+    return [chat for side in sides_of(record) for chat in chats_of(side)]
+
+
+def with_chats(record: Record, change: Callable[[Chat], Chat]) -> Record:
+    """Apply `change` to a chat, or to each side of a pair or rated answer that is a chat."""
+    if isinstance(record, Chat):
+        return change(record)
+    if isinstance(record, Completion | Text):
+        return record
+    sides = [change(side) if isinstance(side, Chat) else side for side in sides_of(record)]
+    return Pair(*sides) if isinstance(record, Pair) else Rated(sides[0], record.is_good)

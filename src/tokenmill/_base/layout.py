@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from tokenmill._base.tokens import Flags, Numbers, offsets_of, ranges
 
 Hashes = NDArray[np.uint64]
 Counts = NDArray[np.int32]
-# Positions in the index. Each stands for a sample.
+# Each of these is a position in the index, and so stands for a sample.
 Positions = NDArray[np.int32]
 
 Integer = TypeVar("Integer", bound=np.integer)
@@ -23,15 +24,16 @@ MOST_SAMPLES = 2**31 - 1
 _AT_ONCE = 1 << 18
 
 
-@dataclass(frozen=True, slots=True)
-class Index:
+class Index(Struct, frozen=True):
     """Columns with one value for each sample, in the order of the input."""
 
     lengths: Counts
     trained: Counts
-    # The line of its input row, counted from the start of its block.
+    # Each answer that is trained is counted in exactly one sample.
+    answers: NDArray[np.uint16]
+    # This is the line of the sample's input row, counted from the start of its block.
     line: Counts
-    # Whether it is its row's first sample, and whether that row lost tokens to the limit.
+    # These say whether it is its row's first sample, and whether that row lost tokens to the limit.
     starts_row: Flags
     shortened: Flags
 
@@ -39,35 +41,8 @@ class Index:
         return len(self.lengths)
 
     def rows(self) -> Counts:
-        """Each sample's row, numbered from 1 through all sources."""
+        """Return each sample's row, numbered from 1 through all sources."""
         return np.cumsum(self.starts_row, dtype=np.int32)
-
-
-@dataclass(frozen=True, slots=True)
-class Identities:
-    """Two hashes for each sample. They are freed once duplicates and splits are settled."""
-
-    # The hash of its ids and labels.
-    content: Hashes
-    # The hash of its input row. Empty if the build has no validation split.
-    row_content: Hashes
-
-
-@dataclass(frozen=True, slots=True)
-class ChatHashes:
-    """What is needed to find the chats that are the opening of another. One value for each row."""
-
-    # The hash of all its messages, or 0 for a row that is not compared.
-    whole: Hashes
-    # How many of `openings` are the row's.
-    counts: Counts
-    # For each row in turn, the hashes of its first 2, 3, ... messages, short of all of them.
-    openings: Hashes
-
-    @staticmethod
-    def of_no_chats(rows: int = 0) -> "ChatHashes":
-        whole = np.zeros(rows, np.uint64)
-        return ChatHashes(whole, np.zeros(rows, np.int32), whole[:0])
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +59,7 @@ class RowPlan:
 
     @staticmethod
     def of_whole(samples: Positions, lengths: Counts, per_row: Numbers | None = None) -> "RowPlan":
-        """Uncut samples in this order. Row i takes `per_row[i]` of them, by default one."""
+        """Lay out uncut samples in this order. Row i takes `per_row[i]` of them, by default one."""
         offsets = np.arange(len(samples) + 1) if per_row is None else offsets_of(per_row)
         return RowPlan(samples, np.broadcast_to(np.int32(0), len(samples)), lengths, offsets)
 
@@ -105,18 +80,18 @@ def positions_of(flags: Flags) -> Positions:
 
 
 def distinct(values: NDArray[Integer]) -> NDArray[Integer]:
-    """What `np.unique` gives. That imports `numpy.ma`, which would add 10 ms to every build."""
+    """Do as `np.unique` does, which would import `numpy.ma` and add 10 ms to every build."""
     ordered = np.sort(values)
     return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
 
 
 def owners_of(starts: Positions, samples: Positions) -> Positions:
-    """Which source, block or bucket each sample is in, given the first sample of each."""
+    """Find which source, block or bucket each sample is in, given the first sample of each."""
     return (np.searchsorted(starts, samples, side="right") - 1).astype(np.int32)
 
 
 def chunks(count: int) -> Iterator[slice]:
-    """Slices that cover `count` items. Working slice by slice keeps temporary arrays small."""
+    """Yield slices that cover `count` items. They keep temporary arrays small."""
     return (slice(start, start + _AT_ONCE) for start in range(0, count, _AT_ONCE))
 
 

@@ -14,34 +14,52 @@ class ReportWarning(Struct, kw_only=True):
     code: str
     message: str
     count: int
-    # The first few rows concerned, as file:line.
+    # These are the first few rows concerned, as file:line.
     first: list[str] = []
 
 
+class AnswerCounts(Struct):
+    """An answer that logging repeats is read once. Those that are held out count as trained."""
+
+    read: int
+    trained: int
+    untrained: dict[str, int]
+
+
 class Figures(Struct, kw_only=True):
+    answers: AnswerCounts
     rows_read: int
     rows_kept: int
     rows_dropped: int
     dropped: dict[str, int]
     rows_shortened: int
-    # Samples that equal an earlier one, whether they were dropped or not.
+    # These samples equal an earlier one, whether they were dropped or not.
     duplicates: int
     samples: int
     tokens: int
     trained_tokens: int
-    # Lines that hold no row, by kind, such as "blank" or "title".
+    # This counts the lines that hold no row, by kind, such as "blank" or "title".
     lines_passed_over: dict[str, int] = {}
-    # The events of agents' logs that are not part of a chat, by type.
+    # This counts the events of agents' logs that are not part of a chat, by type.
     log_events: dict[str, int] = {}
     files_read: int = 0
-    # Under --overflow window: the kept chats that became windows, and the number of windows.
+    # These count the kept chats that became windows, and their windows.
     rows_windowed: int = 0
     windows: int = 0
-    # The windows from which the chat's first user message was left out.
+    # These windows leave out the user's first request.
     windows_without_task: int = 0
-    # The answers that fit in no window, and so are not trained.
+    # These answers fit in no window, and so are not trained.
     answers_too_long: int = 0
     tool_results_cut: int = 0
+    failed_calls_masked: int = 0
+    # dropped_answers.jsonl has this many lines.
+    answers_listed: int = 0
+    # These answers stood in several rows, and count once.
+    answers_merged: int = 0
+    # These were dropped in their own row, and so are not trained from a kept row's history.
+    answers_withheld: int = 0
+    # These are trained again, in an identical row or in a chat that begins alike.
+    duplicate_answers: int = 0
 
 
 class FilesLeftOut(Struct, kw_only=True):
@@ -57,14 +75,14 @@ class FileDrops(Struct, kw_only=True):
 
     file: str
     rows: int
-    # As "file:line: detail".
+    # Each is "file:line: detail".
     first: list[str]
 
 
 class SplitFigures(Struct, kw_only=True):
-    """Of a whole split, or of one source's part of it."""
+    """The figures of a whole split, or of one source's part of it."""
 
-    # The input rows that it uses. A row counts once, however many samples or repeats it has.
+    # An input row counts once here, however many samples or repeats it has.
     input_rows: int
     samples: int
     tokens: int
@@ -74,24 +92,24 @@ class SplitFigures(Struct, kw_only=True):
 class SourceReport(Figures, kw_only=True):
     name: str
     schemas: list[str]
-    # Its share of the training split, in the mix's measure, and how often its samples are used.
+    # Shares are of the training split, in the mix's measure. Each sample is used `repeats` times.
     asked_share: float | None
     share: float
     repeats: float
-    # For each reason, its first rows as "file:line: detail".
+    # Each reason has its first rows, as "file:line: detail".
     first_dropped: dict[str, list[str]]
-    # For each reason, the first files that had such rows.
+    # Each reason has the first files that had such rows.
     dropped_by_file: dict[str, list[FileDrops]] = {}
     files_left_out: list[FilesLeftOut] = []
-    # Only the splits that have some of it.
+    # This has only the splits that hold some of the source.
     splits: dict[str, SplitFigures] = {}
 
 
 class SplitReport(SplitFigures, kw_only=True):
     rows: int
-    # When packed: the fewest rows that could hold these tokens.
+    # No packing could hold these tokens in fewer rows.
     fewest_rows: int | None
-    # For rated data: how many of its samples have each label.
+    # For rated data, these count the samples that have each label.
     good_answers: int | None = None
     bad_answers: int | None = None
 
@@ -121,7 +139,7 @@ class LimitEffect(Struct, kw_only=True):
     rows_whole: int
     rows_shortened: int
     rows_dropped: int
-    # How many of the dropped rows --overflow turns would keep.
+    # --overflow turns would keep this many of the dropped rows.
     rows_saved_by_turns: int
     # Of a pair, `tokens` counts the longer side, as `Lengths` does. The share counts both sides.
     tokens: int
@@ -134,9 +152,11 @@ class Report(Figures, kw_only=True):
     format_version: int = FORMAT_VERSION
     fill: float | None
     warnings: list[ReportWarning]
-    # Rows whose ids depart from the template's, by the kind of departure.
+    # These are worded as warnings are, but need no action.
+    notes: list[ReportWarning] = []
+    # This counts the rows whose ids depart from the template's, by the kind of departure.
     departures: dict[str, int]
-    # The tokens that splitting chats for their history added. They are part of `lengths.tokens`.
+    # Splitting chats for their history added these tokens. They are part of `lengths.tokens`.
     history_tokens: int = 0
     sources: list[SourceReport]
     splits: dict[str, SplitReport]
@@ -149,16 +169,16 @@ class Report(Figures, kw_only=True):
     max_length: int | None
     packed: bool
     mixed_by: str | None
-    # plain, pairs (chosen and rejected) or rated (good or bad).
+    # The kind is plain, pairs (chosen and rejected) or rated (good or bad).
     kind: str
-    # The type of each column that --keep-column carried into the output.
+    # This gives the type of each column that --keep-column carried into the output.
     kept_columns: dict[str, str] = {}
     trainer: str
-    # What that trainer needs to be told to read the output.
+    # These lines tell that trainer how to read the output.
     trainer_settings: list[str]
     lengths: Lengths
     limits: list[LimitEffect]
-    # The N of `check --sample N`: only that many rows of each source were read.
+    # Under `check --sample N`, only this many rows of each source were read.
     sample: int | None
 
     def to_dict(self) -> dict[str, Any]:

@@ -6,8 +6,6 @@ from typing import Any
 
 import click
 
-from tokenmill._base.errors import TokenmillError
-from tokenmill._base.wording import counted
 from tokenmill._cli.options import SectionedCommand, given_settings, sections
 from tokenmill._views.terminal import Terminal
 
@@ -48,7 +46,7 @@ def check(
     tokenmill check --built tokenized/ --model Qwen/Qwen3-8B
     """
     from tokenmill._api.check import examine
-    from tokenmill._api.report import Report, forbidden
+    from tokenmill._api.report import Report, enforce_strict
     from tokenmill._views.audit import audit_lines
     from tokenmill._views.check import check_lines
     from tokenmill._views.summary import warning_lines
@@ -70,5 +68,5 @@ def check(
     messages.print(*warning_lines(result.warnings, messages))
     if report:
         messages.print(messages.styled(f"Wrote {report}"))
-    if is_strict and (count := len(forbidden(result.warnings))):
-        raise TokenmillError(f"--strict forbids the check's {counted(count, 'warning')}")
+    if is_strict:
+        enforce_strict(result, "check", lists=False)

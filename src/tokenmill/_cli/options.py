@@ -68,7 +68,7 @@ def _number_type(annotation: Any) -> Any:
 
 
 def given_settings(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Only the options that were typed, so that the others do not override a recipe."""
+    """Return only the options that were typed, so that the others do not override a recipe."""
     context = click.get_current_context()
     return {
         name: _pairs(name, value) if get_origin(SETTINGS[name].type) is dict else value
@@ -99,7 +99,7 @@ def _typed(value: str) -> Any:
 
 
 def sections(*own: click.Option) -> dict[str, list[click.Option]]:
-    """The options that `build` and `check` share, under their headings."""
+    """Return the options that `build` and `check` share, under their headings."""
     return {
         "Everyday": [
             *own,
@@ -113,7 +113,7 @@ def sections(*own: click.Option) -> dict[str, list[click.Option]]:
         "Cleaning and writing": options_for(
             [
                 *("dedupe", "near_dedupe", "near_threshold", "merge_prefixes", "exclude"),
-                *("drop", "validation_by", "shuffle", "seed"),
+                *("drop", "allow", "validation_by", "shuffle", "seed"),
                 *("force_pack", "sample_multiple", "pad", "format", "keep_column", "pixels"),
             ]
         ),

@@ -26,7 +26,7 @@ from tokenmill._config.settings import (
     Writing,
 )
 
-# The settings that can be set for each source.
+# These settings can be set for each source.
 SOURCE_SETTINGS = [*names_of(Reading, Labelling), "overflow", "max_invalid"]
 
 _Amount = Annotated[float, Meta(ge=0, le=1e12)]
@@ -34,7 +34,7 @@ _Amount = Annotated[float, Meta(ge=0, le=1e12)]
 
 @dataclass(frozen=True, kw_only=True)
 class Source:
-    # A file, folder, glob or URL, or rows in memory.
+    # This is a file, folder, glob or URL, or rows in memory.
     path: Any
     name: str | None = None
     repeat: _Amount | None = None
@@ -71,7 +71,7 @@ class Recipe(Writing, Planning, Screening, Limit, Labelling, Reading, ModelChoic
             self.__dict__.update(vars(make(group, settings)))
         self.__dict__["mix"] = _mix(settings.get("mix"))
         self.__dict__["sources"] = _sources(settings.get("sources", ()))
-        _check_drop(self.drop)
+        _check_codes(self.drop, self.allow)
         for source in (None, *self.sources):
             _check_labelling(settings_of(self, Labelling, source))
 
@@ -99,12 +99,12 @@ RecipeOrPath = Recipe | str | os.PathLike[str]
 
 
 def settings_of(recipe: Recipe, group: type[Group], source: Source | None = None) -> Group:
-    """One stage's settings, with a source's own values where it has any."""
+    """Return one stage's settings, with a source's own values where it has any."""
     return make(group, vars(recipe) | (source.settings if source else {}))
 
 
 def overridden(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
-    """A copy of the recipe with these settings, which also replace any source's own values."""
+    """Copy the recipe with these settings, which also replace any source's own values."""
     sources = [
         replace(source, settings={k: v for k, v in source.settings.items() if k not in settings})
         for source in recipe.sources
@@ -144,11 +144,14 @@ def _check_labelling(labelling: Labelling) -> None:
             ) from None
 
 
-def _check_drop(codes: Sequence[str]) -> None:
+def _check_codes(drop: Sequence[str], allow: Sequence[str]) -> None:
     known = [fault.code for fault in CONTENT_FAULTS]
-    for code in codes:
-        if code not in known:
-            raise UsageError(f"drop cannot be {code!r}", f"The codes are {', '.join(known)}.")
+    for name, codes in {"drop": drop, "allow": allow}.items():
+        for code in codes:
+            if code not in known:
+                raise UsageError(f"{name} cannot be {code!r}", f"The codes are {', '.join(known)}.")
+    for code in sorted({*drop} & {*allow}):
+        raise UsageError(f"{code} is both dropped and allowed", "Give it to only one of the two.")
 
 
 def _mix(value: Any) -> Mix:

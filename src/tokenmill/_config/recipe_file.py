@@ -26,7 +26,7 @@ _PATHS = {"path"} | {
 }
 # These are paths only where such a file exists. Otherwise they are a Hub id or a built-in name.
 _PATHS_OR_NAMES = {"model", "template"}
-# A dataset on the Hub, as owner/name. A name that ends as "a.jsonl" does is a file's.
+# This matches a dataset on the Hub, as owner/name. A name that ends as "a.jsonl" does is a file's.
 _HUB_ID = re.compile(r"\w[\w.-]*/(?!.*\.[A-Za-z]\w*$)\w[\w.-]*", re.ASCII)
 # A saved recipe has this in place of rows, or a tokenizer, that were passed in from Python.
 IN_MEMORY = "<in memory>"
@@ -47,7 +47,18 @@ def read_recipe(path: Path) -> dict[str, Any]:
     if not isinstance(settings, dict) or not all(isinstance(key, str) for key in settings):
         raise UsageError(f"{path}: a recipe is a mapping of settings, as in: model: Qwen/Qwen3-8B")
     check_format_version(path, settings.pop("format_version", 1), FORMAT_VERSION)
-    return _with_paths(settings, lambda given: os.path.join(path.parent, given))  # noqa: PTH118
+    settings = _with_paths(settings, lambda given: os.path.join(path.parent, given))  # noqa: PTH118
+    # A saved recipe lists every setting, so one without `allow` was saved by version 0.1.0.
+    return _migrated(settings) if "pixels" in settings and "allow" not in settings else settings
+
+
+def _migrated(settings: dict[str, Any]) -> dict[str, Any]:
+    """Spell out what two of a saved recipe's values meant in version 0.1.0."""
+    if settings.get("format") == "arrow" and settings.get("trainer") == "megatron-bridge":
+        settings["format"] = "parquet"
+    if "overflow" in settings and settings["overflow"] is None and settings.get("max_length"):
+        settings["overflow"] = "drop-chats"
+    return settings
 
 
 def write_recipe(settings: dict[str, Any], path: Path) -> None:

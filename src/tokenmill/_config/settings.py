@@ -8,7 +8,8 @@ from msgspec import Meta
 from tokenmill._config.option import option
 from tokenmill._config.trainer_names import DEFAULT_TRAINER, TrainerName
 
-Overflow = Literal["drop", "window", "turns", "cut", "split", "wrap", "error"]
+Overflow = Literal["window", "drop", "drop-chats", "turns", "cut", "split", "wrap", "error"]
+Format = Literal["arrow", "parquet", "jsonl"]
 Measure = Literal["samples", "tokens", "trained_tokens"]
 Count = Annotated[int, Meta(ge=1, lt=2**31)]
 
@@ -28,7 +29,7 @@ class ModelChoice:
 class Limit:
     max_length: Count | None = option(None, "The most tokens in an output row.", "N")
     overflow: Overflow | None = option(
-        None, "What to do with a sample over --max-length. Default: drop, or split for text."
+        None, "What to do with a sample over --max-length. Default: window."
     )
 
 
@@ -41,12 +42,15 @@ class Screening:
         (), "Drop rows that overlap this evaluation set.", "DATA", path=True
     )
     drop: tuple[str, ...] = option(
-        (), "Drop the rows that have this content warning, such as empty_answer.", "CODE"
+        (), "Drop the whole row if it has this fault, such as empty_answer.", "CODE"
+    )
+    allow: tuple[str, ...] = option(
+        (), "Train the answers that have this fault, and give no warning.", "CODE"
     )
     verify: bool = option(
         False, "Check every row against the reference labeller and the tokenizers library. Slow."
     )
-    strict: bool = option(False, "Fail if there is a warning about the data.")
+    strict: bool = option(False, "Fail if there is a warning or an invalid row.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,18 +67,20 @@ class Planning:
     validation: Annotated[float, Meta(ge=0, lt=2**53)] | None = option(
         None, "Hold out this fraction, or this number, of each source's rows.", "X"
     )
-    validation_by: str = option(
-        "row",
-        "What is held out together: a row, a prompt, or a column's value.",
-        "row|prompt|COLUMN",
+    validation_by: str | None = option(
+        None,
+        "What is held out together: a prompt, a row, or a column's value. Default: prompt.",
+        "prompt|row|COLUMN",
     )
-    dedupe: bool = option(False, "Keep only the first of identical samples.")
+    dedupe: bool = option(False, "Train identical samples, and chats' shared answers, only once.")
     near_dedupe: bool = option(False, "Keep only the first of rows whose text is nearly the same.")
     near_threshold: Annotated[float, Meta(ge=0.5, le=1)] = option(
         0.8, "The similarity from which --near-dedupe takes two rows for copies.", "SHARE"
     )
     merge_prefixes: bool = option(
-        False, "Drop a chat that is the opening of a longer one, as in a proxy's log."
+        True,
+        "Train an answer once if logging repeats it, which is the default. "
+        "--no-merge-prefixes gives each row as it stands.",
     )
     shuffle: bool = option(False, "Shuffle the rows. Mixed or packed rows always are.")
     seed: Annotated[int, Meta(ge=0)] = option(0, "Seeds the split, the mix and the order.", "N")
@@ -85,7 +91,9 @@ class Writing:
     trainer: TrainerName = option(
         DEFAULT_TRAINER, "The trainer that will read the output. It decides the columns."
     )
-    format: Literal["arrow", "parquet", "jsonl"] = option("arrow", "The shards' file format.")
+    format: Format | None = option(
+        None, "The shards' file format. Default: arrow, or the one that the trainer reads."
+    )
     pad: Literal["left", "right"] | None = option(None, "Pad rows to --max-length on this side.")
     keep_column: tuple[str, ...] = option(
         (), "Copy this column or dotted path into the output. NEW=NAME renames it.", "NAME"
@@ -112,7 +120,7 @@ class Running:
         "DIR",
     )
     ray: str | None = option(None, "Run on the Ray cluster at this address, or auto.", "ADDRESS")
-    # Not in a recipe, so that running someone's recipe never runs their code.
+    # This is not in a recipe, so that running someone's recipe never runs their code.
     trust_remote_code: bool = option(False, "Allow a tokenizer that needs its own Python code.")
     allow_outside_images: bool = option(False, "Let rows name images outside --image-root.")
     allow_image_urls: bool = option(False, "Fetch the http and https images that rows name.")

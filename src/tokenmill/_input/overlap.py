@@ -9,135 +9,164 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenmill._base.chat import Completion, Pair, Rated, Record, Text
+from tokenmill._base.chat import Record, Text, chats_of
 from tokenmill._base.layout import Hashes
+from tokenmill._base.notices import own_words
 from tokenmill._base.tokens import Numbers, offsets_of, ranges
 
 RUN = 13
 # An evaluation text shorter than RUN matches only as a whole. One shorter than this never matches,
 # since so few words recur by chance.
 FEWEST_WORDS = 5
+# A run is boilerplate if different texts have it in this many evaluation rows, and in this share.
+_FEWEST_ROWS_OF_BOILERPLATE, _LEAST_SHARE_OF_BOILERPLATE = 3, 0.005
+# These roles, types and keys hold what the harness or a tool wrote.
+_NOT_ASKED = frozenset(
+    [
+        *("system", "developer", "tools", "functions", "tool", "observation", "ipython"),
+        *("tool_result", "function_call_output", "functionResponse", "toolResult"),
+    ]
+)
 
 # A character is a separator, part of a word, or a word by itself, as in Chinese.
 _OTHER, _LETTER, _WORD = 0, 1, 2
-# Kana, CJK ideographs and Hangul syllables.
+# These are kana, CJK ideographs and Hangul syllables.
 _CJK = "[\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7a3\uf900-\ufaff\U00020000-\U0003ffff]"
-# A large odd multiplier, which mixes the bits of a hash.
+# A large odd multiplier mixes the bits of a hash.
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _FILTER_BITS = np.uint64(24)
 
 
 @dataclass(frozen=True, slots=True)
 class EvaluationSet:
-    # For each length of run: the runs' sorted hashes, and for each an index into `places`.
+    # Each length of run has the runs' sorted hashes, and for each an index into `places`.
     runs: dict[int, tuple[Hashes, Numbers]]
-    # The file and line of each evaluation text.
+    # This has the file and line of each evaluation text.
     places: list[str]
-    # Indexed by a hash's top bits: whether any run has them. This rules out nearly every run.
+    # This says for each value of a hash's top bits whether any run has it, which rules most out.
     possible: NDArray[np.bool_]
 
     def matches(self, records: Mapping[int, Record]) -> dict[int, str]:
-        """The rows that overlap, each with the place of an evaluation row that it matches."""
+        """Find the rows that overlap. Each gets a sentence that names and quotes its match."""
         pairs = [(row, text) for row, record in records.items() for text in _texts_of(record)]
-        words, owners = _words([text for _, text in pairs])
-        found: dict[int, str] = {}
-        for length, runs in _runs(words):
-            if length in self.runs:
-                known, places = self.runs[length]
-                starts = np.flatnonzero(self.possible[runs >> (64 - _FILTER_BITS)])
-                at = np.minimum(np.searchsorted(known, runs[starts]), len(known) - 1)
-                hit = (known[at] == runs[starts]) & (owners[starts] == owners[starts + length - 1])
-                found |= _best_places(pairs, owners[starts[hit]], places[at[hit]], self.places)
+        words = _Words([text for _, text in pairs])
+        rows, found = np.array([row for row, _ in pairs], np.int64)[words.owners], {}
+        for length, runs in _runs(words.hashes):
+            if length not in self.runs:
+                continue
+            known, places = self.runs[length]
+            starts = np.flatnonzero(self.possible[runs >> (64 - _FILTER_BITS)])
+            at = np.minimum(np.searchsorted(known, runs[starts]), len(known) - 1)
+            hit = known[at] == runs[starts]
+            hit &= words.owners[starts] == words.owners[starts + length - 1]
+            starts, matched = starts[hit], places[at[hit]]
+            both = np.column_stack([rows[starts], matched])
+            _, firsts, counts = np.unique(both, axis=0, return_index=True, return_counts=True)
+            # Each row names the evaluation text with which it shares the most runs.
+            best = {int(both[n, 0]): n for n in firsts[np.argsort(counts, kind="stable")].tolist()}
+            for row, n in best.items():
+                quote = words.quote(int(starts[n]), length)
+                found[row] = f'it overlaps the evaluation row {self.places[matched[n]]}: "{quote}"'
         return found
-
-
-def _best_places(
-    pairs: list[tuple[int, str]], texts: Numbers, places: Numbers, names: list[str]
-) -> dict[int, str]:
-    """For each row, the evaluation row with which it shares the most runs."""
-    both, counts = np.unique(np.column_stack([texts, places]), axis=0, return_counts=True)
-    rising = both[np.argsort(counts, kind="stable")].tolist()
-    return {pairs[text][0]: names[place] for text, place in rising}
 
 
 def index_evaluation_set(texts: Sequence[str], places: list[str]) -> EvaluationSet:
     """`places` says where each text is, as file:line."""
-    words, owners = _words(texts)
+    # A text that comes again, as a question does with each of its answers, is no boilerplate.
+    first_places = dict(zip(reversed(texts), reversed(places), strict=True))
+    texts = list(dict.fromkeys(texts))
+    places = [first_places[text] for text in texts]
+    rows = np.unique(places, return_inverse=True)[1]
+    most = max(_FEWEST_ROWS_OF_BOILERPLATE, _LEAST_SHARE_OF_BOILERPLATE * len(set(places)))
+    words = _Words(texts)
+    owners, known = words.owners, {}
     wanted = np.minimum(np.bincount(owners, minlength=len(texts)), RUN)
-    known = {}
     possible = np.zeros(1 << int(_FILTER_BITS), np.bool_)
-    for length, runs in _runs(words):
+    for length, runs in _runs(words.hashes):
         first = owners[: len(runs)]
         keep = (first == owners[length - 1 :]) & (wanted[first] == length)
-        if length >= FEWEST_WORDS and keep.any():
-            hashes, at = np.unique(runs[keep], return_index=True)
-            known[length] = hashes, first[keep][at]
-            possible[hashes >> (64 - _FILTER_BITS)] = True
+        if length < FEWEST_WORDS or not keep.any():
+            continue
+        hashes, at, numbers = np.unique(runs[keep], return_index=True, return_inverse=True)
+        in_rows = np.unique(numbers * len(texts) + rows[first[keep]]) // len(texts)
+        is_own = np.bincount(in_rows) < most
+        if is_own.any():
+            known[length] = hashes[is_own], first[keep][at][is_own]
+            possible[hashes[is_own] >> (64 - _FILTER_BITS)] = True
     return EvaluationSet(known, places, possible)
 
 
-def strings_in(value: object) -> Iterator[str]:
-    """Every string in a row, except system prompts and tools, which unrelated rows share."""
+def evaluation_texts(value: object) -> Iterator[str]:
+    """Yield the strings of an evaluation row, except those that unrelated rows share.
+
+    Those are system prompts, tools, their results and a harness's notices.
+    """
     if isinstance(value, str):
-        yield value
+        yield own_words(value)
     elif isinstance(value, Mapping):
-        if value.get("role", value.get("from")) not in ("system", "developer"):
+        if not any(str(value.get(key)) in _NOT_ASKED for key in ("role", "from", "type")):
             for key, item in value.items():
-                if key not in ("system", "tools", "functions"):
-                    yield from strings_in(item)
+                if key not in _NOT_ASKED:
+                    yield from evaluation_texts(item)
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from strings_in(item)
+            yield from evaluation_texts(item)
+
+
+def _strings_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _strings_in(item)
 
 
 def _texts_of(record: Record) -> Iterator[str]:
     if isinstance(record, Text):
         yield record.text
-    elif isinstance(record, Completion):
-        yield from (record.prompt, record.completion)
-    elif isinstance(record, Pair):
-        yield from (*_texts_of(record.chosen), *_texts_of(record.rejected))
-    elif isinstance(record, Rated):
-        yield from _texts_of(record.answered)
-    else:
-        for message in record.messages:
-            yield " ".join(strings_in(message.content))
-            if message.reasoning or message.tool_calls:
-                yield from strings_in(
-                    [message.reasoning, *(c.arguments for c in message.tool_calls)]
-                )
+    for message in (message for chat in chats_of(record) for message in chat.messages):
+        yield " ".join(message.texts())
+        if message.reasoning or message.tool_calls:
+            yield from _strings_in([message.reasoning, *(c.arguments for c in message.tool_calls)])
 
 
 def _runs(words: Hashes) -> Iterator[tuple[int, Hashes]]:
-    """The hash of the run that starts at each word, for each length up to RUN."""
+    """Yield the hash of the run that starts at each word, for each length up to RUN."""
     runs = words
     for length in range(2, min(RUN, len(words)) + 1):
         runs = runs[:-1] * _ODD + words[length - 1 :]
         yield length, runs
 
 
-def _words(texts: Sequence[str]) -> tuple[Hashes, Numbers]:
-    """The hash of every word in all the texts, and the index of the text that each is in."""
-    folded = [unicodedata.normalize("NFKC", text).casefold() + " " for text in texts]
-    letters = np.frombuffer(f" {''.join(folded)} ".encode("utf-32-le", "replace"), "<u4")
-    kinds = _kinds()[letters]
-    joined = (kinds[1:] == _LETTER) & (kinds[:-1] == _LETTER)
-    starts = np.flatnonzero((kinds[1:] != _OTHER) & ~joined) + 1
-    lengths = np.flatnonzero((kinds[:-1] != _OTHER) & ~joined) + 1 - starts
-    if not len(starts):
-        return np.empty(0, np.uint64), np.empty(0, np.int64)
-    # Hash each letter with its position in its word, and sum over the word.
-    places = ranges(np.zeros_like(starts), lengths).view(np.uint64)
-    mixed = ((places << np.uint64(21)) + letters[kinds != _OTHER]) * _ODD
-    mixed ^= mixed >> np.uint64(29)
-    words = np.add.reduceat(mixed * _ODD, offsets_of(lengths)[:-1])
-    words ^= words >> np.uint64(32)
-    return words, np.searchsorted(offsets_of(list(map(len, folded))), starts - 1, side="right") - 1
+class _Words:
+    """The hash of every word in some texts, and the index of the text that each is in."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        folded = [unicodedata.normalize("NFKC", text).casefold() + " " for text in texts]
+        self._text = f" {''.join(folded)} "
+        letters = np.frombuffer(self._text.encode("utf-32-le", "replace"), "<u4")
+        kinds = _kinds()[letters]
+        joined = (kinds[1:] == _LETTER) & (kinds[:-1] == _LETTER)
+        self._starts = starts = np.flatnonzero((kinds[1:] != _OTHER) & ~joined) + 1
+        self._ends = np.flatnonzero((kinds[:-1] != _OTHER) & ~joined) + 1
+        lengths, bounds = self._ends - starts, offsets_of(list(map(len, folded)))
+        self.owners: Numbers = np.searchsorted(bounds, starts - 1, side="right") - 1
+        # Hash each letter with its position in its word, and sum over the word.
+        places = ranges(np.zeros_like(starts), lengths).view(np.uint64)
+        mixed = ((places << np.uint64(21)) + letters[kinds != _OTHER]) * _ODD
+        mixed ^= mixed >> np.uint64(29)
+        self.hashes: Hashes = np.add.reduceat(mixed * _ODD, offsets_of(lengths)[:-1])
+        self.hashes ^= self.hashes >> np.uint64(32)
+
+    def quote(self, first: int, count: int) -> str:
+        return " ".join(self._text[self._starts[first] : self._ends[first + count - 1]].split())[
+            :200
+        ]
 
 
 @cache
 def _kinds() -> NDArray[np.uint8]:
-    """For each code point: _OTHER, _LETTER or _WORD."""
+    """Class each code point as _OTHER, _LETTER or _WORD."""
     kinds = np.zeros(0x110000, np.uint8)
     characters = "".join(map(chr, range(0x40000)))
     # Marks count as letters, or a Hindi word would fall apart at every vowel.

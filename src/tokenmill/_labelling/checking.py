@@ -21,10 +21,10 @@ _LONGEST_CHECKED_WHOLE = 12
 _ANSWERS_CHECKED = 2
 
 
-def verify(labeller: Labeller, records: Mapping[int, Record], made: Samples) -> int | None:
-    """The first row that the reference labeller and `tokenizers` treat differently, if any."""
+def verify(reference: Labeller, records: Mapping[int, Record], made: Samples) -> int | None:
+    """Return the first row for which `reference` does not give what was `made`, if any."""
     for row, record in records.items():
-        if not _agree(row, made, labeller.label({row: record}, reference=True)):
+        if not _agree(row, made, reference.label({row: record})):
             return row
     return None
 
@@ -32,7 +32,7 @@ def verify(labeller: Labeller, records: Mapping[int, Record], made: Samples) -> 
 def spot_check(
     labeller: Labeller, records: Mapping[int, Record], made: Samples, rows: Iterable[int], seed: int
 ) -> int | None:
-    """The first of these rows that the reference labeller treats differently, if any."""
+    """Return the first of these rows that the reference labeller treats differently, if any."""
     for row in rows if labeller.native else ():
         record = records[row]
         if _is_long(record) and isinstance(record, Chat) and labeller.labelling.train_on != "all":
@@ -40,7 +40,7 @@ def spot_check(
         else:
             # The core's encoder serves here, since loading a second one would take too long.
             agrees = _is_long(record) or _agree(
-                row, made, labeller.without_core().label({row: record})
+                row, made, labeller.reference().label({row: record})
             )
         if not agrees:
             return row
@@ -48,7 +48,7 @@ def spot_check(
 
 
 def rows_to_check(records: Mapping[int, Record], seed: int, first: bool, long: bool) -> list[int]:
-    """A seeded few. `first` adds the first short row, and `long` the least long of the others."""
+    """Choose a seeded few. `first` adds the first short row, and `long` the shortest long one."""
     rows = list(records)[seed % CHECK_ONE_IN :: CHECK_ONE_IN]
     if first:
         rows += islice((row for row in records if not _is_long(records[row])), 1)
@@ -82,7 +82,7 @@ def _agree(row: int, made: Samples, expected: Samples) -> bool:
 
 
 def _answers_agree(labeller: Labeller, chat: Chat, made: Tokens, seed: int) -> bool:
-    """Whether the reference finds a few answers where the core did, in the same samples."""
+    """Check that the reference finds a few answers where the core did, in the same samples."""
     template, chat = labeller.prepare(chat)
     answers = [n for n, m in enumerate(chat.messages) if m.role == "assistant"]
     answers = answers[-1:] if labeller.labelling.train_on == "last" else answers

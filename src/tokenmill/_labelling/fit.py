@@ -1,19 +1,21 @@
 """Makes samples fit the length limit, and leaves out those with nothing to train."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 from msgspec import structs
 
-from tokenmill._base.chat import Chat, Record, Text
+from tokenmill._base.chat import Chat, Message, Record, Text
 from tokenmill._base.errors import RowError
 from tokenmill._base.tokens import Numbers, ranges
 from tokenmill._config.labelling import Labelling
 from tokenmill._config.settings import Limit
 from tokenmill._labelling.rendered import Note, joined
 from tokenmill._labelling.samples import Samples
-from tokenmill._labelling.windows import Label, Measure, Windowing
+from tokenmill._labelling.windows import Label, Measure, Windowing, longest
 
 # A binary search narrows the places to end a chat down to this many, and then each is tried.
 _ENDINGS_TRIED = 6
@@ -22,19 +24,19 @@ _ENDINGS_TRIED = 6
 @dataclass(frozen=True, slots=True)
 class Fitted:
     samples: Samples
-    # The kept rows that lost tokens to the limit.
+    # These kept rows lost tokens to the limit.
     shortened: Numbers
-    # The lengths of the samples that were dropped as too long.
+    # These are the lengths of the samples that were dropped as too long.
     too_long: Numbers
-    # By row, for each chat that became windows: how many samples each window gave.
+    # For each row that became windows, this lists how many samples each window gave.
     windows: dict[int, list[int]] = field(default_factory=dict)
     windows_without_task: int = 0
-    # The row, message and tokens of each answer that fits no window, in a row that was kept.
+    # An answer that fits no window, in a row that was kept, is listed as row, message and tokens.
     answers_too_long: list[tuple[int, int, int]] = field(default_factory=list)
 
 
 def useful_length(limit: Limit) -> int | None:
-    """How many of a chat's tokens `fit` can use, if it will not use them all."""
+    """Return how many of a chat's tokens `fit` can use, if it will not use them all."""
     return None if limit.overflow in ("split", "wrap") else limit.max_length
 
 
@@ -53,8 +55,9 @@ def fit(
 
     over = np.flatnonzero(lengths > max_length)
     rows = samples.rows[over].tolist()
-    for_text = "split" if overflow in (None, "window") else overflow
-    ways = np.array([for_text if type(records[r]) is Text else overflow or "drop" for r in rows])
+    for_text = "split" if overflow in (None, "window", "drop-chats") else overflow
+    for_chats = "drop" if overflow in (None, "drop-chats") else overflow
+    ways = np.array([for_text if type(records[r]) is Text else for_chats for r in rows])
     pieces = np.ones(len(lengths), np.int64)
     pieces[over] = np.where(ways == "split", -(-lengths[over] // max_length), ways == "cut")
     fitted = _cut_up(samples, pieces, max_length)
@@ -63,11 +66,18 @@ def fit(
     if overflow == "turns":
         # With only the last answer trained, a chat's first turns have nothing to train.
         may_shorten = chats if labelling.train_on != "last" else {}
-        shorter = [_first_turns(row, chat, max_length, label) for row, chat in may_shorten.items()]
+        shorter = [
+            first_turns(row, chat, _ends_of_answers(chat), max_length, label)
+            for row, chat in may_shorten.items()
+        ]
         fitted = Samples.merge([fitted.without(rows), *filter(None, shorter)])
     elif overflow == "window":
+        # A window could part an image from the text about it.
+        chats = {row: chat for row, chat in chats.items() if not chat.has_images()}
         windowed = _in_windows(chats, max_length, labelling, label, measure)
         fitted = Samples.merge([fitted.without(list(chats)), windowed.samples])
+    elif overflow == "cut":
+        fitted = _without_cut_answers(fitted, samples, chats, max_length, label)
     elif overflow == "split":
         notes = [(row, Note("pieces_lose_context")) for row in chats]
         fitted = replace(fitted, notes=fitted.notes + notes)
@@ -100,6 +110,9 @@ def _in_windows(
 ) -> Fitted:
     parts, sizes, without_task, too_long = [], {}, 0, []
     for row, chat in chats.items():
+        # One question and its answer cannot be made any shorter.
+        if sum(m.role in ("user", "assistant") for m in chat.messages) <= 2:
+            continue
         try:
             windows = Windowing(row, chat, limit, labelling, label, measure).make()
         except RowError as error:
@@ -136,19 +149,52 @@ def _cut_up(samples: Samples, counts: Numbers, limit: int) -> Samples:
     skipped = ranges(np.zeros_like(counts), counts) * limit
     lengths = np.minimum(tokens.lengths[numbers] - skipped, limit)
     pieces = tokens.pieces(tokens.offsets[numbers] + skipped, lengths)
-    cut = replace(samples, tokens=pieces, rows=samples.rows[numbers], uncut=None)
+    answers = [samples.answers[number] for number in numbers.tolist()]
+    cut = replace(samples, tokens=pieces, rows=samples.rows[numbers], answers=answers, uncut=None)
     return _trainable(cut, f"no trained token is among its first {limit:,}")
 
 
-def _first_turns(row: int, record: Chat, limit: int, label: Label) -> Samples | None:
-    """The longest start of a chat that ends in a trained answer and fits."""
-    messages = record.messages
-    ends = [n + 1 for n, m in enumerate(messages[:-1]) if m.role == "assistant" and m.train]
+def _without_cut_answers(
+    cut: Samples, whole: Samples, chats: Mapping[int, Chat], limit: int, label: Label
+) -> Samples:
+    """Take the answers that start past the limit out of the lists of those that are trained."""
+    answers, runs_left = list(cut.answers), cut.outline().run_counts
+    runs = whole.outline().run_counts
+    for row, chat in chats.items():
+        runs_before = {tuple(whole.answers[at]): runs[at] for at in whole.numbers_of(row)}
+        for at in cut.numbers_of(row).tolist():
+            if runs_before[tuple(answers[at])] == len(answers[at]):
+                answers[at] = answers[at][: runs_left[at]]
+                continue
+            # A mask, or --train-on all, hides which run of trained tokens is which answer.
+            is_past = partial(_starts_past, row, chat, limit, label)
+            answers[at] = answers[at][: bisect_left(answers[at], True, 1, key=is_past)]
+    return replace(cut, answers=answers)
+
+
+def _starts_past(row: int, chat: Chat, limit: int, label: Label, answer: int) -> bool:
+    """Label the chat up to a stand-in for the answer, whose run of trained tokens is the last."""
+    opening = [*chat.messages[:answer], Message("assistant", ".")]
+    outline = label({row: structs.replace(chat, messages=opening)}).outline()
+    if not len(outline.runs):
+        return False
+    start, end = outline.runs[-1].tolist()
+    # Where every token is trained, the one run ends just after the stand-in.
+    return bool((start or end - 2) >= limit)
+
+
+def _ends_of_answers(chat: Chat) -> list[int]:
+    return [n + 1 for n, m in enumerate(chat.messages[:-1]) if m.role == "assistant" and m.train]
+
+
+def first_turns(
+    row: int, record: Chat, ends: list[int], limit: int | None, label: Label
+) -> Samples | None:
+    """Label the longest opening of a chat that fits, among those with `ends` messages."""
 
     def attempt(end: int) -> Samples | None:
-        shorter = label({row: structs.replace(record, messages=messages[:end])})
-        fits = len(shorter.rows) and shorter.outline().lengths.max() <= limit
-        return shorter if fits else None
+        shorter = label({row: structs.replace(record, messages=record.messages[:end])})
+        return shorter if 0 < longest(shorter) <= (limit or longest(shorter)) else None
 
     while len(ends) > _ENDINGS_TRIED:
         middle = len(ends) // 2

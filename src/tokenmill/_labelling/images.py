@@ -18,7 +18,7 @@ from tokenmill._tokenizer.images.processor import TOKEN_TYPES, Processor
 
 
 def chats_with_images(records: Mapping[int, Record]) -> dict[int, Chat]:
-    """By row. A pair's images are all in its prompt, so its chosen side stands for both."""
+    """Find the rows with images. A pair has them in its prompt, so one side stands for both."""
     return {
         row: chat
         for row, record in records.items()
@@ -64,7 +64,7 @@ def _shared(a: Ids, b: Ids) -> int:
 class _ImageSample(NamedTuple):
     tokens: Tokens
     images: list[str]
-    # Each image's first token, and the one after its last.
+    # Each line has an image's first token, and the one after its last.
     spans: Numbers
     token_types: dict[str, list[int]]
 
@@ -83,22 +83,24 @@ class ImageLabeller:
         self._read, self._limit = read, limit
         self._made: dict[int, list[_ImageSample]] = {}
 
-    def label(self, records: Mapping[int, Record], reference: bool = False) -> Samples:
+    def label(self, records: Mapping[int, Record]) -> Samples:
         chats = chats_with_images(records)
         plain = {row: record for row, record in records.items() if row not in chats}
-        parts = [self._labeller.label(plain, reference)]
+        parts = [self._labeller.label(plain)]
         for row, chat in chats.items():
             try:
                 if isinstance(record := records[row], Pair):
                     parts.append(self._label_pair(row, record))
                 else:
-                    parts.append(self._label_one(row, chat))
+                    parts.append(
+                        self._labeller.numbered_as_given(self._label_one(row, chat), chats)
+                    )
             except RowError as error:
                 parts.append(Samples.none({row: error}))
         return Samples.merge(parts)
 
     def extras(self, samples: Samples) -> list[Extras]:
-        """The images that each sample from `label` still shows, now that it may have been cut."""
+        """List the images that each sample still shows, now that it may have been cut."""
         found = []
         for number, row in enumerate(samples.rows.tolist()):
             ids = samples.tokens.sample(number).ids
@@ -134,10 +136,10 @@ class ImageLabeller:
         images = [self._load(row, source) for source in chat.images()]
         if self._processor().takes_suffix and not self._labeller.templates:
             samples = [self._as_prefix_and_suffix(chat, images)]
-            ours = Samples(samples[0].tokens, np.array([row]))
+            ours = Samples(samples[0].tokens, np.array([row]), [(1,)])
         else:
             # `--verify` passes over these rows, so they take the reference labeller in any case.
-            rendered = self._labeller.render(chat, reference=True)
+            rendered = self._labeller.reference().render(chat)
             ours = self._labeller.encode({row: rendered})
             if ours.refused:
                 return ours

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from copy import copy
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -12,7 +13,6 @@ from msgspec import structs
 from tokenmill._base.chat import (
     Chat,
     Completion,
-    MaskedMessage,
     Message,
     Pair,
     Rated,
@@ -36,14 +36,17 @@ from tokenmill._labelling.templates import ChatTemplate, built_in_names, check_m
 from tokenmill._labelling.templates.control_text import guarded_tokens
 from tokenmill._tokenizer.encoding import Encoder
 
-# The variables that tokenmill itself gives to a template.
+# tokenmill itself gives these variables to a template.
 _OWN_VARIABLES = frozenset(("messages", "tools", "add_generation_prompt", "strftime_now"))
 # Rendered text is encoded in batches of about this many characters, to bound memory.
 _BATCH_CHARACTERS = 4 << 20
 
 
 class Labeller:
-    """`sources` are the templates' texts by name, as `choose_templates` gives them."""
+    """Labels records with the core where it can, and otherwise with the reference labeller.
+
+    `sources` are the templates' texts by name, as `choose_templates` gives them.
+    """
 
     def __init__(
         self, model: Model, encoder: Encoder, sources: Mapping[str, str], labelling: Labelling
@@ -87,21 +90,15 @@ class Labeller:
     def spells_special_token(self, text: str) -> bool:
         return bool(any_of(self._guarded).search(text))
 
-    def label(
-        self, records: Mapping[int, Record], reference: bool = False, limit: int | None = None
-    ) -> Samples:
-        """`reference` uses neither the core's labeller nor its encoder.
-
-        With a `limit`, longer samples may come back cut to it. Their outline is still whole.
-        """
+    def label(self, records: Mapping[int, Record], limit: int | None = None) -> Samples:
+        """With a `limit`, longer samples may come back cut to it. Their outline is still whole."""
         chats: dict[ChatTemplate, dict[int, Chat]] = defaultdict(dict)
         plain: dict[int, Text | Completion] = {}
         judged: dict[int, Pair | Rated] = {}
         refused: dict[int, RowError] = {}
         for row, record in records.items():
             if type(record) is Completion and self.templates:
-                turns = [Message("user", record.prompt), Message("assistant", record.completion)]
-                record = Chat(turns)
+                record = record.as_chat()
             try:
                 if type(record) is Chat:
                     template, chat = self.prepare(record)
@@ -113,22 +110,34 @@ class Labeller:
                     plain[row] = record  # type: ignore[assignment]
             except RowError as error:
                 refused[row] = error
-        parts = [self._label_chats(t, own, reference, limit) for t, own in chats.items()]
+        parts = [self._label_chats(t, own, limit) for t, own in chats.items()]
         parts.append(Samples.none(refused))
         if judged:
-            parts.append(label_preferences(judged, partial(self.label, reference=reference)))
+            parts.append(label_preferences(judged, self.label))
         if plain:
-            encode = partial(self.encode, reference=reference)
-            parts.append(
-                label_plain(plain, self._model, self.labelling, any_of(self._guarded), encode)
-            )
-        return Samples.merge(parts)
+            guarded = any_of(self._guarded)
+            parts.append(label_plain(plain, self._model, self.labelling, guarded, self.encode))
+        return self.numbered_as_given(Samples.merge(parts), records)
 
-    def render(self, chat: Chat, reference: bool = False) -> Rendered:
-        return self._render(*self.prepare(chat), reference)
+    def numbered_as_given(self, samples: Samples, records: Mapping[int, Record]) -> Samples:
+        """Make the samples' answers count the records' own messages, and not that of --system."""
+        trains_all = self.labelling.train_on == "all"
+        if self.labelling.system is None and not trains_all:
+            return samples
+        answers = []
+        for row, own in zip(samples.rows.tolist(), samples.answers, strict=True):
+            if isinstance(chat := records[row], Chat) and trains_all:
+                own = [at for at, m in enumerate(chat.messages) if m.role == "assistant"]
+            elif not isinstance(chat, Chat) or _has_no_system_prompt(chat):
+                own = [at - 1 for at in own]
+            answers.append(own)
+        return replace(samples, answers=answers)
+
+    def render(self, chat: Chat) -> Rendered:
+        return self._render(*self.prepare(chat))
 
     def prompt(self, chat: Chat) -> list[int]:
-        """The ids that the model is given at inference."""
+        """Return the ids that the model is given at inference."""
         template, chat = self.prepare(chat, trains=False)
         if (native := self.native.get(template)) and (encoder := self.encoder.native()):
             try:
@@ -141,10 +150,10 @@ class Labeller:
         ids: list[int] = samples.tokens.ids.tolist()
         return ids
 
-    def without_core(self) -> "Labeller":
-        """The same, but every chat takes the reference labeller."""
+    def reference(self, encoder: Encoder | None = None) -> "Labeller":
+        """Return a twin that gives every chat to the reference labeller, and then to `encoder`."""
         twin = copy(self)
-        twin.native = {}
+        twin.native, twin.encoder = {}, encoder or self.encoder
         return twin
 
     def cancel(self) -> None:
@@ -153,7 +162,7 @@ class Labeller:
             native.cancel()
 
     def prepare(self, chat: Chat, trains: bool = True) -> tuple[ChatTemplate, Chat]:
-        """The template for a chat, and the chat as that template needs it. Raises RowError."""
+        """Choose a chat's template, and put the chat in the form it needs. May raise RowError."""
         templates = self.templates
         if not templates:
             raise TokenmillError(
@@ -167,22 +176,22 @@ class Labeller:
         elif chat.tools:
             template = templates.get("tool_use", template)
         system = self.labelling.system
-        if system is not None and not any(m.role in ("system", "developer") for m in chat.messages):
+        if system is not None and _has_no_system_prompt(chat):
             chat = structs.replace(chat, messages=[Message("system", system), *chat.messages])
         if trains and (masked := with_masks(chat, self.labelling)) is not chat:
             check_edges(chat := masked, template.cuts)
         return template, template.prepare(chat)
 
-    def encode(self, rendered: Mapping[int, Rendered], reference: bool = False) -> Samples:
+    def encode(self, rendered: Mapping[int, Rendered]) -> Samples:
         flat = [(row, sample) for row, (own, _) in rendered.items() for sample in own]
         trained = [(at, a, b) for at, (_, s) in enumerate(flat) for _, a, b in s.trained]
         control = [(at, a, b) for at, (_, s) in enumerate(flat) for a, b in s.control_text]
         encode = partial(self.encoder.encode, [sample.text for _, sample in flat])
         spans, as_text = (np.array(table, np.int64).reshape(-1, 3) for table in (trained, control))
-        tokens, errors = encode(spans, as_text, reference=reference)
+        tokens, errors = encode(spans, as_text)
         masked = [(at, a, b) for at, (_, s) in enumerate(flat) for a, b in s.untrained]
         if masked:
-            touched, unplaced = encode(np.array(masked, np.int64), as_text, reference=reference)
+            touched, unplaced = encode(np.array(masked, np.int64), as_text)
             errors |= unplaced
             # A refused text has no tokens, so the two results are lined up text by text.
             for at in {at for at, _, _ in masked} - errors.keys():
@@ -196,10 +205,12 @@ class Labeller:
             for note in about
         ]
         refused = {rows[at]: error for at, error in errors.items()}
-        return Samples(tokens, np.array(rows, np.int64), refused, notes).without(list(refused))
+        answers = [sorted({span[0] for span in s.trained} - {-1}) for _, s in flat]
+        samples = Samples(tokens, np.array(rows, np.int64), answers, refused, notes)
+        return samples.without(list(refused))
 
     def measure(self, texts: list[str]) -> list[int]:
-        """About how many tokens each text has."""
+        """Estimate how many tokens each text has."""
         try:
             lengths: list[int] = np.diff(self.encoder.ids(texts)[1]).tolist()
         except RowError:
@@ -208,40 +219,48 @@ class Labeller:
 
     def check_trained_whole(self, record: Pair | Rated) -> None:
         for side in sides_of(record):
-            answer = isinstance(side, Chat) and with_masks(side, self.labelling).messages[-1]
-            if isinstance(answer, MaskedMessage):
+            if isinstance(side, Chat) and with_masks(side, self.labelling).messages[-1].mask:
                 raise RowError(
                     "part of a judged answer is untrained, and preference trainers take it whole",
                     "Take the mask off, or build without --untrained.",
                 )
 
     def _label_chats(
-        self, template: ChatTemplate, chats: Mapping[int, Chat], reference: bool, limit: int | None
+        self, template: ChatTemplate, chats: Mapping[int, Chat], limit: int | None
     ) -> Samples:
-        parts, left = [], list(chats)
-        native = None if reference else self.native.get(template)
-        if native and (encoder := self.encoder.native()):
-            samples, left = native.label(chats, encoder, limit)
+        parts: list[Samples] = []
+        declined: dict[int, LeftToReference | None] = dict.fromkeys(chats)
+        if (native := self.native.get(template)) and (encoder := self.encoder.native()):
+            samples, declined = native.label(chats, encoder, limit)
             parts.append(samples)
         batch: dict[int, Rendered] = {}
         size = 0
-        for row in left:
+        for row, lack in declined.items():
             try:
-                batch[row] = self._render(template, chats[row], reference)
+                batch[row] = self._render(template, chats[row], lack)
                 size += sum(len(sample.text) for sample in batch[row][0])
             except RowError as error:
                 parts.append(Samples.none({row: error}))
-            if batch and (size > _BATCH_CHARACTERS or row == left[-1]):
-                parts.append(self.encode(batch, reference))
+            if size > _BATCH_CHARACTERS:
+                parts.append(self.encode(batch))
                 batch, size = {}, 0
-        return Samples.merge(parts)
+        return Samples.merge([*parts, self.encode(batch)] if batch else parts)
 
-    def _render(self, template: ChatTemplate, chat: Chat, reference: bool) -> Rendered:
-        lacks = []
-        if not reference and template in self.native:
+    def _render(
+        self, template: ChatTemplate, chat: Chat, lack: LeftToReference | None = None
+    ) -> Rendered:
+        """A chat that the core has declined already comes with its `lack`."""
+        if lack is None and template in self.native:
             try:
                 return self.native[template].render(chat)
-            except LeftToReference as lack:
-                lacks = [Note(f"lacks {lack.construct}")] if lack.construct else []
+            except LeftToReference as declined:
+                lack = declined
         samples, notes = label_chat(template, chat, self.labelling)
-        return samples, notes + lacks
+        return samples, [
+            *notes,
+            Note(f"lacks {lack.construct}"),
+        ] if lack and lack.construct else notes
+
+
+def _has_no_system_prompt(chat: Chat) -> bool:
+    return not any(message.role in ("system", "developer") for message in chat.messages)

@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from msgspec import structs
 
-from tokenmill._base.chat import Chat, ImageMessage, MaskedMessage, Message
+from tokenmill._base.chat import Chat, Mask, Message
 from tokenmill._base.errors import RowError
 from tokenmill._base.texts import any_of
 from tokenmill._config.labelling import Labelling
@@ -13,8 +13,8 @@ from tokenmill._labelling.templates.dialect import INLINE_REASONING
 
 
 def with_masks(chat: Chat, labelling: Labelling) -> Chat:
-    """Raises RowError if a malformed call would be trained."""
-    if not labelling.untrained and MaskedMessage not in map(type, chat.messages):
+    """Apply `--untrained` to a chat. Raise RowError if a malformed call would be trained."""
+    if not labelling.untrained and not chat.has_masks():
         return chat
     messages = list(chat.messages)
     answers = [number for number, message in enumerate(messages) if message.role == "assistant"]
@@ -22,9 +22,9 @@ def with_masks(chat: Chat, labelling: Labelling) -> Chat:
     for number in answers[-1:] if labelling.train_on == "last" else answers:
         if messages[number].train and not trains_all:
             messages[number] = _masked(messages, number, labelling.untrained)
-        if isinstance(answer := messages[number], MaskedMessage):
-            for call, problem in answer.broken_calls:
-                if trains_all or (answer.train and call not in answer.untrained_calls):
+        if mask := messages[number].mask:
+            for call, problem in mask.broken_calls:
+                if trains_all or (messages[number].train and call not in mask.calls):
                     raise RowError(problem)
     return structs.replace(chat, messages=messages)
 
@@ -32,11 +32,11 @@ def with_masks(chat: Chat, labelling: Labelling) -> Chat:
 def check_edges(chat: Chat, markers: Sequence[str]) -> None:
     """Refuse a mask that starts or ends inside a marker, which the template may replace whole."""
     for number, answer in enumerate(chat.messages):
-        if not (isinstance(answer, MaskedMessage) and answer.train and answer.untrained_text):
+        if not (answer.mask and answer.train and answer.mask.text):
             continue
         texts = answer.texts()
         starts = [0, *accumulate(map(len, texts))]
-        edges = [starts[part] + edge for part, *span in answer.untrained_text for edge in span]
+        edges = [starts[part] + edge for part, *span in answer.mask.text for edge in span]
         for marker in any_of(markers).finditer("".join(texts)):
             if any(marker.start() < edge < marker.end() for edge in edges):
                 raise RowError(
@@ -48,40 +48,25 @@ def check_edges(chat: Chat, markers: Sequence[str]) -> None:
 def _masked(messages: list[Message], number: int, untrained: Sequence[str]) -> Message:
     answer = messages[number]
     texts = answer.texts()
-    failed = _failed_calls(messages, number) if "failed-calls" in untrained else []
+    failed = failed_calls(messages, number) if "failed-calls" in untrained else []
     inline = INLINE_REASONING.match(texts[0]) if texts and "reasoning" in untrained else None
     reasoning = bool(answer.reasoning) and "reasoning" in untrained
-    if not isinstance(answer, MaskedMessage):
-        if not (failed or inline or reasoning):
-            return answer
-        if isinstance(answer, ImageMessage):
-            raise RowError(
-                f"message {number + 1} has an image, so it cannot be trained in part",
-                "Build it without --untrained.",
-            )
-        answer = MaskedMessage(**structs.asdict(answer))
-
-    ranges = list(answer.untrained_text)
+    mask = answer.mask or Mask()
+    ranges = list(mask.text)
     if inline:
         inside = [r for r in ranges if r[0] == 0 and r[1] <= inline.end()]
         ranges[: len(inside)] = [(0, 0, max([inline.end(), *(end for _, _, end in inside)]))]
-    answer = structs.replace(
-        answer,
-        untrained_text=tuple(ranges),
-        untrained_calls=tuple(sorted({*answer.untrained_calls, *failed})),
-        untrained_reasoning=answer.untrained_reasoning or reasoning,
-    )
-    if not (ranges or answer.untrained_calls or answer.untrained_reasoning):
+    calls = tuple(sorted({*mask.calls, *failed}))
+    mask = Mask(tuple(ranges), calls, mask.reasoning or reasoning, mask.broken_calls)
+    if not (mask.text or mask.calls or mask.reasoning):
         return answer
-    for part, start, end in reversed(ranges):
-        texts[part] = texts[part][:start] + texts[part][end:]
-    has_more = "".join(texts).strip() or (answer.reasoning and not answer.untrained_reasoning)
-    return structs.replace(
-        answer, train=bool(has_more) or len(answer.untrained_calls) < len(answer.tool_calls)
-    )
+    answer = structs.replace(answer, mask=mask)
+    has_more = answer.trained_text().strip() or (answer.reasoning and not mask.reasoning)
+    answer.train = bool(has_more) or len(calls) < len(answer.tool_calls)
+    return answer
 
 
-def _failed_calls(messages: list[Message], number: int) -> list[int]:
+def failed_calls(messages: list[Message], number: int) -> list[int]:
     """A result belongs to the call with its id or, where ids are missing, to that in its place."""
     calls, failed = messages[number].tool_calls, []
     ids = [call.id for call in calls]

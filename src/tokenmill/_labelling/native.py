@@ -41,10 +41,13 @@ class NativeLabeller:
 
     def label(
         self, chats: Mapping[int, Chat], encoder: "_native.Encoder", limit: int | None
-    ) -> tuple[Samples, list[int]]:
-        """The samples, cut at `limit`, and the rows that the core left to Python."""
+    ) -> tuple[Samples, dict[int, LeftToReference | None]]:
+        """Return the samples, cut at `limit`, and what the core lacks for each row that it left.
+
+        That is None where the core can render the row, and only its encoder declined.
+        """
         rows = list(chats)
-        arrays, notes, failures = self._core.label(list(chats.values()), encoder, limit)
+        arrays, answers, notes, failures = self._core.label(list(chats.values()), encoder, limit)
         ids, trained, *numbers = arrays
         offsets, chat_of_sample, lengths, runs, counts = (
             np.frombuffer(a, np.int64) for a in numbers
@@ -53,16 +56,18 @@ class NativeLabeller:
         samples = Samples(
             Tokens(np.frombuffer(ids, np.uint32), np.frombuffer(trained, np.bool_), offsets),
             np.array(rows, np.int64)[chat_of_sample],
+            answers,
             {row: error for row, error in errors.items() if isinstance(error, RowError)},
             [(rows[at], Note._make(note)) for at, note in notes],
             Outline(lengths, runs.reshape(-1, 2), counts),
         )
-        return samples, [row for row in errors if row not in samples.refused]
+        left = {row: error for row, error in errors.items() if not isinstance(error, RowError)}
+        return samples, {row: lack if lack.construct else None for row, lack in left.items()}
 
     def render(
         self, chat: Chat, answers: Sequence[int] | None = None
     ) -> tuple[list[RenderedSample], list[Note]]:
-        """With `answers`, only the samples that train one of those messages."""
+        """With `answers`, return only the samples that train one of those messages."""
         samples, notes = self._unless_failed(*self._core.render(chat, answers))
         return list(map(RenderedSample._make, samples)), list(map(Note._make, notes))
 

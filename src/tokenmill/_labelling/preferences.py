@@ -32,9 +32,8 @@ def label_preferences(records: Mapping[int, Pair | Rated], label: Label) -> Samp
     # A row counts once for each kind of note, even if both of its sides have it.
     notes = {(side // 2, n.kind): n._replace(times=1) for side, n in reversed(labelled.notes)}
     rows = np.array(list(made), np.int64)
-    return Samples(
-        Tokens.join(list(made.values())), rows, refused, [(row, n) for (row, _), n in notes.items()]
-    )
+    tokens, noted = Tokens.join(list(made.values())), [(row, n) for (row, _), n in notes.items()]
+    return Samples(tokens, rows, [()] * len(rows), refused, noted)
 
 
 def _joined(sides: list[Tokens]) -> Tokens:
@@ -69,7 +68,7 @@ def _answer_span(side: Tokens) -> tuple[int, int]:
 
 
 def longer_sides(pairs: Samples) -> Samples:
-    """The longer side of each pair, which is what the length limit applies to."""
+    """Return the longer side of each pair, which is what the length limit applies to."""
     sides = pairs.tokens.sides()
     longer = 2 * np.arange(len(pairs.rows)) + (sides.lengths[1::2] > sides.lengths[::2])
     return pairs.with_tokens(sides.take(longer))

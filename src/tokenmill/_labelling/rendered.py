@@ -20,28 +20,28 @@ from tokenmill._base.texts import Span
 class RenderedSample(NamedTuple):
     """One sample as text. Positions count characters."""
 
-    # How many of the chat's first messages it shows.
+    # It shows this many of the chat's first messages.
     messages: int
     text: str
-    # The message, start and end of each trained span. The message is -1 if all is trained.
+    # A trained span is a message, a start and an end. The message is -1 if all is trained.
     trained: list[tuple[int, int, int]]
-    # Where the data spells a special token.
+    # The data spells a special token at these places.
     control_text: list[Span]
-    # The parts of those turns that a mask leaves out. No token that touches one is trained.
+    # A mask leaves out these parts of those turns. No token that touches one is trained.
     untrained: list[Span]
 
 
 class Note(NamedTuple):
     """Something to report about one chat, with its first occurrence as an example."""
 
-    # What `concern_of` takes.
+    # `concern_of` turns this into a concern.
     kind: str
     times: int = 1
     message: int = 0
-    # The text from where inference and training first differ.
+    # These two start where inference and training first differ.
     at_inference: str = ""
     in_training: str = ""
-    # What the remedy would add: bytes of text at first, and tokens once the chat is encoded.
+    # The remedy would add this much: bytes of text at first, and tokens once the chat is encoded.
     cost: int = 0
 
 
@@ -62,30 +62,28 @@ _LEFT_OUT = {
 _CONCERNS = {
     "history_differs": Concern(
         "history_differs",
-        "the template changes its own markers in or before an answer once more turns follow. None "
-        "of your text is lost, so this matters only if the model must learn those markers from "
-        "every turn. --history split trains each answer exactly as at inference, for {cost}.",
+        "the template changes its own markers once more turns follow, which loses none of your "
+        "text. --history split trains each answer exactly as at inference, for {cost}.",
         "answer",
     ),
     "history_loses_text": Concern(
         "history_loses_text",
-        "the template removes some of your text, such as reasoning, once more turns follow. This "
-        "matters: the text is not trained, and later answers are trained without it. --history "
-        "auto keeps it, in further samples, for {cost}.",
+        "the template removes some of your text, such as reasoning, once more turns follow, so it "
+        "is not trained. --history auto keeps it, in further samples, for {cost}.",
         "answer",
     ),
     "prompt_not_followed": Concern(
         "prompt_not_followed",
         "the template's finished turn does not begin with its own generation prompt, so training "
-        "starts where they first differ. This matters if you serve with that prompt. --history "
-        "split cannot help; a --template-arg that changes the prompt may, at no cost in tokens.",
+        "starts where they first differ. If you serve with that prompt, look for a --template-arg "
+        "that changes it.",
         "answer",
     ),
     "prompt_rewritten": Concern(
         "prompt_not_followed",
         "the template rewrites earlier turns as soon as an answer follows, so the answer is "
-        "trained after other text than at inference. This matters if it relies on that text. "
-        "--history split cannot help; only another template can.",
+        "trained after other text than at inference. If it relies on that text, choose another "
+        "--template.",
         "answer",
     ),
     "pieces_lose_context": Concern(
@@ -136,7 +134,7 @@ _REFUSALS = {
 
 
 def joined(notes: Iterable[Note]) -> list[Note]:
-    """The notes on a chat's windows as one chat's: answers add up, and a row counts once."""
+    """Join the notes on a chat's windows. Answers add up, and a row counts once."""
     by_kind: dict[str, Note] = {}
     for note in notes:
         first = by_kind.setdefault(note.kind, note)
@@ -169,7 +167,7 @@ def refusal(kind: str, message: int = 0) -> RowError:
 
 
 def example(note: Note) -> str:
-    """A sentence that names the message and quotes the text that differs, if the note has any."""
+    """Name the message and quote the text that differs, if the note has any."""
     if not (note.at_inference or note.in_training):
         return ""
     if note.kind == "history_loses_text":

@@ -16,7 +16,7 @@ class Outline:
     """Samples without their ids: how long each is, and which runs of its tokens are trained."""
 
     lengths: Numbers
-    # The start and end of each run within its sample, and how many runs each sample has.
+    # These give the start and end of each run within its sample, and each sample's number of runs.
     runs: Numbers
     run_counts: Numbers
 
@@ -47,8 +47,10 @@ class Outline:
 @dataclass(frozen=True, slots=True)
 class Samples:
     tokens: Tokens
-    # The row that each sample came from, in rising order.
+    # Each sample came from one of these rows, which are in rising order.
     rows: Numbers
+    # For each sample, these are the positions of the messages that it trains, if it is a chat's.
+    answers: Sequence[Sequence[int]]
     refused: dict[int, RowError] = field(default_factory=dict)
     notes: list[tuple[int, Note]] = field(default_factory=list)
     # The core cuts a sample's tokens at the length limit. This describes the whole samples.
@@ -56,7 +58,7 @@ class Samples:
 
     @staticmethod
     def none(refused: dict[int, RowError] | None = None) -> "Samples":
-        return Samples(Tokens.join([]), np.empty(0, np.int64), refused or {})
+        return Samples(Tokens.join([]), np.empty(0, np.int64), [], refused or {})
 
     def outline(self) -> Outline:
         return self.uncut or Outline.of(self.tokens)
@@ -66,7 +68,8 @@ class Samples:
 
     def take(self, numbers: Numbers) -> "Samples":
         uncut = self.uncut and self.uncut.take(numbers)
-        return replace(self, tokens=self.tokens.take(numbers), rows=self.rows[numbers], uncut=uncut)
+        tokens, answers = self.tokens.take(numbers), [self.answers[n] for n in numbers.tolist()]
+        return replace(self, tokens=tokens, rows=self.rows[numbers], answers=answers, uncut=uncut)
 
     def numbers_of(self, row: int) -> Numbers:
         return np.arange(*np.searchsorted(self.rows, [row, row + 1]))
@@ -89,6 +92,7 @@ class Samples:
         joined = Samples(
             Tokens.join([part.tokens for part in filled]),
             rows,
+            [answers for part in filled for answers in part.answers],
             {row: error for part in parts for row, error in part.refused.items()},
             [note for part in parts for note in part.notes],
             Outline.join([part.outline() for part in filled]) if is_cut else None,

@@ -2,25 +2,21 @@
 
 from msgspec import structs
 
-from tokenmill._base.chat import Chat, ImageMessage, Message, Pair, Rated, Record
+from tokenmill._base.chat import Chat, Message, Record, with_chats
 
 
 def cut_tool_results(record: Record, most: int) -> tuple[Record, int]:
-    """The record with at most `most` characters left of each result, and how many were cut."""
-    if isinstance(record, Pair):
-        # The two sides have the same results.
-        (chosen, count), (rejected, _) = (
-            cut_tool_results(side, most) for side in (record.chosen, record.rejected)
-        )
-        return structs.replace(record, chosen=chosen, rejected=rejected), count
-    if isinstance(record, Rated):
-        answered, count = cut_tool_results(record.answered, most)
-        return structs.replace(record, answered=answered), count
-    if not isinstance(record, Chat):
-        return record, 0
-    messages = [_cut(m, most) if m.role == "tool" else m for m in record.messages]
-    count = sum(new is not old for new, old in zip(messages, record.messages, strict=True))
-    return structs.replace(record, messages=messages), count
+    """Leave at most `most` characters of each result. Also return how many results were cut."""
+    count = 0
+
+    def cut_chat(chat: Chat) -> Chat:
+        nonlocal count
+        messages = [_cut(m, most) if m.role == "tool" else m for m in chat.messages]
+        # The two sides of a pair have the same results, so only one side's are counted.
+        count = sum(new is not old for new, old in zip(messages, chat.messages, strict=True))
+        return structs.replace(chat, messages=messages)
+
+    return with_chats(record, cut_chat), count
 
 
 def _cut(result: Message, most: int) -> Message:
@@ -35,5 +31,5 @@ def _cut(result: Message, most: int) -> Message:
         kept.append(part[: max(start - at, 0)] + marker * is_marked + part[max(end - at, 0) :])
         at += len(part)
     # An image's place is counted in parts, so there the parts must stay.
-    content = tuple(kept) if isinstance(result, ImageMessage) else "".join(kept)
+    content = tuple(kept) if result.images else "".join(kept)
     return structs.replace(result, content=content)

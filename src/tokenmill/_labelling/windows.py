@@ -2,15 +2,16 @@
 
 A *turn* here is an answer, with the user messages just before it and its tool results. A window is
 
-    the system messages, the first user message (the task), the user message being replied to,
+    the system messages, the user's first request (the task), the user message being replied to,
     some earlier turns as untrained context, and then the turns that it trains.
 
 Sizes are first estimated from the text of each turn. The window is then labelled, and planned again
 with a corrected estimate if it is too long or has much room left.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 import msgspec
@@ -18,15 +19,16 @@ from msgspec import structs
 
 from tokenmill._base.chat import Chat, Message, Record
 from tokenmill._base.errors import RowError
+from tokenmill._base.notices import requests_in
 from tokenmill._config.labelling import Labelling
 from tokenmill._labelling.samples import Samples
 
-# Labels records again, as when a chat has been shortened.
+# This labels records again, as when a chat has been shortened.
 Label = Callable[[Mapping[int, Record]], Samples]
-# How many tokens each text has.
+# This counts the tokens of each text.
 Measure = Callable[[list[str]], list[int]]
 
-# A guess at what a template adds to each message and call. Labelling corrects it.
+# We guess that a template adds this to each message and call. Labelling corrects the guess.
 _MARKER_TOKENS = 8
 # A window is planned at most this many times, and not again once it fills this share of the limit.
 _MOST_PLANS = 4
@@ -39,7 +41,7 @@ class Windows:
 
     samples: list[Samples] = field(default_factory=list)
     without_task: int = 0
-    # Each answer that does not fit even alone: its message's number from 1, and its tokens.
+    # An answer that does not fit even alone is listed by its number from 1 and its tokens.
     too_long: list[tuple[int, int]] = field(default_factory=list)
 
 
@@ -54,7 +56,11 @@ class Windowing:
         self._head = next(
             n for n, m in enumerate(messages) if m.role not in ("system", "developer")
         )
-        self._task = next((n for n, m in enumerate(messages) if m.role == "user"), None)
+        # A window repeats what the user asked for, and not a harness's notice.
+        self._requests = list(requests_in(messages)) or [
+            n for n, m in enumerate(messages) if m.role == "user"
+        ]
+        self._task = self._requests[0] if self._requests else None
         self._turns = list(_turns(messages, self._head))
         sizes = measure(list(map(_text_of, messages)))
         self._sizes = [
@@ -66,10 +72,10 @@ class Windowing:
         # estimate.
         self._scale = 1.0
         shortest = [*messages[: self._head], Message("user", "."), Message("assistant", ".")]
-        self._fixed = _longest(label({row: structs.replace(chat, messages=shortest)}))
+        self._fixed = longest(label({row: structs.replace(chat, messages=shortest)}))
 
     def make(self) -> Windows:
-        """Raises RowError if the template refuses even the smallest window for an answer."""
+        """Raise RowError if the template refuses even the smallest window for an answer."""
         windows, messages, turns = Windows(), self._chat.messages, self._turns
         pending = [
             at
@@ -102,13 +108,13 @@ class Windowing:
             if error.reason == "invalid":
                 raise RowError(f"as a window, {error.cause}", error.remedy)
         if len(samples.rows):
-            windows.too_long.append((self._turns[first][1] + 1, _longest(samples)))
+            windows.too_long.append((self._turns[first][1] + 1, longest(samples)))
         return 1
 
     def _largest_that_fits(
         self, pending: list[int], with_task: bool
     ) -> tuple[int, int, Samples] | None:
-        """Its first turn, how many of the pending turns it trains, and its samples."""
+        """Return its first turn, how many of the pending turns it trains, and its samples."""
         tried, best = set(), None
         for _ in range(_MOST_PLANS):
             start, count = self._plan(pending, with_task)
@@ -116,14 +122,14 @@ class Windowing:
                 break
             tried.add((start, count))
             samples = self._try(start, pending[0], pending[count - 1], with_task)
-            if self._fits(samples) and (not best or _longest(samples) > _longest(best[2])):
+            if self._fits(samples) and (not best or longest(samples) > longest(best[2])):
                 best = start, count, samples
-                if _longest(samples) >= _FULL_ENOUGH * self._limit:
+                if longest(samples) >= _FULL_ENOUGH * self._limit:
                     break
         return best
 
     def _plan(self, pending: list[int], with_task: bool) -> tuple[int, int]:
-        """The first turn of the context, and how many of the pending turns seem to fit after it."""
+        """Choose the context's first turn, and how many pending turns seem to fit after it."""
 
         def fits(start: int, last: int) -> bool:
             return self._fixed + self._scale * self._estimate(start, last, with_task) <= self._limit
@@ -154,10 +160,10 @@ class Windowing:
         return start, samples
 
     def _opening(self, start: int, with_task: bool) -> list[int]:
-        """The messages that come before the window's turns."""
-        messages, begins = self._chat.messages, self._turns[start][0]
-        users = (n for n in range(self._turns[start][1], -1, -1) if messages[n].role == "user")
-        wanted = {self._task if with_task else None, next(users, None)}
+        """Return the messages that come before the window's turns."""
+        begins, answer, _ = self._turns[start]
+        latest = self._requests[: bisect_left(self._requests, answer)][-1:]
+        wanted = {self._task if with_task else None, *latest}
         return [*range(self._head), *sorted(n for n in wanted if n is not None and n < begins)]
 
     def _lacks_task(self, start: int) -> bool:
@@ -174,26 +180,28 @@ class Windowing:
         """Label the turns from `start` to `last`, of which those from `first` are trained."""
         messages = self._chat.messages
         begins, trained, ends = self._turns[start][0], self._turns[first][0], self._turns[last][2]
-        window = [messages[number] for number in self._opening(start, with_task)]
+        opening = self._opening(start, with_task)
+        window = [messages[number] for number in opening]
         for message in messages[begins:trained]:
             is_answer = message.role == "assistant"
             window.append(structs.replace(message, train=False) if is_answer else message)
         window += messages[trained:ends]
         samples = self._label({self._row: structs.replace(self._chat, messages=window)})
-        if (rest := _longest(samples) - self._fixed) > 0:
+        if (rest := longest(samples) - self._fixed) > 0:
             self._scale = rest / self._estimate(start, last, with_task)
-        return samples
+        shift = begins - len(opening)
+        return replace(samples, answers=[[at + shift for at in own] for own in samples.answers])
 
     def _fits(self, samples: Samples) -> bool:
-        return 0 < _longest(samples) <= self._limit
+        return 0 < longest(samples) <= self._limit
 
 
-def _longest(samples: Samples) -> int:
+def longest(samples: Samples) -> int:
     return int(samples.outline().lengths.max(initial=0))
 
 
 def _turns(messages: list[Message], start: int) -> Iterator[tuple[int, int, int]]:
-    """Each turn's first message, its answer, and the message after its last."""
+    """Yield each turn's first message, its answer, and the message after its last."""
     answers = [number for number, message in enumerate(messages) if message.role == "assistant"]
     for answer, following in zip(answers, [*answers[1:], len(messages)], strict=True):
         end = (

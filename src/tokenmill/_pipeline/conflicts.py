@@ -47,9 +47,9 @@ def _check_given(recipe: Recipe) -> None:
             f"--validation cannot be {recipe.validation:g}",
             "Give a fraction under 1, or a whole count.",
         )
-    if recipe.validation_by != "row" and not holds_rows_out(recipe):
+    if recipe.validation_by not in (None, "row") and not holds_rows_out(recipe):
         raise UsageError("--validation-by needs a split", "Add one, as in: --validation 0.01")
-    if not recipe.validation_by or valid_text(recipe.validation_by) != recipe.validation_by:
+    if (by := recipe.validation_by) is not None and (not by or valid_text(by) != by):
         raise UsageError("--validation-by names no column", "Give row, prompt or a column's name.")
     if recipe.near_threshold != Planning().near_threshold and not recipe.near_dedupe:
         raise UsageError("--near-threshold does nothing by itself", "Add --near-dedupe.")
@@ -236,7 +236,12 @@ def check_settings(recipe: Recipe, source: Source, file: str, kind: Kind) -> Non
             raise refusal(
                 "which a trainer must score one by one, and pads itself", f"Leave out {name}."
             )
-    if (overflow := settings_of(recipe, Limit, source).overflow) not in (None, "drop", "error"):
+    if (overflow := settings_of(recipe, Limit, source).overflow) not in (
+        None,
+        "drop",
+        "drop-chats",
+        "error",
+    ):
         raise refusal(
             f"and --overflow {overflow} would change the answers that were judged",
             "Use --overflow drop or error.",

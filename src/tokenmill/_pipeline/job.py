@@ -1,16 +1,22 @@
 """The job that every worker is sent, as plain data, and the tools that each builds from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from threading import Lock
 
 from tokenmill._base.model import Model
 from tokenmill._config.labelling import Labelling
+from tokenmill._config.reading import fold
 from tokenmill._config.recipe import Recipe, Source, settings_of
 from tokenmill._config.settings import Limit, Running
 from tokenmill._input.overlap import EvaluationSet
+from tokenmill._input.shapes import FileShape
 from tokenmill._labelling.labeller import Labeller
 from tokenmill._labelling.templates import choose_templates
+from tokenmill._output.kept_columns import kept_names
 from tokenmill._output.store import Folders
+from tokenmill._output.trainers import TRAINERS
+from tokenmill._pipeline.prepare.faults.markers import own_markers
+from tokenmill._pipeline.prepare.rows import Preparation
 from tokenmill._tokenizer.encoding import Encoder
 from tokenmill._tokenizer.images.processor import Processor
 
@@ -21,8 +27,6 @@ class SourceJob:
     labelling: Labelling
     limit: Limit
     is_validation: bool
-    # The codes of --drop.
-    drop: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,22 +34,44 @@ class Job:
     model: Model
     sources: list[SourceJob]
     excluded: EvaluationSet | None
-    # Whether every row takes the reference labeller, as after a failed spot check.
-    reference: bool
+    # These are the codes of --drop and of --allow, sorted.
+    drop: tuple[str, ...]
+    allow: tuple[str, ...]
+    merges: bool
+    # After a failed spot check, the reference labeller and `tokenizers` take every row.
+    uses_core: bool
     verify: bool
-    # A validation split needs the hashes of rows and of their prompts. A cached block may be
-    # reused by a build with such a split, so it needs them too.
+    # A validation split needs the hashes of the rows' prompts. A cached block may be reused by a
+    # build with such a split, so it needs them too.
     hashes_rows: bool
     validation_column: str | None
     near_dedupe: bool
     keep_column: tuple[str, ...]
     running: Running
 
+    def shape_for(self, detected: FileShape, source: SourceJob) -> FileShape:
+        """Add the settings that make some of a shape's warnings needless."""
+        return replace(
+            detected,
+            kept_columns=tuple(map(fold, kept_names(self.keep_column).values())),
+            adds_system_prompt=source.labelling.system is not None,
+            trains_prompts=source.labelling.train_on == "all",
+        )
+
+
+def limit_of(recipe: Recipe, source: Source) -> Limit:
+    """Return a source's limit as a build applies it, which is with windows by default."""
+    limit = settings_of(recipe, Limit, source)
+    return replace(limit, overflow=limit.overflow or "window")
+
 
 def source_job(recipe: Recipe, source: Source, model: Model) -> SourceJob:
-    labelling, limit = settings_of(recipe, Labelling, source), settings_of(recipe, Limit, source)
+    labelling, limit = settings_of(recipe, Labelling, source), limit_of(recipe, source)
+    if recipe.max_length is not None:
+        longest = TRAINERS[recipe.trainer].longest_sample(recipe.max_length, recipe.sample_multiple)
+        limit = replace(limit, max_length=longest)
     templates = choose_templates(model, labelling.template)
-    return SourceJob(templates, labelling, limit, source.split == "validation", recipe.drop)
+    return SourceJob(templates, labelling, limit, source.split == "validation")
 
 
 class Worker:
@@ -54,7 +80,8 @@ class Worker:
     def __init__(self, job: Job, folders: Folders, encoder: Encoder | None = None) -> None:
         self.job = job
         self.folders = folders
-        self.encoder = encoder or Encoder(job.model)
+        self._library = Encoder(job.model, use_core=False)
+        self.encoder = (encoder or Encoder(job.model)) if job.uses_core else self._library
         self._labellers: dict[str, Labeller] = {}
         self._lock = Lock()
         self._processor: Processor | None = None
@@ -66,6 +93,7 @@ class Worker:
     def unload(self) -> None:
         """Free the tokenizer, to lower peak memory while planning and writing."""
         self.encoder.unload()
+        self._library.unload()
 
     def processor(self) -> Processor:
         with self._lock:
@@ -79,7 +107,24 @@ class Worker:
         key = repr(settings.labelling)
         with self._lock:
             if key not in self._labellers:
-                self._labellers[key] = Labeller(
+                made = Labeller(
                     self.job.model, self.encoder, settings.templates, settings.labelling
                 )
+                self._labellers[key] = made if self.job.uses_core else made.reference()
             return self._labellers[key]
+
+    def reference(self, source: int) -> Labeller:
+        """Return a labeller that uses neither the core's labeller nor its encoder."""
+        return self.labeller(source).reference(self._library)
+
+    def preparation(self, number: int) -> Preparation:
+        job, source, labeller = self.job, self.job.sources[number], self.labeller(number)
+        return Preparation(
+            source.labelling,
+            None if source.is_validation else job.excluded,
+            frozenset(job.drop),
+            frozenset(job.allow),
+            own_markers(job.model, source.templates.values()),
+            labeller.variables,
+            labeller.words,
+        )

@@ -6,15 +6,14 @@ from pathlib import Path
 from typing import TypeVar
 
 from tokenmill._base.core import say_if_missing
-from tokenmill._base.model import Model
-from tokenmill._config.recipe import Recipe, Source
-from tokenmill._config.settings import Running, Writing
+from tokenmill._config.recipe import Recipe
+from tokenmill._config.settings import Running
 from tokenmill._output.store import building, checking, named_files
 from tokenmill._output.trainers import TRAINERS
 from tokenmill._pipeline.accounting.judge import FastPathMismatch
 from tokenmill._pipeline.conflicts import check_model, refuse_conflicts
 from tokenmill._pipeline.encode.sampling import BYTES_PER_ROW, for_a_sample
-from tokenmill._pipeline.job import Job, SourceJob, source_job
+from tokenmill._pipeline.job import Job, source_job
 from tokenmill._pipeline.plan.groups import validation_column
 from tokenmill._pipeline.plan.select import holds_rows_out
 from tokenmill._pipeline.report.finish import FinishedBuild
@@ -36,8 +35,10 @@ def run(
     conclude: Callable[[FinishedBuild, Path], Result],
 ) -> Result:
     """`conclude` is given the folder before it is published. It may add to it, or refuse it."""
-    if recipe.format == Writing().format:
+    if recipe.format is None:
         recipe = replace(recipe, format=TRAINERS[recipe.trainer].formats[0])
+    if recipe.validation_by is None and holds_rows_out(recipe):
+        recipe = replace(recipe, validation_by="prompt")
     refuse_conflicts(recipe)
     if goal.sample:
         recipe, running = for_a_sample(recipe), replace(running, ray=None)
@@ -63,7 +64,7 @@ def run(
             if recipe.verify or not all(found.file.is_reachable for found in files):
                 raise
             workers = choose_workers(size, running, is_slow=True)
-            job = replace(job, reference=True)
+            job = replace(job, uses_core=False)
             finished = attempt(request, job, place, workers, [mismatch.as_concern()])
         return conclude(finished, place.small_files)
 
@@ -72,9 +73,12 @@ def _make_job(request: Request) -> Job:
     recipe, model = request.recipe, request.model
     return Job(
         model=model,
-        sources=[_source_job(recipe, source, model) for source in recipe.sources],
+        sources=[source_job(recipe, source, model) for source in recipe.sources],
         excluded=read_evaluation_sets(recipe),
-        reference=False,
+        drop=tuple(sorted(set(recipe.drop))),
+        allow=tuple(sorted(set(recipe.allow))),
+        merges=recipe.merge_prefixes,
+        uses_core=True,
         verify=recipe.verify,
         hashes_rows=holds_rows_out(recipe) or request.running.cache is not None,
         validation_column=validation_column(recipe),
@@ -82,14 +86,6 @@ def _make_job(request: Request) -> Job:
         keep_column=recipe.keep_column,
         running=request.running,
     )
-
-
-def _source_job(recipe: Recipe, source: Source, model: Model) -> SourceJob:
-    job = source_job(recipe, source, model)
-    if recipe.max_length is None:
-        return job
-    longest = TRAINERS[recipe.trainer].longest_sample(recipe.max_length, recipe.sample_multiple)
-    return replace(job, limit=replace(job.limit, max_length=longest))
 
 
 def _size(files: list[SourceFile], recipe: Recipe, goal: Goal) -> int:

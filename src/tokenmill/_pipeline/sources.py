@@ -11,9 +11,9 @@ from tokenmill._base.wording import valid_text
 from tokenmill._config.reading import Reading
 from tokenmill._config.recipe import Recipe, settings_of
 from tokenmill._input import File, LeftOut, Missing, list_source, read_file
-from tokenmill._input.overlap import EvaluationSet, index_evaluation_set, strings_in
+from tokenmill._input.overlap import EvaluationSet, evaluation_texts, index_evaluation_set
 
-# What the user named, how it is read, and the files that were found there.
+# A listing is what the user named, how it is read, and the files that were found there.
 SourceListing = tuple[object, Reading, Sequence[File]]
 
 
@@ -21,7 +21,7 @@ SourceListing = tuple[object, Reading, Sequence[File]]
 def noticing_changes(
     listings: Sequence[SourceListing], *, only_on_error: bool = False
 ) -> Iterator[None]:
-    """Raises `Interrupted` if a file changed while the body ran.
+    """Raise `Interrupted` if a file changed while the body ran.
 
     A file that is being rewritten may look damaged or missing, so this error replaces that one.
     """
@@ -62,7 +62,7 @@ def _refuse_changed(listings: Sequence[SourceListing]) -> None:
 class SourceFile:
     source: int
     file: File
-    # What the source's folder or glob held but was not read. Only its first file has this.
+    # The source's folder or glob held these, and they were not read. Only its first file has this.
     left_out: tuple[LeftOut, ...] = ()
 
     @property
@@ -107,7 +107,7 @@ def read_evaluation_sets(recipe: Recipe) -> EvaluationSet | None:
                         "Correct the row, or its copies in the data would be missed.",
                     )
                 for value, line in zip(rows.values, rows.lines, strict=True):
-                    found = list(strings_in(value))
+                    found = list(evaluation_texts(value))
                     texts += found
                     places += [f"{file.name}:{line}"] * len(found)
     return index_evaluation_set(texts, places) if recipe.exclude else None

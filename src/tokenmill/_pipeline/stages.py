@@ -1,5 +1,8 @@
 """One attempt at a build: encode, plan, write and report."""
 
+from collections.abc import Callable
+
+import numpy as np
 from msgspec import Struct
 
 from tokenmill._base.concerns import Concern
@@ -11,18 +14,19 @@ from tokenmill._output.store import Workplace
 from tokenmill._output.trainers import TRAINERS
 from tokenmill._pipeline.accounting.judge import judge_kept_columns, judge_whole
 from tokenmill._pipeline.accounting.ledger import Ledger
-from tokenmill._pipeline.encode.collect import encode_all
+from tokenmill._pipeline.encode.block import StoredBlock
+from tokenmill._pipeline.encode.passes import encode_all
 from tokenmill._pipeline.encode.tasks import BlockTask
 from tokenmill._pipeline.executors import Executor, give_back_memory
 from tokenmill._pipeline.job import Job, Worker
+from tokenmill._pipeline.plan.mix import is_mix
 from tokenmill._pipeline.plan.rows import plan
 from tokenmill._pipeline.plan.select import select
-from tokenmill._pipeline.report.contents import split_contents
+from tokenmill._pipeline.report.contents import split_contents, used_samples
 from tokenmill._pipeline.report.excerpts import take_excerpts
 from tokenmill._pipeline.report.finish import FinishedBuild, StageResults, finish, write_small_files
 from tokenmill._pipeline.request import Request
 from tokenmill._pipeline.sources import listings_of, noticing_changes
-from tokenmill._pipeline.storage.block_file import Summary
 from tokenmill._pipeline.storage.encoded import Encoded
 from tokenmill._pipeline.workers import Workers, start_workers
 from tokenmill._pipeline.write.disk_space import DiskSpace
@@ -37,7 +41,6 @@ class _Attempt(Struct, frozen=True):
     workplace: Workplace
     worker: Worker
     executor: Executor[Worker]
-    ledger: Ledger
     disk_space: DiskSpace
 
 
@@ -52,19 +55,25 @@ def attempt(
     ):
         labellers = [worker.labeller(number) for number in range(len(job.sources))]
         pad_id = _pad_id(job.model, recipe)
-        names = [str(source.name) for source in recipe.sources]
-        ledger = Ledger(names, dropped_file, workplace.small_files)
-        about_templates = (concern for labeller in labellers for concern in labeller.concerns)
-        for concern in dict.fromkeys([*concerns, *job.model.concerns, *about_templates]):
-            ledger.note(concern)
+        about_templates = [concern for labeller in labellers for concern in labeller.concerns]
         stop_tokens = next((one for one in labellers if one.templates), labellers[0]).stop_tokens
         del labellers
-        disk_space = DiskSpace(request.files, recipe, workplace.folders, writes=not goal.is_check)
-        state = _Attempt(request, workplace, worker, executor, ledger, disk_space)
 
-        encoded, splits = _encode(state)
+        def new_ledger() -> Ledger:
+            names = [str(source.name) for source in recipe.sources]
+            ledger = Ledger(names, dropped_file, workplace.small_files)
+            for concern in dict.fromkeys([*concerns, *job.model.concerns, *about_templates]):
+                ledger.note(concern)
+            return ledger
+
+        disk_space = DiskSpace(request.files, recipe, workplace.folders, writes=not goal.is_check)
+        state = _Attempt(request, workplace, worker, executor, disk_space)
+        encoded, splits, ledger = _encode(state, new_ledger)
         give_back_memory()
         mixed, plans = plan(encoded, splits, recipe)
+        if is_mix(recipe):
+            used = used_samples(encoded, plans["train"])
+            ledger.untrain(encoded, np.setdiff1d(splits["train"], used), "not_in_mix")
         shared = ShardSettings(
             writing=writing_of(recipe),
             packed=recipe.pack,
@@ -85,29 +94,28 @@ def attempt(
     return finished
 
 
-def _encode(state: _Attempt) -> tuple[Encoded, dict[str, Positions]]:
-    """Returns the index and each split's samples. The hashes are freed when this returns."""
-    files, recipe, ledger = state.request.files, state.request.recipe, state.ledger
-    sample = state.request.goal.sample
-    sizes = [found.file.size for found in files]
+def _encode(
+    state: _Attempt, new_ledger: Callable[[], Ledger]
+) -> tuple[Encoded, dict[str, Positions], Ledger]:
+    """Return the index and each split's samples. The hashes are freed when this returns."""
+    request, recipe, sample = state.request, state.request.recipe, state.request.goal.sample
+    sizes = [found.file.size for found in request.files]
     total = None if None in sizes or sample else sum(filter(None, sizes))
-    advance = state.request.progress("Encoding", total)
+    advance = request.progress("Encoding", total)
 
-    def on_block(task: BlockTask, summary: Summary, was_reused: bool) -> None:
+    def on_block(task: BlockTask, stored: StoredBlock) -> None:
         advance(task.block.stored_bytes)
         if not sample:
-            state.disk_space.after_block(task, summary, was_reused)
+            state.disk_space.after_block(task, stored.summary, stored.was_reused)
 
-    with noticing_changes(listings_of(files, recipe), only_on_error=bool(sample)):
-        encoded, identities, chats, keys = encode_all(
-            state.executor, state.worker, files, recipe, ledger, on_block, sample
-        )
+    with noticing_changes(listings_of(request.files, recipe), only_on_error=bool(sample)):
+        made = encode_all(request, state.executor, state.worker, new_ledger, on_block)
     state.worker.unload()
-    if encoded.image_columns:
-        check_image_settings(recipe, encoded, state.worker)
-    splits = select(encoded, identities, chats, keys, recipe, ledger)
-    judge_whole(recipe, ledger)
-    return encoded, splits
+    if made.encoded.image_columns:
+        check_image_settings(recipe, made.encoded, state.worker)
+    splits = select(made.encoded, made.keys, made.links, recipe, made.ledger)
+    judge_whole(recipe, made.ledger)
+    return made.encoded, splits, made.ledger
 
 
 def _write(

@@ -16,7 +16,6 @@ from tokenmill._pipeline.executors import (
     in_processes,
     in_threads,
     on_ray,
-    usable_cores,
     workers_that_fit,
 )
 from tokenmill._pipeline.job import Job, Worker
@@ -28,7 +27,7 @@ _BYTES_PER_SLOW_PROCESS = 1 << 20
 # Threads share one tokenizer, but parsing holds the GIL, so on more text processes are faster.
 _MOST_FOR_THREADS = 400 << 20
 _MOST_THREADS = 8
-# The size that is assumed for standard input.
+# Standard input is assumed to have this size.
 _UNKNOWN_SIZE = 16 << 20
 
 
@@ -48,7 +47,12 @@ def choose_workers(size: int, running: Running, is_slow: bool) -> Workers:
     asked = running.workers
     if running.ray is not None:
         return Workers("ray", asked or 0)
-    cores = asked or usable_cores()
+    if size < min(2 * _BYTES_PER_SLOW_PROCESS, _MOST_FOR_THREADS):
+        # This is about one block. The second thread loads the tokenizer meanwhile.
+        return Workers("threads", min(asked or 2, 2))
+    from loky import cpu_count
+
+    cores = asked or cpu_count()
     if not is_slow and size <= _MOST_FOR_THREADS:
         return Workers("threads", min(cores, _MOST_THREADS))
     worth_it = size // (_BYTES_PER_SLOW_PROCESS if is_slow else _BYTES_PER_PROCESS)

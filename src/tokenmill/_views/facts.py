@@ -1,12 +1,13 @@
 """Wording that the terminal and the page share."""
 
+import re
 from itertools import zip_longest
 from pathlib import PurePath
 
 from tokenmill._base.concerns import CONTENT_FAULTS
 from tokenmill._base.passage import Passage
 from tokenmill._base.report import Lengths, Report, SplitReport
-from tokenmill._base.wording import counted, growth, percent
+from tokenmill._base.wording import counted, growth, inside, percent
 
 VERIFIED = (
     "Every row gave the same ids and labels under the reference labeller and the tokenizers "
@@ -18,15 +19,17 @@ REASONS = {
     "nothing_to_train": "none of its tokens is trained",
     "duplicate": "it equals an earlier row, and --dedupe is on",
     "near_duplicate": "its text is nearly that of a row that is kept, and --near-dedupe is on",
-    "prefix": "it is the opening of a longer chat, and --merge-prefixes is on",
+    "prefix": "it is the opening of a longer chat, which trains its answers",
     "filtered": "--where is false for it",
     "excluded": "it overlaps an --exclude set",
-    "in_validation": "it equals a row of the validation set, or is in its --validation-by group",
+    "in_validation": "it is in the --validation-by group of a row of the validation set",
     "identical_sides": "its chosen and rejected answers are the same",
     "labelled_bad": "its answer is labelled bad, and --chosen-only is on",
     **{fault.code: "it has this fault, which --drop names" for fault in CONTENT_FAULTS},
 }
 _DEPARTURES = {
+    "control_text": "with text that looks like a special token, which stays ordinary text. "
+    "--keep-token TEXT or --control-text keep makes it the token",
     "history_split": "split into several samples, because the template removes text from earlier "
     "answers once later turns follow",
     "stop_token_added": "given the stop token that the template leaves out",
@@ -35,8 +38,54 @@ _DEPARTURES = {
 }
 
 
+def cause_and_remedy(message: str) -> tuple[str, str]:
+    """Split a warning after its first sentence. A full stop inside quotes ends none."""
+    found = re.match(r'(?:[^".]|"[^"]*"|\.(?! ))*\. ', message)
+    return (found[0].rstrip(), message[found.end() :]) if found else (message, "")
+
+
+def answers(report: Report, output: str | None) -> list[tuple[str, str]]:
+    """Say what became of the answers, in a label and a sentence for each fact."""
+    counts, facts = report.answers, []
+    if counts.read:
+        text = f"{counts.read:,} read, {counts.trained:,} trained"
+        text += " or held out" * ("validation" in report.splits)
+        if counts.untrained:
+            reasons = ", ".join(f"{count:,} {reason}" for reason, count in counts.untrained.items())
+            text += f" ({percent(counts.trained, counts.read)}), "
+            text += f"{counts.read - counts.trained:,} not ({reasons})"
+        if output and report.answers_listed:
+            text += f": see {inside(output, 'dropped_answers.jsonl')}"
+        facts.append(("Answers", text))
+    if report.answers_merged:
+        text = f"{counted(report.answers_merged, 'answer')} stood in several rows, and count once"
+        facts.append(("Merged", text))
+    if report.answers_withheld:
+        text = (
+            f"{counted(report.answers_withheld, 'answer')} of dropped rows, not trained from a "
+            "later row's history. If only a run's last step has a reward, use --no-merge-prefixes."
+        )
+        facts.append(("Withheld", text))
+    repeats = {"sample": report.duplicates, "answer": report.duplicate_answers}
+    if "duplicate" not in report.dropped and any(repeats.values()):
+        both = " and ".join(counted(count, unit) for unit, count in repeats.items() if count)
+        facts.append(("Repeats", f"{both} equal an earlier one. --dedupe trains each once."))
+    if report.failed_calls_masked:
+        facts.append(("Masked", counted(report.failed_calls_masked, "failed call")))
+    return facts
+
+
+def unused_shares(report: Report) -> list[tuple[str, str]]:
+    # A validation source has no repeats, and is no part of the mix.
+    mixed = (
+        s for s in report.sources if report.mixed_by and (s.repeats or s.asked_share is not None)
+    )
+    parts = [f"{percent(1 - s.repeats)} of {s.name}" for s in mixed if s.repeats < 1]
+    return [("Unused", f"The mix leaves out {', '.join(parts)}.")] if parts else []
+
+
 def departures(report: Report) -> list[str]:
-    """A sentence for each way in which chats differ from the template's own rendering."""
+    """Return a sentence for each way in which chats differ from the template's own rendering."""
     return [
         f"{count:,} {text}.{_history_cost(report) if code == 'history_split' else ''}"
         for code, text in _DEPARTURES.items()
@@ -56,7 +105,7 @@ def _history_cost(report: Report) -> str:
 
 
 def fitting(report: Report) -> list[tuple[str, str]]:
-    """A label and a sentence for what was done to make long chats fit."""
+    """Return a label and a sentence for what was done to make long chats fit."""
     facts, parts = [], []
     if report.windows:
         parts.append(
@@ -64,7 +113,7 @@ def fitting(report: Report) -> list[tuple[str, str]]:
         )
     if report.windows_without_task:
         parts.append(
-            f"{counted(report.windows_without_task, 'window')} without the first user message"
+            f"{counted(report.windows_without_task, 'window')} without the user's first request"
         )
     if report.answers_too_long:
         parts.append(f"{counted(report.answers_too_long, 'answer')} did not fit in any window")
@@ -78,7 +127,7 @@ def fitting(report: Report) -> list[tuple[str, str]]:
 
 
 def not_read(report: Report, most_kinds: int) -> list[tuple[str, str]]:
-    """A label and a sentence for each kind of input that gave no row."""
+    """Return a label and a sentence for each kind of input that gave no row."""
     facts = []
     if left_out := [group for source in report.sources for group in source.files_left_out]:
         groups = "; ".join(
@@ -107,7 +156,7 @@ def _first_few(items: list[str], count: int, most: int = 3) -> str:
 
 
 def row_unit(report: Report) -> str:
-    """The word for one row of the input."""
+    """Return the word for one row of the input."""
     return "pair" if report.kind == "pairs" else "row"
 
 
@@ -124,7 +173,7 @@ def what_is_measured(report: Report) -> str:
 
 
 def ratings(split: SplitReport) -> str:
-    """Empty unless the data is rated."""
+    """Return nothing unless the data is rated."""
     if split.good_answers is None:
         return ""
     return f"{split.good_answers:,} good and {split.bad_answers:,} bad answers"
@@ -162,7 +211,7 @@ def passage_size(passage: Passage) -> str:
 
 
 def first_dropped(report: Report, reason: str) -> list[str]:
-    """The first rows dropped for this reason, taking one from each source in turn."""
+    """List the first rows dropped for this reason, taking one from each source in turn."""
     firsts = [source.first_dropped.get(reason, []) for source in report.sources]
     return [row for rows in zip_longest(*firsts) for row in rows if row]
 
@@ -173,7 +222,7 @@ def length_figures(lengths: Lengths) -> list[tuple[str, str]]:
 
 
 def limit_table(report: Report) -> tuple[list[str], list[list[str]]]:
-    """The header, and a row for each of `report.limits`."""
+    """Return the header, and a row for each of `report.limits`."""
     header = ["--max-length", "kept whole", "shortened", "dropped", "tokens kept"]
     offers_turns = any(effect.rows_saved_by_turns for effect in report.limits)
     rows = [
@@ -191,8 +240,8 @@ def limit_note(report: Report) -> str:
     if report.kind == "pairs":
         return "The counts are pairs. The limit applies to each side, and tokens count both."
     note = "The counts are input rows, with the --overflow in use."
-    if report.windows:
-        note += " For windows they are a best case, since an answer's context is not counted."
+    if report.windows or report.max_length is None:
+        note += " A chat in windows counts as shortened, and its repeated context is left out."
     if any(effect.rows_saved_by_turns for effect in report.limits):
         note += " The last column is the dropped rows that --overflow turns would keep."
     return note

@@ -145,8 +145,8 @@ def _drops(report: Report, output: str | None, has_links: bool) -> Html:
     if report.dropped:
         note = [f"The first for each reason and file. {lists} lists them all in "]
         note += [file("dropped.jsonl"), "."]
-    if report.answers_too_long:
-        note += [f" {lists} lists the answers that fit no window in "]
+    if report.answers_listed:
+        note += [f" {lists} lists the answers that were left untrained in "]
         note += [file("dropped_answers.jsonl"), "."]
     return section(heading, joined(note), *(_drops_for(report, code) for code in report.dropped))
 

@@ -26,14 +26,17 @@ def figure_lines(report: Report, output: str | None, terminal: Terminal) -> list
 
 
 def summary_facts(report: Report, output: str | None, most_kinds: int = 8) -> list[tuple[str, str]]:
-    """A label and a text for each line. The page shows the same lines."""
+    """Return a label and a text for each line. The page shows the same lines."""
     lines = [
         (f"{facts.row_unit(report).capitalize()}s", _rows(report, output)),
         *facts.not_read(report, most_kinds),
+        *facts.answers(report, output),
         ("Tokens", _tokens(report)),
         *((name.capitalize(), _split(report, split)) for name, split in report.splits.items()),
         *(("Chats", sentence) for sentence in facts.departures(report)),
         *facts.fitting(report),
+        *facts.unused_shares(report),
+        *(("Note", facts.cause_and_remedy(note.message)[0]) for note in report.notes),
         ("Model", _model(report)),
     ]
     if report.kept_columns:
@@ -57,14 +60,15 @@ def labelled_lines(labelled: Sequence[tuple[str, str]], terminal: Terminal) -> l
 
 
 def warning_lines(warnings: Sequence[ReportWarning], terminal: Terminal) -> list[str]:
-    def text(warning: ReportWarning) -> str:
-        first = f" First: {', '.join(warning.first)}" if warning.first else ""
-        return one_line(warning.message + first)
-
-    return [
-        f"{terminal.styled('warning:', 'yellow')} " + terminal.wrapped(text(warning), 9, 2)
-        for warning in warnings
-    ]
+    """Give each warning one line for what is wrong and where, and one for the remedy."""
+    lines = []
+    for warning in warnings:
+        cause, remedy = facts.cause_and_remedy(one_line(warning.message))
+        first = one_line(f"First: {', '.join(warning.first)}") if warning.first else ""
+        label = terminal.styled("warning:", "yellow")
+        lines.append(f"{label} " + terminal.styled(f"[{warning.code}] {cause} {first}".strip()))
+        lines += [f"  {terminal.styled(remedy)}"] * bool(remedy)
+    return lines
 
 
 def trainer_lines(report: Report, terminal: Terminal) -> list[str]:

@@ -38,7 +38,7 @@ class DialogLabeller:
         checked = range(-self._rows_seen % CHECK_ONE_IN, len(chats), CHECK_ONE_IN)
         self._rows_seen += len(chats)
         if spot_check(self._labeller, records, samples, checked, self._rows_seen) is not None:
-            self._labeller = self._labeller.without_core()
+            self._labeller = self._labeller.reference()
             samples = self._labeller.label(records)
         _refuse(samples.refused, places)
         return samples.tokens

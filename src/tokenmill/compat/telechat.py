@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from loky import cpu_count
 from numpy.typing import NDArray
 
 from tokenmill._base.errors import TokenmillError, UsageError
@@ -16,7 +17,7 @@ from tokenmill._base.model import Model
 from tokenmill._base.tokens import IGNORE, Numbers, Tokens, ranges
 from tokenmill._base.wording import counted
 from tokenmill._input import cut
-from tokenmill._pipeline.executors import in_threads, usable_cores
+from tokenmill._pipeline.executors import in_threads
 from tokenmill._pipeline.plan.mix import draw
 from tokenmill._pipeline.plan.seeding import generator
 from tokenmill._views.terminal import Terminal, harmless
@@ -80,7 +81,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         file_count = args.num_workers if args.process_method == "multiple" else 1
         shards = enumerate(np.array_split(np.arange(len(plan)), file_count))
         write = partial(_write_shard, folder, plan, args.max_seq_len, _pad_id(model, turns))
-        with in_threads(samples, min(file_count, usable_cores())) as executor:
+        with in_threads(samples, min(file_count, cpu_count())) as executor:
             list(executor.map(write, shards))
     _say(
         f"Wrote {counted(len(plan), 'row')} in {counted(file_count, 'file')} to "

@@ -12,7 +12,7 @@ import tokenmill
 from support.api_forms import FORMS, as_bedrock, request_and_response
 from support.shared_data import shared
 from support.tiny import TINY_MODEL, chat, read_rows, turns, write_jsonl
-from tokenmill._base.chat import ImageMessage, Message, ToolCall
+from tokenmill._base.chat import Message, ToolCall
 from tokenmill._base.errors import TokenmillError
 
 TEXTS = ["Tide?", "High.", " é 潮 🌊\n", '{"output": 3}', "[1]", "<b>"]
@@ -179,14 +179,14 @@ SOURCE = {"type": "base64", "media_type": "image/png", "data": "+/8="}
     ],
 )
 def test_an_image_keeps_its_place(record, row):
-    assert record(row).messages == [ImageMessage("user", ("Tide?",), images=((0, PNG),))]
+    assert record(row).messages == [Message("user", ("Tide?",), images=((0, PNG),))]
 
 
 def test_a_result_may_hold_an_image_and_be_followed_by_the_users_words(record):
     screenshot = [{"type": "image", "source": SOURCE}]
     result = {"type": "tool_result", "tool_use_id": "a", "content": screenshot}
     assert record({"messages": [user(result, {"type": "text", "text": "Go on."})]}).messages == [
-        ImageMessage("tool", (), extra={"tool_call_id": "a"}, images=((0, PNG),)),
+        Message("tool", (), extra={"tool_call_id": "a"}, images=((0, PNG),)),
         Message("user", "Go on."),
     ]
 

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from support.tiny import chat, turns
-from tokenmill._base.chat import MaskedMessage, Message, ToolCall
+from tokenmill._base.chat import Mask, Message, ToolCall
 
 ASK = {"role": "user", "content": "Tide?"}
 TIDE = ToolCall("tide", {})
@@ -24,8 +24,8 @@ def test_a_mark_holds_on_a_message_a_part_a_call_and_a_row(record, mark):
     assert record(answered("No.", **mark)).messages[1] == Message("assistant", "No.", train=False)
     assert record(answered("No.", **{key: not value})).messages[1] == Message("assistant", "No.")
     parts = [{"type": "thinking", "thinking": "Hm.", **mark}, "So.", {"text": "No.", **mark}]
-    assert record(answered(parts, tool_calls=[CALL, CALL | mark])).messages[1] == MaskedMessage(
-        "assistant", ("So.", "No."), "Hm.", (TIDE, TIDE), True, None, ((1, 0, 3),), (1,), True
+    assert record(answered(parts, tool_calls=[CALL, CALL | mark])).messages[1] == Message(
+        "assistant", ("So.", "No."), "Hm.", (TIDE, TIDE), mask=Mask(((1, 0, 3),), (1,), True)
     )
     flags = [value, value, value, not value]
     for given in (flags, json.dumps(flags)):
@@ -84,8 +84,8 @@ NO = {"train": False}
     ids=["anthropic", "bedrock", "gemini", "responses", "ms-swift"],
 )
 def test_marks_on_blocks_hold_in_every_form(record, row):
-    assert record(row).messages[-1] == MaskedMessage(
-        "assistant", "No.", "Hm.", (TIDE, TIDE), True, None, ((0, 0, 3),), (1,), True
+    assert record(row).messages[-1] == Message(
+        "assistant", "No.", "Hm.", (TIDE, TIDE), mask=Mask(((0, 0, 3),), (1,), True)
     )
 
 
@@ -98,7 +98,7 @@ def test_a_character_is_trained_if_only_trained_ranges_cover_it(record):
         ]
         detail = [dict(zip(("begin_offset", "end_offset", "train"), s, strict=True)) for s in spans]
         answer = record(answered("0123456789", train_detail=detail)).messages[1]
-        ranges = getattr(answer, "untrained_text", ())
+        ranges = answer.mask.text if answer.mask else ()
         assert [n for _, start, end in ranges for n in range(start, end)] == [
             n for n in range(10) if {train for a, z, train in spans if a <= n <= z} != {True}
         ]
@@ -140,7 +140,7 @@ def test_what_cannot_be_honoured_is_invalid(reason, row, cause):
 def test_a_malformed_call_that_may_be_untrained_stays_as_written(record, row):
     answer = record(row).messages[1]
     assert answer.tool_calls == (ToolCall("sh", '{"cmd": "ls', "a"),)
-    assert [call for call, _ in answer.broken_calls] == [0]
+    assert [call for call, _ in answer.mask.broken_calls] == [0]
 
 
 def test_an_untrained_turn_of_unreadable_calls_stays_as_text(record):

@@ -9,7 +9,9 @@ import pytest
 
 from support.tiny import TINY_MODEL, chat, turns, write_jsonl
 
-OPTION = re.compile(r"--chosen-only|--(?:column|role|schema|group-by|tools) (?:'[^']*'|[^\s,;]+)")
+OPTION = re.compile(
+    r"--chosen-only|--(?:allow|column|role|schema|group-by|tools) (?:'[^']*'|[^\s,;]+)"
+)
 QA = {"question": "Tide?", "answer": "High."}
 ASK, ANSWER = turns("Tide?", "High.")
 CALLS = {"role": "assistant", "tool_calls": [{"name": "tide", "arguments": {}}]}
@@ -21,7 +23,7 @@ CASES = {
     "unused column": ([QA | {"harbour's notes": "Ayr"}], {"FIELD": "input"}, [[0], [1]]),
     "unused key": ([{"messages": [ASK, ANSWER | {"my note": "Ayr"}]}], {}, [[0]]),
     "no content": ([{"messages": [ASK, {"role": "assistant", "said it": "High."}]}], {}, [[0]]),
-    "empty answer": ([{"messages": [ASK, ANSWER | {"content": "", "acts": "go()"}]}], {}, [[0]]),
+    "empty answer": ([{"messages": [ASK, ANSWER | {"content": "", "acts": "go()"}]}], {}, [[0, 1]]),
     "no role": ([{"messages": [ASK, {"who": "gpt", "content": "x"}]}], {"KEY": "who"}, [[0]]),
     "unknown role": ([{"messages": [ASK, ANSWER | {"role": "Ayr's (bot)"}]}], {}, [[0]]),
     "two readings": ([{"problem": "?", "solution": 1, "Answer ": 2}], {}, [[0, 1, 2], [3, 4, 5]]),
@@ -33,7 +35,7 @@ CASES = {
     "half a mark": ([{"messages": [ASK, ANSWER | {"loss_scale": 0.5}]}], {}, [[0]]),
     "mask of tokens": ([chat("Tide?", "High.") | {"Loss Mask": [0, 0, 1]}], {}, [[0]]),
     "message a row": (SPOKEN, {}, [[0], [1]]),
-    "zero label": ([chat("Tide?", "High.") | {"label": 0}], {}, [[0], [1]]),
+    "zero label": ([chat("Tide?", "High.") | {"label": 0}], {}, [[1], [2]]),
     "bad label": ([chat("Tide?", "High.") | {"kto_tag": "fine"}], {}, [[0]]),
     "transcript pair": ([{"chosen": f"{HH}High.", "rejected": f"{HH}No."}], {}, [[0]]),
     "transcript prompt": ([{"prompt": HH, "chosen": "High.", "rejected": "No."}], {}, [[0]]),

@@ -168,9 +168,12 @@ def test_a_second_system_message_is_a_warning(convert):
     assert [concern.code for concern, _ in result.concerns] == ["unused_column"]
 
 
-def test_a_label_of_zero_is_a_warning_and_any_label_can_be_ignored(convert, record):
-    [(concern, _)] = convert({"messages": [ASK, ANSWER], "label": 0}).concerns
-    assert "--column kto_tag=label" in concern.message
+def test_a_label_of_zero_is_refused_and_any_label_can_be_ignored(convert, record):
+    [(_, detail)] = convert({"messages": [ASK, ANSWER], "label": 0}).invalid
+    assert "--chosen-only" in detail and "--column label=" in detail
+    assert record({"messages": [ASK, ANSWER], "label": 1}, chosen_only=True) == EXCHANGE
+    bad = convert({"messages": [ASK, ANSWER], "label": 0}, chosen_only=True)
+    assert bad.unwanted[0].reason == "labelled_bad"
     assert record({"messages": [ASK, ANSWER], "label": False}, column={"label": ""}) == EXCHANGE
 
 

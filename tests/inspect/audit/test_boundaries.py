@@ -162,6 +162,7 @@ def test_a_trained_tool_result_is_found(name):
 
 
 # LLaVA's takes content only as a list of parts.
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", [name for name in TWINNED if name != "llava_next"])
 def test_trls_masks_have_no_wrong_boundary(name):
     tokenizer, rows = tokenizer_for(name), []

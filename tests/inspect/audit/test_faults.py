@@ -206,7 +206,7 @@ def test_the_command_shows_the_faulty_sample_and_fails_if_strict(tmp_path):
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
     assert ran.returncode == 1
     assert "The first with trained_prompt  rows.jsonl:2" in ran.stdout
-    assert "warning: 1 row: a user or system message is trained" in ran.stderr
+    assert "warning: [trained_prompt] 1 row: a user or system message is trained" in ran.stderr
     assert "Question 2?" in (tmp_path / "audit.html").read_text()
 
 

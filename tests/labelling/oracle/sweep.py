@@ -112,6 +112,10 @@ def tokenizer_for(template):
     return tokenizer
 
 
+# The oracle judges how each row is labelled, so no answer may be left out for what it says.
+AS_GIVEN = {"merge_prefixes": False, "allow": ["empty_answer", "looping_answer", "cut_off_answer"]}
+
+
 def build(tokenizer, rows, *, declare_stops=False, **settings):
     """With `declare_stops`, the model lists its stop tokens. Otherwise it has only a plain EOS."""
     with tempfile.TemporaryDirectory() as temporary:
@@ -124,7 +128,7 @@ def build(tokenizer, rows, *, declare_stops=False, **settings):
         data = write_jsonl(folder / "chats.jsonl", rows)
         try:
             report = tokenmill.build(
-                data, model=model, output=output, max_invalid=1, workers=1, **settings
+                data, model=model, output=output, max_invalid=1, workers=1, **AS_GIVEN, **settings
             )
         except tokenmill.TokenmillError as error:
             return Built([f"the build failed: {error}"] * len(rows))
@@ -231,7 +235,7 @@ def _wrong_prompt(tokenizer, chat, row, renderings):
 def _rows_named(report, code, row_count):
     """The rows that warnings with this code name, and the row up to which they name every one."""
     named, is_complete_to = set(), row_count
-    for warning in report.warnings:
+    for warning in report.warnings + report.notes:
         if warning.code == code:
             numbers = [int(place.rpartition(":")[2]) - 1 for place in warning.first]
             named.update(numbers)

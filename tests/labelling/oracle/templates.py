@@ -15,7 +15,7 @@ from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from support.real_models import CACHE, template_folder
+from support.real_models import cached, template_folder
 
 # For each short name: the package, and the files in it that hold templates.
 PACKAGES = {
@@ -39,16 +39,14 @@ def published():
 
 def _folder(short):
     requirement, pattern = PACKAGES[short]
-    folder = CACHE / f"templates-{requirement.replace('==', '-')}"
-    if not folder.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        unfinished = Path(tempfile.mkdtemp(dir=CACHE))
+
+    def extract(folder):
         for path, content in _files(requirement, pattern):
             if text := _template_in(path, content):
                 name = re.sub(r"[^\w.-]", "_", path.stem)
-                (unfinished / f"{name}.jinja").write_text(text, encoding="utf-8")
-        unfinished.rename(folder)
-    return folder
+                (folder / f"{name}.jinja").write_text(text, encoding="utf-8")
+
+    return cached(f"templates-{requirement.replace('==', '-')}", extract)
 
 
 def _files(requirement, pattern):

@@ -120,7 +120,7 @@ def mutants_of(sample, rng):
 def test_a_departure_with_no_warning_is_a_fault(name, code):
     tokenizer, rows = tokenizer_for(template_text(name)), short_chats(0, 3)
     built = build(tokenizer, rows)
-    silent = built._replace(report=structs.replace(built.report, warnings=[]))
+    silent = built._replace(report=structs.replace(built.report, warnings=[], notes=[]))
 
     assert not examine(tokenizer, rows, built)
     assert f"{code} is not reported" in {found.kind for found in examine(tokenizer, rows, silent)}

@@ -33,6 +33,7 @@ def settings_for(name):
     return SETTINGS if FULL_SWEEP else [SETTINGS[zlib.crc32(name.encode()) % len(SETTINGS)]]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", published())
 def test_short_chats_get_right_labels(name):
     for settings in settings_for(name):

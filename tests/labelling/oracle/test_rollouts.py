@@ -28,6 +28,7 @@ QUESTION, ANSWER = {"role": "user", "content": "Sky?"}, {"role": "assistant", "c
 USER, RESULT = {"role": "user", "content": "Why?"}, {"role": "tool", "content": "Clear"}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", published())
 def test_no_published_template_gets_a_wrong_result(name):
     seed = f"{FULL_SWEEP} {name}"

@@ -99,6 +99,7 @@ def test_in_a_store_the_bytes_are_local_ones_though_a_node_is_killed(
     }
 
 
+@pytest.mark.sweep
 def test_images_give_the_local_bytes_and_are_cached(cluster, tmp_path):
     save_images(tmp_path)
     data, model = (

@@ -157,7 +157,8 @@ def test_exclude_drops_rows_that_share_a_run_of_words(built, tmp_path, evaluated
     _, output = built([chat("Hi", "Yo"), chat(text, "Fine.")], exclude=evaluation)
     expected = [(2, "excluded", f"it overlaps the evaluation row {evaluation}:2")]
     assert [
-        (row["line"], row["reason"], row["detail"]) for row in read_dropped(output)
+        (row["line"], row["reason"], row["detail"].partition(': "')[0])
+        for row in read_dropped(output)
     ] == expected * overlaps
 
 
@@ -193,3 +194,24 @@ def test_packing_loses_splits_and_repeats_no_sample(built, length, seed):
     assert samples == [unpacked[line - 1] for _, line in used(output)]
     assert sorted(line for _, line in used(output)) == list(range(1, 61))
     assert report.fill == report.tokens / (len(read_rows(output)) * length)
+
+
+def test_exclude_ignores_boilerplate_and_quotes_its_match(built, tmp_path):
+    rules = "Work in the given folder, run the tests before you stop, and never edit the tests."
+    reminder = "Whenever you read a file, think about whether it is safe before you go on with it."
+
+    def run(task):
+        messages = chat(f"{rules} {task}", "Done.")["messages"]
+        return {"messages": [*messages, {"role": "tool", "content": reminder}]}
+
+    tasks = [" ".join(f"task{n}word{at}" for at in range(20)) for n in range(6)]
+    evaluation = write_jsonl(
+        tmp_path / "eval.jsonl", [run(task) for task in tasks[:4] + tasks[:1] * 3]
+    )
+    _, output = built([run(tasks[4]), run(tasks[0]), run(tasks[5])], exclude=evaluation)
+    [drop] = read_dropped(output)
+    assert drop["line"] == 2
+    assert drop["detail"].rpartition(': "')[2][:-1] in f"{rules} {tasks[0]}".lower()
+
+    one = write_jsonl(tmp_path / "one.jsonl", [{"messages": run("")["messages"][1:]}])
+    assert built([run(tasks[4])], exclude=one)[0].dropped == {}

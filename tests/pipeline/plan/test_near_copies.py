@@ -76,10 +76,27 @@ def test_the_first_is_kept_across_sources_and_shapes(built, tmp_path):
     )
 
 
-def test_system_prompts_and_tools_neither_make_copies_nor_hide_them(copies):
+def test_a_shared_system_prompt_or_tool_makes_no_copies(copies):
     tools = {"tools": [{"name": "f", "description": prose(0, 300)}]}
     rows = [chat(prose(n, 9), prose(-n - 9, 9), system=prose(1, 300)) | tools for n in (2, 3)]
-    assert copies([*rows, chat(prose(2, 9), prose(-11, 9), system=prose(4, 300))]) == {3: 1}
+    assert copies([*rows, chat(prose(2, 9), prose(-11, 9), system=prose(1, 300))]) == {3: 1}
+
+
+def test_rows_with_other_documents_in_their_system_prompts_all_stay(copies):
+    assert copies([chat("Signed?", "Yes, it is.", system=prose(n, 300)) for n in range(10)]) == {}
+
+
+def test_a_short_system_prompt_hides_no_copy(copies):
+    rows = [chat(prose(1, 90), prose(2, 90), system=s) for s in (None, "Be brief.", "Be kind.")]
+    assert copies(rows) == {2: 1, 3: 1}
+
+
+@pytest.mark.parametrize("merges", [True, False])
+def test_of_a_proxys_log_the_whole_chat_is_kept(built, merges):
+    texts = [prose(n, 20) for n in range(40)]
+    rows = [chat(*texts[:end]) for end in range(2, 41, 2)]
+    _, output = built(rows, near_dedupe=True, merge_prefixes=merges)
+    assert 20 in [origin["line"] for origin in read_origins(output)]
 
 
 def test_a_system_prompt_counts_if_it_is_the_only_prompt(copies):
@@ -204,8 +221,8 @@ def test_a_crowded_bucket_takes_comparisons_in_proportion_to_its_size(monkeypatc
         return similarities(sketches, these, *others)
 
     monkeypatch.setattr(near_copies, "_similarities", counting)
-    sketches = np.random.default_rng(0).integers(1, 1 << 16, (5000, 52), np.uint16)
-    sketches[:, :42], sketches[:, 50:] = 7, 0
+    sketches = np.random.default_rng(0).integers(1, 1 << 16, (5000, 61), np.uint16)
+    sketches[:, :51], sketches[:, 59:] = 7, 0
     found, _, _ = near_copies.find_near_copies(sketches, np.arange(5000, dtype=np.int32), 0.8)
     assert len(found) == 0
     assert 5000 < sum(compared) < 40 * 5000
@@ -253,7 +270,7 @@ def test_copies_go_before_the_split_and_a_validation_source_keeps_its_own(built,
         write_jsonl(tmp_path / "train.jsonl", rows[:20]),
         {"path": own, "split": "validation"},
     ]
-    _, output = built(recipe=Recipe(sources=sources, near_dedupe=True))
+    _, output = built(recipe=Recipe(sources=sources, near_dedupe=True, validation_by="row"))
     assert originals(output) == {1: 1, 2: 2}
     assert len(read_origins(output, "validation")) == 2
 

@@ -162,9 +162,10 @@ def variant(request):
 @pytest.mark.parametrize("reference", [False, True])
 def test_any_span_gets_the_tokens_that_the_offsets_give(variant, reference):
     model, encoder, tokenizer = variant
+    encoder = Encoder(model, use_core=False) if reference else encoder
     texts = random_texts(model, 200 if reference else int(os.environ.get("ENCODER_TEXTS", 1000)))
     spans, added = random_spans(texts), {t.id: t.content for t in model.added_tokens}
-    tokens, refused = encoder.encode(texts, spans, NONE, reference=reference)
+    tokens, refused = encoder.encode(texts, spans, NONE)
     assert not refused
     own_spans = spans[:, 1:].reshape(-1, 3, 2).tolist()
     for text, own, sample in zip(texts, own_spans, samples(tokens), strict=True):
@@ -192,7 +193,7 @@ def test_the_core_escapes_special_tokens_as_the_library_does(variant):
         random_spans(texts),
     )
     (ours, refused), (theirs, also_refused) = (
-        encoder.encode(texts, spans, as_text, reference=reference) for reference in (False, True)
+        each.encode(texts, spans, as_text) for each in (encoder, Encoder(model, use_core=False))
     )
     assert refused.keys() == also_refused.keys() == set()
     for text, sample, expected in zip(texts, samples(ours), samples(theirs), strict=True):
@@ -206,7 +207,7 @@ def test_an_escaped_token_is_encoded_as_if_it_were_not_special(name, reference):
     token, tokenizer = model.added_tokens[1].content, tokenizer_of(model)
     tokenizer.encode_special_tokens = True
     as_text = np.array([(0, 2, 2 + len(token))])
-    tokens, _ = Encoder(model).encode([f"é {token}b{token}"], NONE, as_text, reference=reference)
+    tokens, _ = Encoder(model, use_core=not reference).encode([f"é {token}b{token}"], NONE, as_text)
     assert tokens.ids.tolist() == [*tokenizer.encode(f"é {token}b").ids, model.token_id(token)]
 
 
@@ -222,7 +223,7 @@ def test_a_special_token_that_merges_would_make_is_refused(reference):
     added = (*model.added_tokens, token)
     model = replace(model, tokenizer_json=json.dumps(definition).encode(), added_tokens=added)
     as_text = np.array([(1, 0, len(product))])
-    tokens, refused = Encoder(model).encode([product] * 3, NONE, as_text, reference=reference)
+    tokens, refused = Encoder(model, use_core=not reference).encode([product] * 3, NONE, as_text)
     assert [ids for ids, _ in samples(tokens)] == [[token.id], [], [token.id]]
     assert f"--keep-token '{product}'" in refused[1].remedy
 
@@ -298,7 +299,7 @@ import pickle, sys, tokenizers
 from tokenmill._tokenizer.encoding import Encoder
 assert tokenizers.__version__.startswith("1.")
 model, *arguments = pickle.load(sys.stdin.buffer)
-pickle.dump(Encoder(model).encode(*arguments, reference=True), sys.stdout.buffer)
+pickle.dump(Encoder(model, use_core=False).encode(*arguments), sys.stdout.buffer)
 """
 
 
@@ -318,7 +319,7 @@ def test_tokenizers_1_gives_what_the_offsets_give_or_refuses(name):
         env=with_tokenizers_1(),
     )
     tokens, refused = pickle.loads(made)
-    expected = samples(Encoder(model).encode(*arguments, reference=True)[0])
+    expected = samples(Encoder(model, use_core=False).encode(*arguments)[0])
     # The spans are random, so some end inside a token's text or a character's accents.
     assert len(refused) < len(texts) / 3
     assert all("tokenizers<1" in error.remedy for error in refused.values())

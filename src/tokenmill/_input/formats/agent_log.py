@@ -13,9 +13,8 @@ from tokenmill._input.files.file import File
 from tokenmill._input.files.streams import Stream
 from tokenmill._input.formats import blocks
 from tokenmill._input.formats.blocks import Block, Rows
-from tokenmill._input.formats.json.rows import add_json, parse_each_line
+from tokenmill._input.formats.json.rows import add_json, parse_json_lines
 from tokenmill._input.logs import LOG_FORMATS, LogChat, LogFormat, Run
-from tokenmill._input.shapes.apis.answers import CUT_OFF_REASONS
 
 _CUT_OFF = Concern(
     "cut_off_log", "the log's last line is cut off. The run was read up to that line.", "file"
@@ -25,7 +24,7 @@ _CUT_OFF = Concern(
 @dataclass(slots=True)
 class AgentLog(Block):
     format_name: str
-    # None if the file is over the limit for a row.
+    # This is None if the file is over the limit for a row.
     data: bytes | None
 
     def preview(self, limit: int) -> list[object]:
@@ -81,7 +80,7 @@ def log_in_object(whole: dict[str, Any], data: bytes, file: File) -> AgentLog | 
 
 
 def _is_overridden(reading: Reading) -> bool:
-    """Whether the user has said how to read the rows."""
+    """Tell whether the user has said how to read the rows."""
     has_schema = fold(reading.schema or "agent_log") != "agent_log"
     return has_schema or any(reading.column.values()) or reading.group_by is not None
 
@@ -90,7 +89,7 @@ def _parse(data: bytes, log_format: LogFormat) -> Rows:
     if not log_format.has_lines:
         add_json(parsed := Rows(), 1, memoryview(data))
         return parsed
-    parsed = parse_each_line(data, None)
+    parsed = parse_json_lines(data, None)
     # An agent that is stopped, or still running, leaves its last line unfinished.
     if parsed.invalid and parsed.invalid[-1][0] > max(parsed.lines, default=0):
         line, _ = parsed.invalid.pop()
@@ -101,7 +100,7 @@ def _parse(data: bytes, log_format: LogFormat) -> Rows:
 
 def _add_chats(rows: Rows, run: Run, log_format: LogFormat) -> None:
     rows.events, rows.concerns = run.events, rows.concerns + run.concerns
-    fields = {**run.fields, "log_format": log_format.name}
+    fields = {**run.fields, "log_format": log_format.name, "log_inherits": log_format.inherits}
     for chat in run.chats:
         left_out: set[str] = set()
         try:
@@ -121,8 +120,7 @@ def _add_chats(rows: Rows, run: Run, log_format: LogFormat) -> None:
 
 def _row(fields: dict[str, Any], chat: LogChat, messages: list[Any], number: int) -> object:
     own: dict[str, object] = {"chat": number, "side_chain": chat.is_side_chain}
-    if cut_off := [reason for reason in chat.stop_reasons if reason in CUT_OFF_REASONS]:
-        own["stop_reason"] = cut_off[0]
+    own["log_responses"] = chat.responses
     return {**fields, **own, "messages": messages, "tools": chat.tools}
 
 

@@ -110,13 +110,12 @@ def _cut_json_lines(text: Stream, file: File, *, in_place: bool) -> Iterator[Blo
 
 
 def _cut_object(block: Lines | JsonRows, parsed: Rows, file: File) -> Iterator[Block] | None:
-    """Returns None unless the block is one object that is an agent's log or holds other rows."""
+    """Return None unless the block is one object that is an agent's log or holds other rows."""
     match parsed.values, parsed.invalid:
         case [dict() as whole], []:
             if log := log_in_object(whole, block.data, file):
                 return iter([log])
-            if inside := cut_single_object(whole, file):
-                return with_concerns(inside, block.rows(None).concerns)
+            return cut_single_object(whole, file)
     return None
 
 

@@ -16,7 +16,7 @@ from typing import Any
 from msgspec import Struct
 
 from tokenmill._base.concerns import Concern
-from tokenmill._input.logs.run import Json, LogChat, LogFormat, Run
+from tokenmill._input.logs.run import Json, LogChat, LogFormat, Run, ended
 from tokenmill._input.shapes.apis import anthropic
 
 _MISSING_EVENTS = Concern(
@@ -110,7 +110,6 @@ def _read(run: Run) -> None:
         context, messages = tree.messages(carried, used), tree.messages(own, used)
         is_side_chain = bool(leaf.event.is_sidechain)
         run.chats.append(LogChat(line, messages, anthropic.messages, context, None, is_side_chain))
-        run.chats[-1].stop_reasons = [node.stop_reason for node in own if node in used]
     for node in nodes.values():
         if node not in used:
             _count(run, node)
@@ -125,7 +124,7 @@ def _read(run: Run) -> None:
 
 def _nodes(run: Run) -> dict[str, _Node]:
     nodes: dict[str, _Node] = {}
-    # The latest event of the main chain, and of each subagent.
+    # This has the latest event of the main chain, and of each subagent.
     latest: dict[object, _Node] = {}
     for line, event in run.each(_Event):
         if event.uuid is None or event.uuid in nodes:
@@ -154,7 +153,7 @@ class _Trees:
     def __init__(self, nodes: dict[str, _Node]) -> None:
         self._nodes = nodes
         self._pieces: defaultdict[object, list[_Node]] = defaultdict(list)
-        # By the id of the call: the latest result, with its event.
+        # This maps a call's id to its latest result, with that result's event.
         self._results: dict[str, tuple[_Node, Json]] = {}
         for node in nodes.values():
             if node.role == "assistant":
@@ -162,7 +161,7 @@ class _Trees:
             self._results |= _results_in([node])
 
     def kept_leaves(self) -> list[_Node]:
-        """The last message of each chat, in the order in which the chats began."""
+        """Return the last message of each chat, in the order in which the chats began."""
         last = {node.root: node for node in self._nodes.values() if node.role}
         compacted = {node.root for node in self._nodes.values() if _starts_afresh(node)}
         for node in self._nodes.values():
@@ -179,7 +178,7 @@ class _Trees:
         return kept
 
     def branch(self, leaf: _Node) -> tuple[list[_Node], list[_Node]]:
-        """The events that a compaction carried over to this chat, and the chat's own."""
+        """Return the events that a compaction carried over to this chat, and the chat's own."""
         own = list(_upwards(leaf))[::-1]
         compaction = leaf.root.event.compact_metadata
         if not (segment := compaction and compaction.preserved_segment):
@@ -193,7 +192,7 @@ class _Trees:
         return own[:after] + earlier[earlier.index(head) :], own[after:]
 
     def messages(self, branch: list[_Node], used: set[_Node]) -> list[Json]:
-        """In Anthropic's form. Each answer is whole, and its results follow it."""
+        """Return messages in Anthropic's form. Each answer is whole, and its results follow it."""
         messages: list[Json] = []
         on_branch = _results_in(branch)
         seen_answers, seen_calls = set(), set()
@@ -213,7 +212,8 @@ class _Trees:
                 results = [r for c in calls if (r := on_branch.get(c) or self._results.get(c))]
                 seen_calls.update(calls)
                 used.update(pieces, (holder for holder, _ in results))
-                messages.append({"role": "assistant", "content": blocks})
+                stop_reason = next(filter(None, (p.stop_reason for p in reversed(pieces))), None)
+                messages.append(ended({"role": "assistant", "content": blocks}, stop_reason))
                 if results:
                     messages.append({"role": "user", "content": [block for _, block in results]})
         return messages
@@ -234,7 +234,7 @@ def _is_main(node: _Node, session_id: str | None) -> bool:
 
 
 def _call_id(block: Json) -> str | None:
-    """The id of the call that this block is the result of."""
+    """Return the id of the call that this block is the result of."""
     return str(block.get("tool_use_id")) if block.get("type") == "tool_result" else None
 
 
@@ -243,4 +243,4 @@ def _results_in(nodes: Iterable[_Node]) -> dict[str, tuple[_Node, Json]]:
     return {call: (node, block) for node, block in pairs if (call := _call_id(block))}
 
 
-FORMAT = LogFormat("claude_code", "Claude Code", True, _fits, _read)
+FORMAT = LogFormat("claude_code", "Claude Code", True, _fits, _read, inherits=True)

@@ -12,7 +12,7 @@ from tokenmill._input.logs.run import Json, LogChat, LogFormat, Run
 from tokenmill._input.shapes.apis import responses
 
 _EVENTS = ("session_meta", "response_item", "turn_context", "event_msg", "compacted")
-# Codex's own records, and its encrypted summary, which no other model can read.
+# These are Codex's own records, and its encrypted summary, which no other model can read.
 _NOT_MESSAGES = ("ghost_snapshot", "compaction", "compaction_summary", "other")
 # Codex writes these as user messages, but they start no turn.
 _CONTEXT_OPENINGS = (
@@ -86,7 +86,7 @@ def _read(run: Run) -> None:
 
 
 def _item(payload: Json) -> Json:
-    """The item without Codex's own keys, and without the parts that hold nothing readable."""
+    """Remove Codex's own keys from an item, and the parts that hold nothing readable."""
     item = {k: v for k, v in payload.items() if not k.startswith(("internal_", "metadata"))}
     if item.get("type") == "agent_message":
         # Another agent wrote it, so for this one it is input.
@@ -131,4 +131,4 @@ def _starts_a_turn(item: Json) -> bool:
     return item.get("role") == "user" and not str(text).lstrip().startswith(_CONTEXT_OPENINGS)
 
 
-FORMAT = LogFormat("codex", "Codex", True, _fits, _read)
+FORMAT = LogFormat("codex", "Codex", True, _fits, _read, inherits=True)

@@ -3,7 +3,7 @@
 from msgspec import Struct, convert
 
 from tokenmill._input.logs.litellm import Response, plain_message, reasoning_of
-from tokenmill._input.logs.run import Json, LogChat, LogFormat, Run
+from tokenmill._input.logs.run import Json, LogChat, LogFormat, Run, ended
 from tokenmill._input.shapes.apis import responses
 from tokenmill._input.shapes.columns import column_value
 
@@ -15,7 +15,7 @@ class _Log(Struct):
 
 
 class _Extra(Struct):
-    # Text, where the agent could not save it as JSON.
+    # This is text where the agent could not save it as JSON.
     response: Response | str | None = None
 
 
@@ -24,20 +24,18 @@ def _fits(log: Json) -> bool:
 
 
 def _read(run: Run) -> None:
-    messages, stop_reasons = [], []
+    messages: list[Json] = []
     for logged in run.whole(_Log, but=("messages",)).messages:
         if logged.get("role") == "exit":
             run.count("exit")
         elif logged.get("object") == "response":
-            messages += convert(logged, Response).output
-            stop_reasons.append(logged.get("status"))
+            messages += (ended(i, logged.get("status")) for i in convert(logged, Response).output)
         else:
-            messages.append(_message(logged))
-            if logged.get("role") == "assistant":
-                stop_reasons.append(column_value(logged, "extra.response.choices.0.finish_reason"))
+            stop_reason = column_value(logged, "extra.response.choices.0.finish_reason")
+            is_answer = logged.get("role") == "assistant"
+            messages.append(ended(_message(logged), stop_reason if is_answer else None))
     has_items = any("role" not in message or "type" in message for message in messages)
-    converter = responses.messages if has_items else None
-    run.chats.append(LogChat(1, messages, converter, stop_reasons=stop_reasons))
+    run.chats.append(LogChat(1, messages, responses.messages if has_items else None))
 
 
 def _message(logged: Json) -> Json:

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from tokenmill._input.logs.litellm import Response, plain_message
-from tokenmill._input.logs.run import Json, LogChat, LogFormat, Run
+from tokenmill._input.logs.run import Json, LogChat, LogFormat, Run, ended
 from tokenmill._input.shapes.apis import responses
 
 
@@ -18,7 +18,7 @@ class _Log(Struct):
     # A call to the Responses API has these two instead of `messages`.
     instructions: str | None = None
     input: list[Json] = []
-    # None if the call failed.
+    # This is None if the call failed.
     response: Response | None = None
     # For a model with no tool calling, the tools are described in the prompt and called in plain
     # text. This is then what the model wrote, and `response` is what OpenHands made of it.
@@ -40,13 +40,15 @@ def _read(run: Run) -> None:
     tools = None if log.raw_response else log.tools or log.kwargs.tools
     if log.messages is None:
         system = [{"role": "system", "content": log.instructions}] if log.instructions else []
-        items = [*system, *log.input, *response.output]
-        run.chats.append(LogChat(1, items, responses.messages, tools=tools))
+        output = [ended(item, response.status) for item in response.output]
+        chat = LogChat(1, [*system, *log.input, *output], responses.messages, tools=tools)
+        # Its items nearly always make one answer.
+        chat.responses = int(bool(output))
     else:
-        messages = [*log.messages, *(choice.message for choice in response.choices[:1])]
-        run.chats.append(LogChat(1, list(map(plain_message, messages)), tools=tools))
-    stop_reason = response.choices[0].finish_reason if response.choices else response.status
-    run.chats[-1].stop_reasons = [stop_reason]
+        output = [ended(choice.message, choice.finish_reason) for choice in response.choices[:1]]
+        chat = LogChat(1, list(map(plain_message, [*log.messages, *output])), tools=tools)
+        chat.responses = len(output)
+    run.chats.append(chat)
 
 
 FORMAT = LogFormat("openhands", "OpenHands", False, _fits, _read)

@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 import msgspec
 
 from tokenmill._base.concerns import Concern
+from tokenmill._input.shapes.endings import is_cut_off
 
 Json = dict[str, Any]
-# Turns an API's messages into OpenAI's, and adds to the set what has no place in them.
+# A converter turns an API's messages into OpenAI's, and adds to the set what has no place in them.
 Converter = Callable[[list[Json], set[str]], list[Json]]
 Event = TypeVar("Event")
 
@@ -21,17 +22,17 @@ class LogChat:
 
     line: int
     messages: list[Json]
-    # None if the messages are in OpenAI's form already.
+    # This is None if the messages are in OpenAI's form already.
     convert: Converter | None = None
-    # What comes before `messages`, and is not trained: a compaction may carry answers over.
+    # This comes before `messages`, and is not trained: a compaction may carry answers over.
     context: list[Json] = field(default_factory=list)
     tools: list[Json] | None = None
     is_side_chain: bool = False
-    # Why the model stopped in each of the chat's own answers, as far as the log says.
-    stop_reasons: list[object] = field(default_factory=list)
+    # If the log is one call to the model, its response is this many of the last messages.
+    responses: int = 0
 
     def openai_messages(self, left_out: set[str]) -> list[Json] | None:
-        """Returns None if the chat has no answer of its own."""
+        """Return None if the chat has no answer of its own."""
         context, messages = self.context, self.messages
         if self.convert:
             context, messages = self.convert(context, left_out), self.convert(messages, left_out)
@@ -42,25 +43,25 @@ class LogChat:
 
 @dataclass(slots=True)
 class Run:
-    # The file's JSON objects, each with its line.
+    # These are the file's JSON objects, each with its line.
     logged: list[tuple[int, Json]] = field(default_factory=list)
-    # The line that is being read, for an error's message.
+    # An error's message names this line, which is the one being read.
     line: int = 1
     chats: list[LogChat] = field(default_factory=list)
-    # What --where and --keep-column can use.
+    # --where and --keep-column can use these.
     fields: Json = field(default_factory=dict)
-    # The events that are not part of a chat, by type.
+    # This counts the events that are not part of a chat, by type.
     events: Counter[str] = field(default_factory=Counter)
     concerns: list[tuple[Concern, int]] = field(default_factory=list)
 
     def each(self, kind: type[Event]) -> Iterator[tuple[int, Event]]:
-        """The logged objects, checked against a type."""
+        """Yield the logged objects, checked against a type."""
         for line, event in self.logged:
             self.line = line
             yield line, msgspec.convert(event, kind)
 
     def whole(self, kind: type[Event], *, but: tuple[str, ...]) -> Event:
-        """For a log that is one object. Its keys become the run's fields, `but` those named."""
+        """Read a log that is one object. Its keys become the run's fields, `but` those named."""
         [(_, whole)] = self.logged
         self.fields |= {key: value for key, value in whole.items() if key not in but}
         return msgspec.convert(whole, kind)
@@ -74,12 +75,19 @@ class Run:
 class LogFormat:
     name: str
     title: str
-    # Whether the log is JSON Lines of events, and not one JSON object.
+    # The log is either JSON Lines of events, or one JSON object.
     has_lines: bool
-    # Given the whole object, or one of the first events.
+    # This is given the whole object, or one of the first events.
     fits: Callable[[Json], bool]
     read: Callable[[Run], None]
+    # A run that was forked or resumed repeats its parent's answers, with no mark on them.
+    inherits: bool = False
 
 
 def untrained(message: Json) -> Json:
     return {**message, "weight": 0} if message.get("role") == "assistant" else message
+
+
+def ended(message: Json, stop_reason: object) -> Json:
+    """Return the answer with its stop reason, if that says that it was cut off."""
+    return {**message, "finish_reason": stop_reason} if is_cut_off(stop_reason) else message

@@ -5,12 +5,13 @@ shape, `messages` reads the parts of a chat, and `apis` rewrites each vendor's f
 """
 
 from tokenmill._input.shapes.columns import column_value
-from tokenmill._input.shapes.conversion import Records, to_chat, to_records
+from tokenmill._input.shapes.conversion import Logged, Records, to_chat, to_records
 from tokenmill._input.shapes.detection import detect
 from tokenmill._input.shapes.shape import FileShape
 
 __all__ = [
     "FileShape",
+    "Logged",
     "Records",
     "column_value",
     "detect",

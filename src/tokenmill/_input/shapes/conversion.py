@@ -1,10 +1,12 @@
 """Converts a block's rows. Each row becomes a record, or is listed with the reason why not."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct
 
 from tokenmill._base.chat import Chat, Record
 from tokenmill._base.concerns import Concern
@@ -18,7 +20,7 @@ from tokenmill._input.shapes.columns import (
     unused_column,
     with_paths,
 )
-from tokenmill._input.shapes.feedback import with_feedback
+from tokenmill._input.shapes.feedback import is_labelled_bad, with_feedback
 from tokenmill._input.shapes.known.catalogue import SHAPES
 from tokenmill._input.shapes.known.message_list import AGENT_LOG, MESSAGES
 from tokenmill._input.shapes.messages.turns import known_roles
@@ -32,39 +34,52 @@ _CONTENT_NAMES = {
     *("context", "system", "history", "rationale", "explanation", "choices", "options", "passage"),
     *(name for shape in SHAPES.values() for names in shape.required.values() for name in names),
 }
-# The end of "answer 2", or of "answer (2)", which is our name for a repeated column.
+# This matches the end of "answer 2", or of "answer (2)", which is our name for a repeated column.
 _NUMBERING = re.compile(r"[_.]?\(?[0-9]+\)?$")
 # LLaMA-Factory reads these fields even if an entry of dataset_info.json does not name them.
 _DEFAULT_FIELDS = ("input", "prompt")
 
+_FILTERED = RowError("--where is false for it", reason="filtered")
+_LABELLED_BAD = RowError("the answer is labelled bad", reason="labelled_bad")
+_TOO_DEEP = RowError("the row is nested too deeply", "Flatten it.")
+
+
+class Logged(Struct, frozen=True, gc=False):
+    """What a log says of its row's answers. The fields are as in `Row`."""
+
+    responses: int
+    cut_off: str | None
+    run: Literal["main", "side"] | None
+
 
 @dataclass(slots=True)
 class Records:
-    """What became of a list of rows. Every position is an index into that list."""
+    """What became of a list of rows. Each row is known by its position in that list."""
 
     records: list[Record] = field(default_factory=list)
     positions: list[int] = field(default_factory=list)
     invalid: list[tuple[int, str]] = field(default_factory=list)
-    # Rows that are valid but left out, such as those that fail --where.
+    # These rows are valid but left out, as those that fail --where are.
     unwanted: dict[int, RowError] = field(default_factory=dict)
+    # They are still converted where they can be, since other rows may repeat their answers.
+    unwanted_records: dict[int, Record] = field(default_factory=dict)
     concerns: list[tuple[Concern, int]] = field(default_factory=list)
-    # By position, the stop reason of each API response that was cut off.
-    cut_off: dict[int, object] = field(default_factory=dict)
-    # Each name that --where reads, and whether any of these rows has it.
+    logged: dict[int, Logged] = field(default_factory=dict)
+    # For each name that --where reads, this says whether any of these rows has it.
     where_names: dict[str, bool] = field(default_factory=dict)
 
 
 class _ColumnUses(NamedTuple):
     """What each column is for. It is worked out once for all rows that have the same columns."""
 
-    # Pairs of field and column.
+    # Each pair is a field and its column.
     required: list[tuple[str, str]]
     optional: list[tuple[str, str]]
-    # Columns that go to the chat template as variables.
+    # These go to the chat template as variables.
     variables: list[str]
-    # Each unused column, and whether its name alone says that it holds content.
+    # Each unused column comes with whether its name alone says that it holds content.
     unused: list[tuple[str, bool]]
-    # Columns of which only some dotted paths are read.
+    # Only some dotted paths of these columns are read.
     partly_used: list[str]
 
 
@@ -73,8 +88,9 @@ def to_records(
     file_shape: FileShape,
     template_variables: frozenset[str] = frozenset(),
     template_words: frozenset[str] | None = None,
+    skipped: Iterable[int] = (),
 ) -> Records:
-    """Convert rows of one file.
+    """Convert rows of one file, except those at the `skipped` positions.
 
     A column named in `template_variables` goes to the template, as in `chat_template_kwargs`.
     A key of a message is not reported as unused if it is among `template_words`, the words of the
@@ -82,14 +98,18 @@ def to_records(
     """
     shape = SHAPES[file_shape.name]
     result = Records()
-    wanted = _matching(rows, file_shape.where, result) if file_shape.where else enumerate(rows)
+    if file_shape.where:
+        _apply_where(rows, file_shape.where, result)
+    skipped = {*skipped, *dict(result.invalid)}
     paths = [column for column in file_shape.columns.values() if "." in column]
     used = {*map(fold, [*paths, *result.where_names]), *file_shape.ignored}
     used.update(file_shape.kept_columns)
     convert, prepare, is_plain = shape.convert, shape.prepare, file_shape.holds == "plain"
     # Rows differ in their columns: an optional one may first appear long after detection.
     known_uses: dict[tuple[Any, ...], _ColumnUses] = {}
-    for position, value in wanted:
+    for position, value in enumerate(rows):
+        if position in skipped:
+            continue
         try:
             cells = value if type(value) is dict else as_row(value)
             if paths:
@@ -102,46 +122,49 @@ def to_records(
                 known_uses[columns] = uses
             row = Row(_fields(cells, uses), file_shape, template_words, (), uses.optional)
             record = convert(row)
-            result.records.append(record if is_plain else with_feedback(record, row))
-        except RowError as error:
-            if error.reason == "invalid":
-                result.invalid.append((position, error.detail))
-            else:
-                result.unwanted[position] = error
+            record = record if is_plain else with_feedback(record, row)
+        except (RowError, RecursionError) as error:
+            _refuse(result, position, error if isinstance(error, RowError) else _TOO_DEEP)
             continue
-        except RecursionError:
-            result.invalid.append((position, "the row is nested too deeply. Flatten it."))
+        if row.responses or row.cut_off or row.run:
+            result.logged[position] = Logged(row.responses, row.cut_off, row.run)
+        if file_shape.holds == "rated" and is_labelled_bad(row):
+            _refuse(result, position, _LABELLED_BAD)
+        if position in result.unwanted:
+            result.unwanted_records[position] = record
             continue
+        result.records.append(record)
         result.positions.append(position)
         if uses.unused or uses.partly_used:
             _warn_of_unused(cells, uses, used, row)
-        if row.cut_off:
-            result.cut_off[position] = row.cut_off
         for concern in row.concerns:
             result.concerns.append((concern, position))
     return result
 
 
-def _matching(rows: list[object], expression: str, result: Records) -> list[tuple[int, object]]:
-    """The rows that pass --where, with their positions. The others are listed in `result`."""
+def _refuse(result: Records, position: int, error: RowError) -> None:
+    # A row that fails --where may have any shape.
+    if error.reason != "invalid":
+        result.unwanted.setdefault(position, error)
+    elif position not in result.unwanted:
+        result.invalid.append((position, error.detail))
+
+
+def _apply_where(rows: list[object], expression: str, result: Records) -> None:
     from tokenmill._input.shapes.where import compiled_where
 
     where = compiled_where(expression)
-    filtered = RowError("--where is false for it", reason="filtered")
-    matching, unseen = [], where.names
+    unseen = where.names
     for position, value in enumerate(rows):
         try:
             cells = as_row(value)
             if unseen and (seen := where.names_in(cells, unseen)):
                 unseen = [name for name in unseen if name not in seen]
-            if where.keeps(cells):
-                matching.append((position, value))
-            else:
-                result.unwanted[position] = filtered
+            if not where.keeps(cells):
+                result.unwanted[position] = _FILTERED
         except RowError as error:
-            result.invalid.append((position, error.detail))
+            _refuse(result, position, error)
     result.where_names = {name: name not in unseen for name in where.names}
-    return matching
 
 
 def _column_uses(

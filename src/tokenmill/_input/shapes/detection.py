@@ -49,7 +49,7 @@ class _Candidate(NamedTuple):
 
     shape: Shape
     columns: dict[str, str]
-    # The positions of the rows that can be read this way.
+    # The rows at these positions can be read this way.
     rows: frozenset[int]
 
 
@@ -86,7 +86,7 @@ def detect(values: list[object], reading: Reading, file_name: str) -> FileShape:
         roles,
         role_key or shape.message_keys[0],
         content_key or shape.message_keys[1],
-        kind_of_rows(shape, rows, [] if reading.dataset_info else free, named),
+        kind_of_rows(shape, rows, [] if reading.dataset_info else free, named, reading.chosen_only),
         reading.chosen_only,
         reading.where,
         read_tools_file(reading.tools) if reading.tools else None,
@@ -138,7 +138,7 @@ def _competing_shapes(
 
 
 def _are_requests(best: _Candidate | None, rows: list[dict[str, Any]]) -> bool:
-    """Whether to read the rows as API requests, rather than in the best of the other shapes."""
+    """Decide whether to read the rows as API requests, and not in the best other shape."""
     if best is not None and best.shape is MESSAGES and best.rows:
         return any(
             awaits_answer(row.get(best.columns["messages"])) for row in rows if has_response(row)
@@ -152,7 +152,7 @@ def _are_requests(best: _Candidate | None, rows: list[dict[str, Any]]) -> bool:
 
 
 def _allowed_shapes(name: str | None, named: dict[str, str]) -> list[Shape]:
-    """The shapes that --schema allows, and that have every field which --column names."""
+    """Return the shapes that --schema allows, and that have every field which --column names."""
     if name is not None and fold(name) not in SHAPES:
         raise UsageError(f'--schema: no shape is called "{name}"', suggest(name, SHAPES))
     shapes = list(SHAPES.values()) if name is None else [SHAPES[fold(name)]]
@@ -202,7 +202,7 @@ def _named_column(field: str, name: str, found: Counter[str]) -> str:
 def _readings(
     shapes: tuple[Shape, ...], free: tuple[str, ...], named: tuple[tuple[str, str], ...]
 ) -> list[tuple[Shape, dict[str, str]]]:
-    """Every way to give a shape its required columns. The files of a folder mostly share these."""
+    """List every way to give a shape its required columns. A folder's files mostly share these."""
     given, readings = dict(named), []
     for shape in shapes:
         choices = [
@@ -258,7 +258,7 @@ def _has_usual_names(candidate: _Candidate) -> bool:
 
 
 def _explained(candidate: _Candidate, free: list[str]) -> set[str]:
-    """Of the columns that the user did not name, those that this candidate has a use for."""
+    """Return the columns that the user did not name and that this candidate has a use for."""
     shape = candidate.shape
     optional = [name for usual in shape.optional.values() for name in usual]
     required = set(candidate.columns.values()).intersection(free)

@@ -14,9 +14,13 @@ from tokenmill._input.shapes.values import as_flag, is_empty, quoted, shell_word
 
 
 def kind_of_rows(
-    shape: Shape, rows: Sequence[Mapping[Any, Any]], free: list[str], named: dict[str, str]
+    shape: Shape,
+    rows: Sequence[Mapping[Any, Any]],
+    free: list[str],
+    named: dict[str, str],
+    chosen_only: bool,
 ) -> Kind:
-    """Whether a file's first rows are plain, pairs, or answers rated good or bad."""
+    """Tell whether a file's first rows are plain, pairs, or answers rated good or bad."""
     if "rejected" in shape.required:
         return "pairs"
     if "rejected" in shape.optional and (
@@ -31,14 +35,16 @@ def kind_of_rows(
         is_tag = fold(column) == "kto_tag"
         if is_tag or fold(column) == "label" or column == named.get("label"):
             values = (row.get(column) for row in rows)
-            # A `label` of 0 or 1 could be a class, so only true and false count as ratings.
-            count = sum(not is_empty(v) if is_tag else _is_true_or_false(v) for v in values)
+            count = sum(not is_empty(v) if is_tag else _is_rating(v, chosen_only) for v in values)
             if 2 * count > len(rows):
                 return "rated"
     return "plain"
 
 
-def _is_true_or_false(value: object) -> bool:
+def _is_rating(value: object, chosen_only: bool) -> bool:
+    """A `label` of 0 or 1 could be a class, so it is a rating only under --chosen-only."""
+    if chosen_only:
+        return as_flag(value) is not None
     return isinstance(value, bool) or (isinstance(value, str) and fold(value) in ("true", "false"))
 
 
@@ -48,7 +54,7 @@ def as_context(messages: list[Message]) -> list[Message]:
 
 
 def shared_turns(chosen: list[Message], rejected: list[Message], row: Row) -> int:
-    """How many messages both sides start with. The rest of each side is its answer."""
+    """Count the messages that both sides start with. The rest of each side is its answer."""
     if chosen[:-1] == rejected[:-1]:
         return len(chosen) - 1
     if not row.file_shape.chosen_only:
@@ -94,6 +100,10 @@ def with_feedback(record: Record, row: Row) -> Record:
                 "Remove the row, or use --chosen-only.",
             )
         return Rated(record, is_good)
-    if not is_good:
-        raise RowError("the answer is labelled bad", reason="labelled_bad")
     return record
+
+
+def is_labelled_bad(row: Row) -> bool:
+    """Tell whether --chosen-only leaves out this row of rated data."""
+    label = row.fields.get("kto_tag", row.fields.get("label"))
+    return row.file_shape.chosen_only and not as_flag(label)

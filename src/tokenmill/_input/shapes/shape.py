@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -17,21 +17,21 @@ class FileShape:
     A block's cache key hashes this, so it holds everything that a conversion depends on.
     """
 
-    # A key of `SHAPES`.
+    # This is a key of `SHAPES`.
     name: str
-    # The column of each required field, and of each field that the user named.
+    # This gives the column of each required field, and of each field that the user named.
     columns: dict[str, str]
-    # The folded names of the columns, and of the keys of messages, that the user told us to ignore.
+    # The user told us to ignore the columns and the keys of messages with these folded names.
     ignored: frozenset[str]
-    # Each folded role name, with the Role that it means or "function_call".
+    # This maps each folded role name to the Role that it means, or to "function_call".
     roles: dict[str, str]
-    # The keys of a message that hold its role and its content.
+    # These keys of a message hold its role and its content.
     role_key: str
     content_key: str
     holds: Kind = "plain"
     chosen_only: bool = False
     where: str | None = None
-    # The definitions in the --tools file, as JSON.
+    # These are the definitions in the --tools file, as JSON.
     tools: str | None = None
     # With --dataset-info, an optional field is read only if the entry names its column.
     named_fields_only: bool = False
@@ -50,17 +50,21 @@ class FileShape:
 class Row(Struct):
     """What a converter is given. It reports anything short of an error in `concerns`."""
 
-    # The row's values, by field and not by column. An optional field with no value is absent.
+    # The values are keyed by field and not by column. An optional field with no value is absent.
     fields: dict[str, Any]
     file_shape: FileShape
-    # Every word in the chat template's source, or None if the template is not known.
+    # This has every word in the chat template's source. It is None if the template is not known.
     template_words: frozenset[str] | None = None
     concerns: tuple[Concern, ...] = ()
-    # Pairs of optional field and the column that it was found in.
+    # Each pair is an optional field and the column that it was found in.
     found: Sequence[tuple[str, str]] = ()
     has_broken_calls: bool = False
-    # The stop reason of an API's response that was cut off.
-    cut_off: object = None
+    # If the row is a request with its response, the response is this many of the last messages.
+    responses: int = 0
+    # If the last answer was cut off, this says how we know.
+    cut_off: str | None = None
+    # A run that may have inherited answers from another is a main run, or a subagent's.
+    run: Literal["main", "side"] | None = None
 
     def column_of(self, field: str) -> str:
         return dict(self.found).get(field, field)
@@ -76,16 +80,16 @@ class Shape:
 
     name: str
     convert: Callable[[Row], Record]
-    # Each field, with the folded names of the columns that may hold it, the usual name first.
+    # Each field has the folded names of the columns that may hold it, the usual name first.
     # An optional field with no names is read only if the user names its column.
     required: dict[str, tuple[str, ...]]
     optional: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    # Given one row's required fields, whether they look right. It tells apart two shapes that use
+    # This says whether one row's required fields look right. It tells apart two shapes that use
     # the same column names.
     fits: Callable[[dict[str, Any]], bool] = lambda fields: True
-    # Columns that this shape usually has and does not need. They are not reported as unused.
+    # The shape usually has these columns and does not need them, so they are not reported.
     spare: tuple[str, ...] = ()
-    # The keys of a message that hold its role and its content.
+    # These keys of a message hold its role and its content.
     message_keys: tuple[str, str] = ("role", "content")
-    # Rearranges a row before its columns are looked up.
+    # This rearranges a row before its columns are looked up.
     prepare: Callable[[Mapping[Any, Any]], Mapping[Any, Any]] | None = None

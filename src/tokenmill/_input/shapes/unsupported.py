@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable
 
-from tokenmill._base.concerns import Concern
 from tokenmill._base.errors import RowError
 from tokenmill._config.reading import fold
 from tokenmill._input.shapes.shape import Row
 from tokenmill._input.shapes.values import as_flag, has_items
 
-# What media are called, as a column, as a key of a message or as the type of a part.
+# Media go by these names, as a column, as a key of a message or as the type of a part.
 MEDIA = frozenset(
     form.format(medium)
     for medium in ("image", "video", "audio")
@@ -24,12 +23,6 @@ MEDIA_FIELDS: dict[str, tuple[str, ...]] = {
 }
 LABEL_FIELDS = {"kto_tag": ("kto_tag",), "label": ("label",)}
 _CHECKED_FIELDS = frozenset([*MEDIA_FIELDS, *LABEL_FIELDS])
-
-_ZERO_LABEL = Concern(
-    "zero_label",
-    'trained although "label" is 0. If that marks a bad answer, pass --column kto_tag=label; '
-    "if not, --column label=",
-)
 
 
 def media_error(what: str) -> RowError:
@@ -73,4 +66,8 @@ def check_supported(row: Row) -> None:
         )
     # In a table of questions and answers, a numeric label is usually the topic.
     if as_flag(label) is False and row.file_shape.name != "qa":
-        row.warn(_ZERO_LABEL)
+        raise RowError(
+            '"label" is 0, which may mark a bad answer',
+            "If it does, train only the good ones with --chosen-only, or both kinds for KTO with "
+            "--column kto_tag=label. If it means something else, ignore it: --column label=",
+        )

@@ -115,7 +115,7 @@ def _nothing_to_train(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found
     if "wrap" in intent.overflows:
         # A prompt may fill a row, and the last row may hold only what follows a stop token.
         idle[:] = False
-    elif intent.is_packed and intent.overflows & {None, "split"}:
+    elif intent.is_packed and intent.overflows & {None, "window", "drop-chats", "split"}:
         idle &= _counts(~rows.is_padding, starts, stops) >= _SHORTEST_JUDGED
     return _whole(rows, idle)
 
@@ -169,7 +169,7 @@ def _was_cut(rows: Rows, trained_counts: Numbers, intent: Intent) -> Flags:
         cut |= is_full
     if "split" in intent.overflows:
         cut |= lengths < _SHORTEST_JUDGED
-    if None in intent.overflows and intent.is_ours:
+    if intent.overflows & {None, "window", "drop-chats"} and intent.is_ours:
         # Text is split unless something else is asked for.
         cut |= is_full & (trained_counts >= lengths - 1)
     return cut

@@ -4,7 +4,6 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from tokenmill._base.chat import MaskedMessage
 from tokenmill._base.errors import RowError
 from tokenmill._base.texts import Span, any_of
 from tokenmill._labelling.reference.pages import NONE, Mark, Page, Pages, Segment
@@ -108,7 +107,7 @@ class Answer:
         """A call is shown by one of its text arguments or, if it has none, by its name or id."""
         turn = page.text[_anchor(page, self._reached(page)) : end]
         for at, call in enumerate(self._message.tool_calls):
-            if isinstance(self._message, MaskedMessage) and at in self._message.untrained_calls:
+            if self._message.mask and at in self._message.mask.calls:
                 continue
             name = [] if call.id and call.id in turn else self.segments("name", at)
             if _lacks(page, end, self.segments("arguments", at) or name):

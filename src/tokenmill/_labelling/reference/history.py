@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from tokenmill._base.chat import Chat, MaskedMessage
+from tokenmill._base.chat import Chat
 from tokenmill._base.texts import Span, any_of
 from tokenmill._config.labelling import Labelling
 from tokenmill._labelling.reference.answers import Answer, Restoration, Turn
@@ -48,9 +48,13 @@ def label_chat(template: ChatTemplate, chat: Chat, labelling: Labelling) -> Rend
         "stop_token_added": any(placed[-1].turn.missing_stop for _, placed in shared),
         "reasoning_restored": bool(restored),
     }
+    # The reasoning of an answer that is only context would not be shown at inference either.
+    context = set(range(len(chat.messages))) - set(numbers)
     notes = [Note(kind) for kind, did in happened.items() if did]
     notes += _notes_on_answers(template, shared)
-    return samples, notes + _notes_on_data(pages, [page for page, _ in shared], restored, samples)
+    return samples, notes + _notes_on_data(
+        pages, [page for page, _ in shared], restored | context, samples
+    )
 
 
 def place_answers(
@@ -163,7 +167,7 @@ def _restored(pages: Pages, sample: RenderedSample, restoration: Restoration) ->
     control = [moved(a, b) for a, b in sample.control_text if not start <= a < end]
     untrained = [moved(a, b) for a, b in sample.untrained]
     answer = pages.chat.messages[sample.messages - 1]
-    if isinstance(answer, MaskedMessage) and answer.untrained_reasoning:
+    if answer.mask and answer.mask.reasoning:
         untrained.append((begins, end + shift))
     control += [token.span() for token in spelt]
     return RenderedSample(sample.messages, text, trained, sorted(control), sorted(untrained))
@@ -203,16 +207,19 @@ def _notes_on_answers(
 
 
 def _notes_on_data(
-    pages: Pages, shown: list[Page], restored: set[int], samples: list[RenderedSample]
+    pages: Pages, shown: list[Page], excused: set[int], samples: list[RenderedSample]
 ) -> list[Note]:
-    """The kinds of text that no sample shows whole, and whether the data spells special tokens."""
+    """Note the kinds of text that no sample shows whole, and any that spells a special token.
+
+    The reasoning of the `excused` messages need not be shown.
+    """
     marks, unflagged = {mark for page in shown for mark in page.first}, pages.unflagged
     kinds = {
         "call" if segment.call != NONE else segment.kind
         for segment in pages.segments
         # Messages after the last sample have nothing to train, so it is we who leave them out.
         if segment.message < shown[-1].messages
-        and not (segment.kind == "reasoning" and segment.message in restored)
+        and not (segment.kind == "reasoning" and segment.message in excused)
         and not marks >= {Mark(segment, False), Mark(segment, True)}
         and not (segment in unflagged and any(segment.text in page.text for page in shown))
     }

@@ -10,7 +10,7 @@ itself. Everything after the last trained part is untrained, the stop token incl
 
 from typing import NamedTuple
 
-from tokenmill._base.chat import MaskedMessage
+from tokenmill._base.chat import Mask
 from tokenmill._base.texts import Span
 from tokenmill._labelling.reference.pages import Mark, Page, Pages, Segment
 from tokenmill._labelling.rendered import refusal
@@ -26,10 +26,9 @@ class _Part(NamedTuple):
 
 
 def untrained_spans(pages: Pages, page: Page, number: int, turn: Span) -> list[Span]:
-    message = pages.chat.messages[number]
-    if not isinstance(message, MaskedMessage):
+    if (mask := pages.chat.messages[number].mask) is None:
         return []
-    parts, text = sorted(_parts(pages, page, number, message, turn)), page.text
+    parts, text = sorted(_parts(pages, page, number, mask, turn)), page.text
     trained = [at for at, part in enumerate(parts) if part.is_trained]
     if not trained:
         return [turn] if parts else []
@@ -69,9 +68,7 @@ def untrained_spans(pages: Pages, page: Page, number: int, turn: Span) -> list[S
     return spans
 
 
-def _parts(
-    pages: Pages, page: Page, number: int, message: MaskedMessage, turn: Span
-) -> list[_Part]:
+def _parts(pages: Pages, page: Page, number: int, mask: Mask, turn: Span) -> list[_Part]:
     def extent(segments: list[Segment]) -> Span | None:
         marks = (Mark(segment, is_last) for segment in segments for is_last in (False, True))
         found = [page.first[mark] for mark in marks if mark in page.first]
@@ -79,14 +76,15 @@ def _parts(
             (max(min(found), turn[0]), max(found) + 1) if found and max(found) >= turn[0] else None
         )
 
+    message = pages.chat.messages[number]
     own = [segment for segment in pages.segments if segment.message == number]
     parts = []
     if reasoning := extent([segment for segment in own if segment.kind == "reasoning"]):
-        parts.append(_Part(*reasoning, "reasoning", not message.untrained_reasoning))
+        parts.append(_Part(*reasoning, "reasoning", not mask.reasoning))
     for call in range(len(message.tool_calls)):
         if span := extent([segment for segment in own if segment.call == call]):
-            parts.append(_Part(*span, "call", call not in message.untrained_calls))
-        elif call in message.untrained_calls and (message.tool_calls[call].id or "\0") in page.text:
+            parts.append(_Part(*span, "call", call not in mask.calls))
+        elif call in mask.calls and (message.tool_calls[call].id or "\0") in page.text:
             raise refusal("mask_not_found", number)
 
     at, unflagged = reasoning[1] if reasoning else turn[0], pages.unflagged

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from tokenmill._base.chat import Chat, MaskedMessage, Message, ToolCall
+from tokenmill._base.chat import Chat, Message, ToolCall
 from tokenmill._base.errors import RowError
 from tokenmill._base.texts import Span, any_of
 from tokenmill._labelling.templates import ChatTemplate
@@ -181,15 +181,13 @@ class Pages:
             )
 
         def flag_content(number: int, message: Message) -> Any:
-            if not isinstance(message, MaskedMessage):
+            if (mask := message.mask) is None:
                 return around_segments(message.content, message.role, number)
             parts, self.pieces[number] = count(), []
 
             def flagged(text: str) -> str:
                 part, stretches = next(parts), []
-                edges = [
-                    edge for at, *span in message.untrained_text if at == part for edge in span
-                ]
+                edges = [edge for at, *span in mask.text if at == part for edge in span]
                 for at, (start, end) in enumerate(pairwise([0, *edges, len(text)])):
                     pieces: list[Piece] = []
                     stretches.append(cut_up(text[start:end], message.role, number, NONE, pieces))

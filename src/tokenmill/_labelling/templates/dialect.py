@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msgspec import structs
 
-from tokenmill._base.chat import Chat, ImageMessage, MaskedMessage, Message, ToolCall
+from tokenmill._base.chat import Chat, Message, ToolCall
 from tokenmill._labelling.templates.jinja import to_json
 
 Variables = dict[str, Any]
@@ -16,22 +16,22 @@ INLINE_REASONING = re.compile(r"\s*<think>(.*?)</think>", re.DOTALL)
 
 @dataclass(frozen=True, slots=True)
 class Dialect:
-    # Roles whose content must be a list of parts, and those whose content may be.
+    # The first roles must have their content as a list of parts, and the second may.
     needs_parts: tuple[str, ...] = ()
     takes_parts: tuple[str, ...] = ()
     knows_developer: bool = False
-    # What stands for the content of a message that is only tool calls.
+    # This stands for the content of a message that has only tool calls.
     no_content: Literal["absent", "empty", "null"] = "empty"
     wants_json_arguments: bool = False
     # transformers gives reasoning under both of these names.
     reasoning_keys: tuple[str, ...] = ("thinking", "reasoning_content")
-    # If reasoning must be part of the content: the whitespace that goes inside its tags.
+    # If reasoning must be part of the content, this whitespace goes inside its tags.
     inline_reasoning_gap: str | None = None
     # The template would double, misplace or remove a <think> block that is part of the content.
     wants_reasoning_apart: bool = False
-    # The same, but only beside tool calls.
+    # The template would do that only beside tool calls.
     wants_call_reasoning_apart: bool = False
-    # It removes reasoning even from the last answer.
+    # The template removes reasoning even from the last answer.
     strips_reasoning: bool = False
     # Some templates render nothing without these, so probes must give them.
     needs_system: bool = False
@@ -39,7 +39,7 @@ class Dialect:
     needs_reasoning: bool = False
 
     def variables(self, chat: Chat) -> Variables:
-        """The template's variables for a chat. Its tools win over an argument of that name."""
+        """Return the template's variables. The chat's tools win over an argument of that name."""
         tools = {"tools": chat.tools} if chat.tools else {}
         messages = [self._message(message) for message in chat.messages]
         return {**(chat.template_args or {}), **tools, "messages": messages}
@@ -51,7 +51,7 @@ class Dialect:
             texts = [f"<think>{gap}{reasoning}{gap}</think>{gap * 2}{''.join(texts)}"]
 
         given: Variables = {"role": role}
-        if isinstance(message, ImageMessage) and message.images:
+        if message.images:
             given["content"] = [{"type": "text", "text": text} for text in texts]
             for at, _ in reversed(message.images):
                 given["content"].insert(at, {"type": "image"})
@@ -97,12 +97,13 @@ def with_reasoning_apart(message: Message) -> Message:
         return message
     rest = content[inline.end() :].lstrip("\n")
     message = structs.replace(message, reasoning=inline[1].strip("\n"), content=rest)
-    if not isinstance(message, MaskedMessage):
+    if message.mask is None:
         return message
     # A mask that touches the block takes all of it. The others move with the text.
-    cut, ranges = len(content) - len(rest), message.untrained_text
-    return structs.replace(
-        message,
-        untrained_reasoning=any(start < inline.end() for _, start, _ in ranges),
-        untrained_text=tuple((0, max(a - cut, 0), b - cut) for _, a, b in ranges if b > cut),
+    cut, ranges = len(content) - len(rest), message.mask.text
+    message.mask = structs.replace(
+        message.mask,
+        reasoning=any(start < inline.end() for _, start, _ in ranges),
+        text=tuple((0, max(a - cut, 0), b - cut) for _, a, b in ranges if b > cut),
     )
+    return message

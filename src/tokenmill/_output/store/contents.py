@@ -21,7 +21,7 @@ FOLDERS = ("train", "validation", "origins", "tokenizer", "images", "processor")
 
 # A build writes these, but checksums.json does not list them.
 _UNLISTED = (CHECKSUMS, "report.json", "report.html")
-# What other programs leave in an output that they read, and make again when they need it.
+# Other programs leave these in an output that they read, and make them again when needed.
 _CACHES = re.compile(
     r"""
       (.*/)? \.DS_Store
@@ -31,7 +31,7 @@ _CACHES = re.compile(
     """,
     re.VERBOSE,
 )
-# The names that a build gives its files, for an output that has no checksums.json.
+# These tell a build's files from the user's where checksums.json is missing or damaged.
 _USUAL_NAMES = re.compile(
     r"""
       dataset_dict\.json | dropped(_answers)?\.jsonl | recipe\.yaml

@@ -3,13 +3,12 @@
 import os
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
 
 from xxhash import xxh3_128
 
 from tokenmill._base.errors import TokenmillError
 from tokenmill._base.fingerprint import fingerprint
-from tokenmill._output.store.checksums import CHECKSUMS, read_checksums
+from tokenmill._output.store.checksums import CHECKSUMS, Checksum, read_checksums
 from tokenmill._output.store.places import Disk, Remote, place
 
 _BYTES_AT_ONCE = 16 << 20
@@ -26,8 +25,8 @@ class OutputFolder:
     def __init__(self, name: str | os.PathLike[str]) -> None:
         self._name = os.fspath(name)
         self._place = found = place(self._name)
-        # A store's files: each one's size and hash, and the names in each top folder.
-        self._files: dict[str, tuple[int, str | None]] = {}
+        # For a store, these hold each file's checksum and the names in each top folder.
+        self._files: dict[str, Checksum] = {}
         self._folders: dict[str, list[str]] = defaultdict(list)
         self._root = found.path if isinstance(found, Disk) else self._new_copy(found)
         self.fetch("report.json")
@@ -46,7 +45,7 @@ class OutputFolder:
         return name in self._folders or (self._root / name).is_dir()
 
     def fetch(self, name: str) -> Path:
-        """The local path of a file or a top folder. It exists only if the output has it."""
+        """Return the local path of a file or a top folder. It exists only if the output has it."""
         try:
             if name in self._files:
                 self._copy(name)
@@ -68,12 +67,8 @@ class OutputFolder:
             ) from None
         for name in self._files:
             self._folders[name.partition("/")[0]].append(name)
-        if any(digest for _, digest in self._files.values()):
-            cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser().absolute()
-            return cache / "tokenmill" / "outputs" / fingerprint(self._files)
-        # With no checksums, nothing would tell an old copy from a current one.
-        self._temporary = TemporaryDirectory(prefix="tokenmill-")
-        return Path(self._temporary.name)
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser().absolute()
+        return cache / "tokenmill" / "outputs" / fingerprint(self._files)
 
     def _copy_folder(self, name: str) -> None:
         from concurrent.futures import ThreadPoolExecutor
@@ -90,32 +85,28 @@ class OutputFolder:
         source, copy = self._place / name, Disk(self._root / name)
         if copy.exists():
             return
-        (size, expected), digest = self._files[name], xxh3_128()
+        expected, digest = self._files[name], xxh3_128()
         copy.path.parent.mkdir(parents=True, exist_ok=True)
         with copy.writing() as file:
+            size = expected.bytes
             for start in range(0, size, _BYTES_AT_ONCE):
                 digest.update(part := source.read(start, min(start + _BYTES_AT_ONCE, size)))
                 file.write(part)
-            if expected not in (None, digest.hexdigest()):
+            if digest.hexdigest() != expected.xxh3_128:
                 raise TokenmillError(
                     f"{source} is not the file that {CHECKSUMS} lists",
                     "It is damaged, or the output was replaced while it was being read.",
                 )
 
 
-def _listing(store: Remote) -> dict[str, tuple[int, str | None]]:
-    """Each file's size and hash. Empty if the URL is not a finished output's."""
+def _listing(store: Remote) -> dict[str, Checksum]:
+    """Return each file's checksum, or nothing if the URL is not a finished output's."""
     try:
         report = (store / "report.json").read()
     except FileNotFoundError:
         return {}
-    files: dict[str, tuple[int, str | None]]
-    if (store / CHECKSUMS).exists():
-        files = {n: (c.bytes, c.xxh3_128) for n, c in read_checksums(store, store.url).items()}
-        files["report.json"] = len(report), xxh3_128(report).hexdigest()
-    else:
-        # The first release wrote no checksums.
-        files = {name: (size, None) for name, size in store.sizes().items()}
+    files = read_checksums(store, store.url)
+    files["report.json"] = Checksum(len(report), xxh3_128(report).hexdigest())
     for name in files:
         if name.startswith("/") or ".." in PurePosixPath(name).parts:
             raise TokenmillError(

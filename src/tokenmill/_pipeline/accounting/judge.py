@@ -1,6 +1,6 @@
 """Decides, from the ledger, when to stop the build and when to warn."""
 
-from tokenmill._base.concerns import CONTROL_TEXT, Concern
+from tokenmill._base.concerns import BAD_ANSWERS, CONTROL_TEXT, Concern
 from tokenmill._base.errors import TokenmillError, UsageError
 from tokenmill._base.wording import counted, percent
 from tokenmill._config.labelling import Labelling
@@ -15,10 +15,12 @@ from tokenmill._pipeline.accounting.ledger import (
     BlockLines,
     Ledger,
 )
-from tokenmill._pipeline.storage.block_file import Summary
+from tokenmill._pipeline.job import limit_of
 from tokenmill._pipeline.storage.lengths import LengthTally, limit_effects
+from tokenmill._pipeline.storage.summary import Summary
 
-_TOO_MUCH_LOST = 0.05
+# Smaller losses are figures in the summary, and no warning.
+_TOO_MUCH_LOST, _TOO_MANY_UNFIT = 0.05, 0.01
 _FEWEST_FORMATTED_ROWS = 20
 
 
@@ -43,7 +45,7 @@ class FastPathMismatch(TokenmillError):
 def _or_shorten(
     recipe: Recipe, limit: Limit, lengths: LengthTally, ledger: Ledger, with_turns: int
 ) -> str:
-    """The end of a remedy for rows that are too long. It names only the choices that would help.
+    """Word the end of a remedy for rows that are too long, with only the choices that would help.
 
     `with_turns` is how many of those rows are chats of several turns.
     """
@@ -51,7 +53,9 @@ def _or_shorten(
         return ""
     choices = ["window"] if with_turns and not ledger.has_images else []
     # What `turns` or `cut` dropped has no answer within the limit, so only windows could save it.
-    if limit.overflow in (None, "drop", "error"):
+    if limit.overflow in ("drop", "drop-chats", "error") or (
+        limit.overflow == "window" and (ledger.has_images or not with_turns)
+    ):
         effects = limit_effects(lengths, recipe.max_length) if lengths.samples_by_length else []
         if any(e.rows_saved_by_turns for e in effects if e.max_length == recipe.max_length):
             choices.append("turns")
@@ -64,7 +68,7 @@ def _or_shorten(
 
 
 def _usable_length(recipe: Recipe, length: int) -> int:
-    """The smallest --max-length from `length` up that the trainer accepts."""
+    """Return the smallest --max-length from `length` up that the trainer accepts."""
     trainer = TRAINERS[recipe.trainer]
     return trainer.row_length_for(length, recipe.sample_multiple) if recipe.pack else length
 
@@ -74,19 +78,20 @@ def judge_block(
 ) -> None:
     if block.mismatch is not None:
         raise FastPathMismatch(lines.name(block.mismatch))
-    if not len(block.too_long) and not block.index.shortened.any():
+    if not len(block.fit.too_long) and not block.index.shortened.any():
         return
-    limit = settings_of(recipe, Limit, recipe.sources[source])
+    limit = limit_of(recipe, recipe.sources[source])
     if limit.overflow != "error":
         return
-    over = [(drop.line, drop.detail) for drop in block.dropped if drop.reason == "too_long"]
+    over = [(drop.line, drop.detail) for drop in block.rows.dropped if drop.reason == "too_long"]
     longer = f"one of its samples has more than {limit.max_length:,} tokens"
     over += [(line, longer) for line in block.index.line[block.index.shortened].tolist()]
     line, detail = min(over)
+    with_turns = block.rows.counts["too_long_with_turns"]
     raise TokenmillError(
         f"{lines.name(line)}: {detail}",
         "Raise --max-length, or drop such rows with --overflow drop"
-        f"{_or_shorten(recipe, limit, block.lengths, ledger, block.too_long_with_turns)}.",
+        f"{_or_shorten(recipe, limit, block.fit.lengths, ledger, with_turns)}.",
     )
 
 
@@ -116,10 +121,18 @@ def judge_source(recipe: Recipe, number: int, ledger: Ledger) -> None:
             "--control-text keep turns that text into the tokens, and --control-text escape leaves "
             "it as text.\n--keep-token TEXT does the first for one token only.",
         )
-    limit = settings_of(recipe, Limit, source)
+    limit = limit_of(recipe, source)
     _warn_of_length(recipe, account, limit, ledger)
     _warn_of_lost_answers(account, limit, ledger)
     _warn_of_long_answers(recipe, account, ledger)
+    labelling = settings_of(recipe, Labelling, source)
+    masks_failures = "failed-calls" in labelling.untrained and labelling.train_on != "all"
+    if masks_failures and not account.counts["failed_results"]:
+        message = (
+            f"--untrained failed-calls masked nothing, since no result in {account.name} is "
+            'marked as failed. Give such results "is_error": true, or leave the option out.'
+        )
+        ledger.note(Concern("no_failed_calls", message, "build"))
 
 
 def _invalid_remedy(invalid: int, read: int) -> str:
@@ -130,10 +143,10 @@ def _invalid_remedy(invalid: int, read: int) -> str:
 
 
 def _warn_of_length(recipe: Recipe, account: Account, limit: Limit, ledger: Ledger) -> None:
-    rows, tokens = account.dropped["too_long"], account.tokens_too_long
+    rows, tokens = account.dropped["too_long"], account.counts["tokens_too_long"]
     if not rows and not tokens:
         return
-    share = tokens / max(tokens + account.tokens_fitted, 1)
+    share = tokens / max(tokens + account.counts["tokens_fitted"], 1)
     if max(rows / account.rows_read, share) <= _TOO_MUCH_LOST:
         return
     # A row that would be cut inside an image is refused before its tokens are counted.
@@ -141,17 +154,22 @@ def _warn_of_length(recipe: Recipe, account: Account, limit: Limit, ledger: Ledg
     enough = ""
     if account.too_long_range and not account.has_unmeasured:
         enough = f" ({_usable_length(recipe, account.too_long_range[1])} keeps all)"
-    shorten = _or_shorten(recipe, limit, ledger.lengths, ledger, account.too_long_with_turns)
+    shorten = _or_shorten(
+        recipe, limit, ledger.lengths, ledger, account.counts["too_long_with_turns"]
+    )
     message = f"dropped from {account.name} as too long{lost}. Raise --max-length{enough}{shorten}."
     places = (row.partition(": ")[0] for row in account.first_dropped.get("too_long", []))
     unit = "pair" if ledger.kind == "pairs" else "row"
-    ledger.note(Concern("too_long", message, unit), rows or account.samples_too_long, places)
+    ledger.note(
+        Concern("too_long", message, unit), rows or account.counts["samples_too_long"], places
+    )
 
 
 def _warn_of_lost_answers(account: Account, limit: Limit, ledger: Ledger) -> None:
-    if not account.rows_losing:
+    if not account.losing.count:
         return
-    share = account.trained_lost / (account.trained_lost + account.trained_fitted)
+    tokens = account.counts["trained_lost"]
+    share = tokens / (tokens + account.counts["trained_fitted"])
     lost = f"{percent(share)} of the trained tokens of {account.name}"
     if limit.overflow == "cut":
         message = (
@@ -163,24 +181,23 @@ def _warn_of_lost_answers(account: Account, limit: Limit, ledger: Ledger) -> Non
         message += "." if ledger.has_images else ", or train them all with --overflow window."
     else:
         return
-    ledger.note(Concern("answers_lost", message), account.rows_losing, account.first_losing)
+    ledger.note(Concern("answers_lost", message), account.losing.count, account.losing.first)
 
 
 def _warn_of_long_answers(recipe: Recipe, account: Account, ledger: Ledger) -> None:
-    if not account.answers_too_long:
+    if account.unfit.count <= _TOO_MANY_UNFIT * (account.answers_trained + account.unfit.count):
         return
     message = (
-        f"in {account.name}, too long even for a window with no other turns, and so not trained. "
-        f"{DROPPED_ANSWERS} in the output lists them. Raise --max-length "
-        f"({_usable_length(recipe, account.longest_answer)} fits all). If tool results "
-        "make them long, shorten them with --max-tool-result."
+        f"in {account.name}, too long even for a window of their own, and so not trained. "
+        f"Raise --max-length ({_usable_length(recipe, account.longest_answer)} fits all), or "
+        f"shorten tool results with --max-tool-result. {DROPPED_ANSWERS} lists them."
     )
     concern = Concern("answers_too_long", message, "answer")
-    ledger.note(concern, account.answers_too_long, account.first_answers_too_long)
+    ledger.note(concern, account.unfit.count, account.unfit.first)
 
 
 def judge_whole(recipe: Recipe, ledger: Ledger) -> None:
-    """Fails if no row is left."""
+    """Fail if no row is left."""
     accounts = ledger.accounts
     read = sum(account.rows_read for account in accounts)
     if any(account.rows_read > account.dropped.total() for account in accounts):
@@ -198,8 +215,8 @@ def judge_whole(recipe: Recipe, ledger: Ledger) -> None:
         # Sources may differ in --overflow, so take the first that had rows too long.
         at = next(at for at, account in enumerate(accounts) if account.too_long_range)
         limit, with_turns = (
-            settings_of(recipe, Limit, recipe.sources[at]),
-            accounts[at].too_long_with_turns,
+            limit_of(recipe, recipe.sources[at]),
+            accounts[at].counts["too_long_with_turns"],
         )
         shorten = _or_shorten(recipe, limit, ledger.lengths, ledger, with_turns)
         remedy = [
@@ -208,6 +225,10 @@ def judge_whole(recipe: Recipe, ledger: Ledger) -> None:
         ]
     if any(account.dropped["filtered"] for account in accounts):
         remedy.append("Check the values in --where, and their types: 1 does not equal '1'.")
+    if found := [f.code for f in BAD_ANSWERS if any(a.untrained[f.code] for a in accounts)]:
+        remedy.append(f"To train such answers after all: --allow {' --allow '.join(found)}")
+    if any(account.counts["answers_withheld"] for account in accounts):
+        remedy.append("To train each kept row as it stands: --no-merge-prefixes")
     rows = "the only row was" if read == 1 else f"all {read:,} rows were"
     raise TokenmillError(
         f"nothing is left to train: {rows} dropped",
@@ -216,7 +237,7 @@ def judge_whole(recipe: Recipe, ledger: Ledger) -> None:
 
 
 def judge_kept_columns(recipe: Recipe, ledger: Ledger) -> dict[str, str]:
-    """Returns the type of each column of --keep-column. Fails if one has no value in any row."""
+    """Return the type of each column of --keep-column. Fail if one has no value in any row."""
     types = {}
     for name, path in kept_names(recipe.keep_column).items():
         first = {k: at for k, at in ledger.kept_types.get(name, {}).items() if k != "null"}

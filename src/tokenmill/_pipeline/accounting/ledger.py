@@ -1,4 +1,4 @@
-"""Accounts for every row: how many were read, which were dropped and why, and what to warn of."""
+"""Accounts for every row and answer: what was read, what was left out and why, and the warnings."""
 
 from bisect import bisect_right
 from collections import Counter
@@ -8,19 +8,33 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+from msgspec import Struct
 
 from tokenmill._base.chat import Kind
 from tokenmill._base.concerns import Concern
 from tokenmill._base.json_text import compact_json
-from tokenmill._base.layout import distinct
+from tokenmill._base.layout import Positions, distinct
 from tokenmill._base.report import FileDrops, FilesLeftOut
-from tokenmill._pipeline.storage.block_file import Summary
+from tokenmill._pipeline.storage.encoded import Encoded
 from tokenmill._pipeline.storage.lengths import LengthTally
+from tokenmill._pipeline.storage.summary import FitFacts, RowFacts, Summary
 
 FIRST_SHOWN = 3
 _FILES_SHOWN = 20
-# An output has this file only if some answer was left out of a chat that was kept.
+# An output has this file only if there is an answer to list.
 DROPPED_ANSWERS = "dropped_answers.jsonl"
+
+
+class Tally(Struct):
+    """A count of rows or answers, with the first few places as file:line."""
+
+    count: int = 0
+    first: list[str] = []
+
+    def add(self, place: str) -> None:
+        self.count += 1
+        if len(self.first) < FIRST_SHOWN and place not in self.first:
+            self.first.append(place)
 
 
 @dataclass(slots=True)
@@ -29,42 +43,30 @@ class Account:
 
     name: str
     rows_read: int = 0
-    rows_shortened: int = 0
-    duplicates: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
-    # For each reason, its first rows as "file:line: detail".
+    # Each reason has its first rows, as "file:line: detail", and its first files by name.
     first_dropped: dict[str, list[str]] = field(default_factory=dict)
-    # For each reason, its first files by name.
     dropped_by_file: dict[str, dict[str, FileDrops]] = field(default_factory=dict)
+    # Answers move from the first count to the second as planning drops their samples.
+    answers_trained: int = 0
+    untrained: Counter[str] = field(default_factory=Counter)
+    # These are plain sums. Most are named as the report's figures are.
+    counts: Counter[str] = field(default_factory=Counter)
     schemas: dict[str, None] = field(default_factory=dict)
     concerns: Counter[Concern] = field(default_factory=Counter)
-    tokens_fitted: int = 0
-    samples_too_long: int = 0
-    tokens_too_long: int = 0
-    # The shortest and longest sample that was dropped as too long.
+    # These are the lengths of the shortest and longest sample that was dropped as too long.
     too_long_range: tuple[int, ...] = ()
-    # Whether a row was dropped as too long before its tokens were counted.
+    # A row may be dropped as too long before its tokens are counted.
     has_unmeasured: bool = False
-    trained_fitted: int = 0
-    # The trained tokens lost to shortening, the number of rows that lost any, and the first of
-    # those rows as file:line.
-    trained_lost: int = 0
-    rows_losing: int = 0
-    first_losing: list[str] = field(default_factory=list)
-    too_long_with_turns: int = 0
-    rows_windowed: int = 0
-    windows: int = 0
-    windows_without_task: int = 0
-    tool_results_cut: int = 0
-    # The answers that fit in no window: how many, the first as file:line, and the longest.
-    answers_too_long: int = 0
-    first_answers_too_long: list[str] = field(default_factory=list)
+    # These rows lost trained tokens to shortening.
+    losing: Tally = field(default_factory=Tally)
+    # These answers fit in no window. The longest needs this many tokens.
+    unfit: Tally = field(default_factory=Tally)
     longest_answer: int = 0
-    files_read: int = 0
     files_left_out: list[FilesLeftOut] = field(default_factory=list)
     passed_over: Counter[str] = field(default_factory=Counter)
     events: Counter[str] = field(default_factory=Counter)
-    # Each name that --where reads, and whether any row has it.
+    # For each name that --where reads, this says whether any row has it.
     where_names: dict[str, bool] = field(default_factory=dict)
 
 
@@ -73,7 +75,7 @@ class BlockLines:
     """Turns a block's lines into those of its files."""
 
     names: Sequence[str]
-    # For each file: the block's line at which it starts, and what to add to the block's lines.
+    # Each file starts at a line of the block, and has a number to add to the block's lines.
     starts: Sequence[int]
     shifts: Sequence[int]
 
@@ -90,17 +92,18 @@ class Ledger:
         self.accounts = [Account(name) for name in names]
         self.counts: Counter[Concern] = Counter()
         self.first: dict[Concern, list[str]] = {}
-        # For a concern, the first row that has it, as "file:line: sentence".
+        # A concern's example is the first row that has it, as "file:line: sentence".
         self.examples: dict[Concern, str] = {}
         self.remedy_tokens: Counter[Concern] = Counter()
-        self.history_tokens = 0
-        # For each kept column: the types of its values, each with its first row as file:line.
+        # Each kept column has the types of its values, each with its first row as file:line.
         self.kept_types: dict[str, dict[str, str]] = {}
         self.kind: Kind = "plain"
         self.lengths = LengthTally()
         self.has_images = False
         self._dropped_file, self._dropped_answers = dropped_file, folder / DROPPED_ANSWERS
-        # An earlier attempt at this build may have begun the file.
+        # An earlier pass or attempt may have begun the files.
+        dropped_file.seek(0)
+        dropped_file.truncate()
         self._dropped_answers.unlink(missing_ok=True)
 
     def drop(self, source: int, file: str, line: int, reason: str, detail: str) -> None:
@@ -124,53 +127,64 @@ class Ledger:
         first = self.first.get(concern, [])
         self.first[concern] = list(dict.fromkeys([*first, *places]))[:FIRST_SHOWN]
 
+    def untrain(self, encoded: Encoded, samples: Positions, reason: str) -> None:
+        """Count the answers of these samples, which are in the order of the input, as untrained."""
+        for account, own in zip(self.accounts, encoded.by_source(samples), strict=True):
+            if count := int(encoded.index.answers[own].sum(dtype=np.int64)):
+                account.answers_trained -= count
+                account.untrained[reason] += count
+
     def enter_block(self, source: int, block: Summary, lines: BlockLines) -> None:
-        account = self.accounts[source]
-        account.rows_read += block.rows_read
-        account.tokens_fitted += int(block.index.lengths.sum(dtype=np.int64))
-        account.trained_fitted += int(block.index.trained.sum(dtype=np.int64))
-        account.trained_lost += sum(block.trained_lost.values())
-        account.rows_losing += len(block.trained_lost)
-        room = FIRST_SHOWN - len(account.first_losing)
-        account.first_losing += map(lines.name, list(block.trained_lost)[:room])
-        self.lengths.add(block.lengths)
-        if len(block.too_long):
-            account.samples_too_long += len(block.too_long)
-            account.tokens_too_long += block.lengths.tokens_of(block.too_long)
-            ends = (*account.too_long_range, int(block.too_long.min()), int(block.too_long.max()))
-            account.too_long_range = min(ends), max(ends)
-        if sum(drop.reason == "too_long" for drop in block.dropped) > len(block.too_long):
+        account, index = self.accounts[source], block.index
+        account.answers_trained += int(index.answers.sum(dtype=np.int64))
+        account.counts["tokens_fitted"] += int(index.lengths.sum(dtype=np.int64))
+        account.counts["trained_fitted"] += int(index.trained.sum(dtype=np.int64))
+        self._enter_rows(source, block.rows, lines)
+        self._enter_fit(account, block.fit, lines)
+        if sum(drop.reason == "too_long" for drop in block.rows.dropped) > len(block.fit.too_long):
             account.has_unmeasured = True
-        for line, reason, detail in block.dropped:
-            self.drop(source, *lines.place(line), reason, detail)
-        for concern, own in block.concerns:
+        for concern, own in block.notes.concerns:
             account.concerns[concern] += len(own)
             self.note(concern, len(own), map(lines.name, distinct(own)[:FIRST_SHOWN].tolist()))
-        for concern, (line, sentence) in block.examples.items():
+        for concern, line, sentence in block.notes.examples:
             self.examples.setdefault(concern, f"{lines.name(line)}: {sentence}")
-        self.remedy_tokens.update(block.remedy_tokens)
-        self.history_tokens += block.history_tokens
-        account.passed_over.update(block.passed_over)
-        account.events.update(block.events)
-        for name, is_found in block.where_names.items():
+        self.remedy_tokens.update(dict(block.notes.remedy_tokens))
+
+    def _enter_rows(self, source: int, rows: RowFacts, lines: BlockLines) -> None:
+        account = self.accounts[source]
+        account.rows_read += rows.rows_read
+        for drop in rows.dropped:
+            self.drop(source, *lines.place(drop.line), drop.reason, drop.detail)
+        account.untrained.update(rows.untrained)
+        account.counts.update(rows.counts)
+        account.passed_over.update(rows.passed_over)
+        account.events.update(rows.events)
+        for name, is_found in rows.where_names.items():
             account.where_names[name] = is_found or account.where_names.get(name, False)
-        for name, types in block.kept_types.items():
+        for name, types in rows.kept_types.items():
             for kind, line in types.items():
                 self.kept_types.setdefault(name, {}).setdefault(kind, lines.name(line))
-        account.too_long_with_turns += block.too_long_with_turns
-        account.windows_without_task += block.windows_without_task
-        account.tool_results_cut += block.tool_results_cut
-        if block.answers_too_long:
-            self._drop_answers(account, block, lines)
-
-    def _drop_answers(self, account: Account, block: Summary, lines: BlockLines) -> None:
+        if not rows.dropped_answers:
+            return
+        account.counts["answers_listed"] += len(rows.dropped_answers)
         with self._dropped_answers.open("ab") as listing:
-            for line, message, tokens in block.answers_too_long:
-                file, in_file = lines.place(line)
-                fields = {"file": file, "line": in_file, "message": message, "tokens": tokens}
+            for answer in rows.dropped_answers:
+                file, line = lines.place(answer.line)
+                fields = {"file": file, "line": line, "message": answer.message}
+                fields |= {"reason": answer.reason, "detail": answer.detail}
+                if answer.tokens is not None:
+                    fields["tokens"] = answer.tokens
+                    account.unfit.add(f"{file}:{line}")
+                    account.longest_answer = max(account.longest_answer, answer.tokens)
                 listing.write(f"{compact_json(fields)}\n".encode())
-                account.answers_too_long += 1
-                account.longest_answer = max(account.longest_answer, tokens)
-                place, first = lines.name(line), account.first_answers_too_long
-                if len(first) < FIRST_SHOWN and place not in first:
-                    first.append(place)
+
+    def _enter_fit(self, account: Account, fit: FitFacts, lines: BlockLines) -> None:
+        self.lengths.add(fit.lengths)
+        for line, tokens in fit.trained_lost.items():
+            account.counts["trained_lost"] += tokens
+            account.losing.add(lines.name(line))
+        if len(fit.too_long):
+            account.counts["samples_too_long"] += len(fit.too_long)
+            account.counts["tokens_too_long"] += fit.lengths.tokens_of(fit.too_long)
+            ends = (*account.too_long_range, int(fit.too_long.min()), int(fit.too_long.max()))
+            account.too_long_range = min(ends), max(ends)

@@ -8,18 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from tokenmill._base.chat import Chat
 from tokenmill._base.errors import RowError, TokenmillError
 from tokenmill._base.fingerprint import fingerprint
-from tokenmill._input import Rows
+from tokenmill._labelling.images import chats_with_images
 from tokenmill._output.store import Place
 from tokenmill._pipeline.encode.tasks import BlockTask
 from tokenmill._pipeline.job import Worker
+from tokenmill._pipeline.prepare.rows import Prepared
 from tokenmill._tokenizer.images.files import Access, read_image
 
 
 class _Found(NamedTuple):
-    """By an image's path, URL or bytes: its hash, or why it could not be read."""
+    """These map an image's path, URL or bytes to its hash, or to why it could not be read."""
 
     hashes: dict[str | bytes, str]
     problems: dict[str | bytes, str]
@@ -34,7 +34,7 @@ class BlockImages:
     root_of_row: dict[int, Path | None]
 
     def read(self, row: int, source: str | bytes) -> tuple[str, bytes]:
-        """The image's hash and its bytes. Raises RowError if it could not be read."""
+        """Return the image's hash and its bytes. Raise RowError if it could not be read."""
         hashes, problems = self.by_root[self.root_of_row[row]]
         if source in problems:
             raise RowError(problems[source])
@@ -44,9 +44,11 @@ class BlockImages:
         return self.by_root[self.root_of_row[row]].hashes if row in self.root_of_row else {}
 
 
-def set_images_aside(
-    worker: Worker, task: BlockTask, parsed: Rows, chats: Mapping[int, Chat]
-) -> BlockImages:
+def set_images_aside(worker: Worker, task: BlockTask, rows: Prepared) -> BlockImages | None:
+    """The images of a dropped row are read too, since another row may repeat its answers."""
+    parsed, chats = rows.parsed, chats_with_images(rows.every_record)
+    if not chats:
+        return None
     running, images = worker.job.running, BlockImages(worker.folders.scratch, {}, {})
     for row, chat in chats.items():
         root = task.image_roots[bisect_right(parsed.file_starts, parsed.lines[row]) - 1]

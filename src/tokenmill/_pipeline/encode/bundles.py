@@ -23,7 +23,7 @@ _FEWEST_FILES = 4
 class Group(NamedTuple):
     """Neighbouring files of one source, which are cut together."""
 
-    # The number of the first, among all the build's files.
+    # This is the first one's number among all the build's files.
     first: int
     files: Sequence[SourceFile]
     is_checked: bool
@@ -31,9 +31,9 @@ class Group(NamedTuple):
 
 class Cut(NamedTuple):
     block: Block
-    # None until a block of the file has had a row.
+    # The shape is None until a block of the file has had a row.
     shape: FileShape | None
-    # The numbers of its files. Only a bundle has several.
+    # These are the numbers of its files. Only a bundle has several.
     files: range
 
 

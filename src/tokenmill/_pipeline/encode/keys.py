@@ -18,7 +18,7 @@ from tokenmill._pipeline.job import Job
 
 @cache
 def code_fingerprint() -> str:
-    """Hashes our code, since the version number does not change between installs from git."""
+    """Hash our code, since the version number does not change between installs from git."""
     package = Path(__file__).parents[2]
     sources = [file.read_bytes() for file in sorted(package.rglob("*.py"))]
     if native and native.__file__:
@@ -35,10 +35,17 @@ def _sketcher_version() -> str:
 
 
 def source_keys(job: Job) -> tuple[str, ...]:
-    """For each source, a hash of all that its blocks depend on, except their data and paths."""
+    """For each source, hash all that its blocks depend on, except their data and paths."""
     model = fingerprint(replace(job.model, name="", concerns=(), carried_settings=""))
-    checks = job.reference, job.verify
-    of_rows = job.hashes_rows, job.validation_column, job.keep_column
+    checks = job.uses_core, job.verify
+    of_rows = (
+        job.hashes_rows,
+        job.validation_column,
+        job.keep_column,
+        job.merges,
+        job.drop,
+        job.allow,
+    )
     sketcher = _sketcher_version() if job.near_dedupe else None
     shared = fingerprint(code_fingerprint(), model, checks, of_rows, sketcher)
     excluded = fingerprint(job.excluded)
@@ -48,7 +55,6 @@ def source_keys(job: Job) -> tuple[str, ...]:
             source.templates,
             replace(source.labelling, template=None),
             source.limit,
-            sorted(set(source.drop)),
             excluded if job.excluded and not source.is_validation else None,
         )
         for source in job.sources

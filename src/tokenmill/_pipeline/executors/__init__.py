@@ -2,7 +2,7 @@
 
 from tokenmill._pipeline.executors.cluster import on_ray
 from tokenmill._pipeline.executors.executor import Executor
-from tokenmill._pipeline.executors.machine import give_back_memory, usable_cores, workers_that_fit
+from tokenmill._pipeline.executors.machine import give_back_memory, workers_that_fit
 from tokenmill._pipeline.executors.processes import in_processes
 from tokenmill._pipeline.executors.threads import in_threads
 
@@ -12,6 +12,5 @@ __all__ = [
     "in_processes",
     "in_threads",
     "on_ray",
-    "usable_cores",
     "workers_that_fit",
 ]

@@ -20,7 +20,6 @@ from tokenmill._base.errors import Interrupted
 from tokenmill._pipeline.executors.executor import Executor, State
 
 _ONE_THREAD = (
-    "FASTOKENS_BPE_THREADS",
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
     "RAYON_NUM_THREADS",

@@ -1,36 +1,63 @@
-"""Keeps the rows of one prompt, or of one value of a column, on one side of the split."""
+"""Chooses the rows to hold out, so that related rows are on one side of the split."""
 
 import numpy as np
 
 from tokenmill._base.concerns import Concern
 from tokenmill._base.errors import UsageError
 from tokenmill._base.layout import Hashes, Positions, positions_of
-from tokenmill._base.tokens import Flags
+from tokenmill._base.tokens import Flags, Numbers
 from tokenmill._config.recipe import Recipe
 from tokenmill._input.shapes.values import quoted
 from tokenmill._pipeline.accounting.ledger import FIRST_SHOWN, Ledger
-from tokenmill._pipeline.plan.hashes import equal_to_any
+from tokenmill._pipeline.plan.hashes import earlier_copies, equal_to_any, joined
+from tokenmill._pipeline.plan.seeding import generator
 from tokenmill._pipeline.storage.encoded import Encoded
-from tokenmill._pipeline.storage.row_keys import RowKeys
+from tokenmill._pipeline.storage.row_keys import Prompts
+
+# An opening may be a greeting if it leads to this many different requests, in this share of rows.
+_FEWEST_AFTER_A_GREETING, _LEAST_SHARE_OF_A_GREETING = 10, 0.05
+# If no group fits the split, the smallest is held out unless it has more than this share of rows.
+_MOST_OF_ONE_GROUP = 0.25
 
 
 def validation_column(recipe: Recipe) -> str | None:
     return None if recipe.validation_by in ("row", "prompt") else recipe.validation_by
 
 
-def groups_of_samples(
-    encoded: Encoded, keys: RowKeys, row_content: Hashes, recipe: Recipe, ledger: Ledger
+def after_greetings(keys: Prompts) -> tuple[Hashes, Hashes]:
+    """Return each row's prompt and the key of its answer, passing over a greeting or notice.
+
+    That is an opening of many chats which is short or always has the same reply, and after which
+    the user asks for many different things.
+    """
+    openings, sizes = np.unique(keys.first, return_counts=True)
+    least = max(_FEWEST_AFTER_A_GREETING, _LEAST_SHARE_OF_A_GREETING * len(keys.first))
+    is_greeted = np.zeros(len(keys.first), np.bool_)
+    for opening in openings[sizes >= least]:
+        own = keys.first == opening
+        is_stock = keys.is_short[own].all() or len(np.unique(keys.first_answers[own])) == 1
+        if is_stock and len(np.unique(keys.second[own])) >= _FEWEST_AFTER_A_GREETING:
+            is_greeted |= own
+    prompts = np.where(is_greeted, keys.second, keys.first)
+    return prompts, np.where(is_greeted, keys.second_answers, keys.first_answers)
+
+
+def groups_of_rows(
+    encoded: Encoded, keys: Prompts, links: Hashes, recipe: Recipe, ledger: Ledger
 ) -> Hashes:
-    """A row with no prompt, or no value, is grouped only with the rows that are identical to it."""
-    of_rows = keys.prompts
+    """Label each row with its group. Rows that share an answer are always in one."""
+    prompts, answers = after_greetings(keys)
+    groups = prompts if recipe.validation_by == "prompt" else answers
     if column := validation_column(recipe):
-        of_rows = keys.values
-        _judge_missing(
-            encoded, positions_of(encoded.index.starts_row)[of_rows == 0], column, ledger
-        )
-    groups = of_rows[encoded.index.rows() - 1]
-    np.copyto(groups, row_content, where=groups == 0)
-    return groups
+        firsts = positions_of(encoded.index.starts_row)
+        _judge_missing(encoded, firsts[keys.values == 0], column, ledger)
+        groups = np.where(keys.values == 0, answers, keys.values)
+        copies, originals = earlier_copies(answers, np.ones(len(answers), np.bool_))
+        groups = joined(groups, groups[copies], groups[originals])
+    # These rows share an answer although their openings differ.
+    linked = equal_to_any(keys.openings, links.ravel())
+    these = np.concatenate([links[:, 0], keys.openings[linked]])
+    return joined(groups, these, np.concatenate([links[:, 1], groups[linked]]))
 
 
 def _judge_missing(encoded: Encoded, missing: Positions, column: str, ledger: Ledger) -> None:
@@ -49,11 +76,48 @@ def _judge_missing(encoded: Encoded, missing: Positions, column: str, ledger: Le
         ledger.note(Concern("validation_value_missing", message), len(missing), first)
 
 
+def hold_out(groups: list[Hashes], amount: float, seed: int, ledger: Ledger) -> Hashes:
+    """Choose the groups to hold out. `groups` has the labels of each source's rows.
+
+    `amount` is a count, or a fraction if under 1. Groups are ranked by their label alone, so that
+    neither the order of the rows nor another source changes the choice.
+    """
+    salt, factor = generator(seed, "split").integers(1 << 63, size=2, dtype=np.uint64)
+    sized = [np.unique(own, return_counts=True) for own in groups]
+    asked = [int(amount) if amount >= 1 else max(1, round(amount * len(own))) for own in groups]
+    too_large = [
+        labels[sizes > max(count, _room_for_one(sizes))]
+        for (labels, sizes), count in zip(sized, asked, strict=True)
+    ]
+    barred, chosen = np.concatenate(too_large), []
+    for (labels, sizes), count, account in zip(sized, asked, ledger.accounts, strict=True):
+        free = np.flatnonzero(~equal_to_any(labels, barred))
+        order = free[np.argsort((labels[free] ^ salt) * (factor | np.uint64(1)))]
+        taken = order[: np.searchsorted(np.cumsum(sizes[order]), count) + 1]
+        chosen.append(labels[taken])
+        if 2 * (held := int(sizes[taken].sum())) < min(count, sizes.sum()):
+            message = (
+                f"only {held:,} of the {count:,} rows asked for were held out of {account.name}, "
+                "since its other rows are in groups too large for the split. Raise --validation, "
+                "or give --validation-by something with more values."
+            )
+            ledger.note(Concern("validation_too_small", message, "build"))
+    return np.concatenate(chosen)
+
+
+def _room_for_one(sizes: Numbers) -> int:
+    """A split that is smaller than every group takes one of the smallest."""
+    fewest = int(sizes.min()) if len(sizes) else 0
+    return fewest if fewest <= _MOST_OF_ONE_GROUP * sizes.sum() else 0
+
+
 def warn_of_leaks(
-    encoded: Encoded, prompts: Hashes, trained: Flags, held: Flags, recipe: Recipe, ledger: Ledger
+    encoded: Encoded, keys: Prompts, trained: Flags, held: Flags, recipe: Recipe, ledger: Ledger
 ) -> None:
-    """`prompts`, `trained` and `held` have one value for each row."""
-    leaking = held & (prompts != 0)
+    """`trained` and `held` have one value for each row."""
+    if recipe.validation_by == "prompt":
+        return
+    prompts, leaking = after_greetings(keys)[0], held.copy()
     leaking[leaking] = equal_to_any(prompts[leaking], prompts[trained])
     if not leaking.any():
         return

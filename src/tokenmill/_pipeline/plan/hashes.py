@@ -7,7 +7,7 @@ from tokenmill._base.tokens import Flags
 
 
 def earlier_copies(hashes: Hashes, among: Flags) -> tuple[Positions, Positions]:
-    """The positions whose hash came earlier, in order, and for each where it first came."""
+    """Return the positions whose hash came earlier, in order, and where each first came."""
     repeated = _repeated(hashes[among])
     is_copy = np.zeros(len(hashes), np.bool_)
     firsts = np.full(len(repeated), len(hashes), np.int32)
@@ -30,8 +30,28 @@ def _repeated(hashes: Hashes) -> Hashes:
 
 
 def equal_to_any(hashes: Hashes, known: Hashes) -> Flags:
-    """What `np.isin` gives, in far less memory."""
+    """Return what `np.isin` would, in far less memory."""
     known, found = np.sort(known), np.zeros(len(hashes), np.bool_)
     for part in chunks(len(hashes) if len(known) else 0):
         found[part] = known.take(np.searchsorted(known, hashes[part]), mode="clip") == hashes[part]
     return found
+
+
+def joined(labels: Hashes, these: Hashes, those: Hashes) -> Hashes:
+    """Give all that the pairs connect the least of their labels, which no order changes."""
+    parents: dict[int, int] = {}
+
+    def root(label: int) -> int:
+        while (parent := parents.setdefault(label, label)) != label:
+            parents[label] = label = parents[parent]
+        return label
+
+    for this, that in np.unique(np.column_stack([these, those])[these != those], axis=0).tolist():
+        low, high = sorted((root(this), root(that)))
+        parents[high] = low
+    if not parents:
+        return labels
+    old = np.array(sorted(parents), np.uint64)
+    new = np.array(list(map(root, old.tolist())), np.uint64)
+    at = np.minimum(np.searchsorted(old, labels), len(old) - 1)
+    return np.where(old[at] == labels, new[at], labels)

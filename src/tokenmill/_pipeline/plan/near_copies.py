@@ -18,18 +18,21 @@ from tokenmill._pipeline.storage.row_keys import (
     ANSWER,
     BITS_PER_VALUE,
     CONTEXT,
+    FULL_WEIGHT,
     GROUP_COLUMNS,
     SHORT,
     SHORT_BUT_A_WORD,
+    SYSTEM,
     TAG,
     TEXT,
     VALUES_PER_COLUMN,
+    WEIGHT,
     Sketches,
 )
 
 Shares = NDArray[np.float32]
 
-# How often the stored bits of two different MinHash values agree.
+# The stored bits of two different MinHash values agree this often.
 _CHANCE = 1 / (1 << BITS_PER_VALUE)
 _LOWEST_BIT_OF_EACH_VALUE = 0x1111
 # Two rows that are just at the threshold share this many buckets on average, so 95% share one.
@@ -46,11 +49,11 @@ _AT_ONCE = 1 << 12
 def find_near_copies(
     sketches: Sketches, rows: Positions, threshold: float
 ) -> tuple[Positions, Positions, Shares]:
-    """The copies among `rows`, in rising order, each with its original and their similarity.
+    """Return the copies among `rows`, in rising order, each with its original and their similarity.
 
     An original comes before its copy in `rows`, is no copy itself, and was compared with it.
     """
-    # By position in `rows`: the position of its original, which is its own if it is no copy.
+    # `originals` gives each row's original, as a position in `rows`. That is itself if it is none.
     own = np.arange(len(rows), dtype=np.int32)
     originals = own.copy()
 
@@ -81,18 +84,18 @@ def find_near_copies(
 
 
 def _bands(width: int, threshold: float) -> Iterator[list[int]]:
-    """Each band's columns."""
+    """Yield each band's columns."""
     columns = list(range(width))
     text, tag = columns[TEXT], columns[TAG]
     yield columns
-    # All pairs of the text's columns. Each round uses every column once.
+    # These are all pairs of the text's columns. Each round uses every column once.
     pairs = ((a, a ^ step) for step in range(1, len(text)) for a in text if a < a ^ step)
     agreeing = (threshold + (1 - threshold) * _CHANCE) ** (2 * VALUES_PER_COLUMN)
     for pair in islice(pairs, math.ceil(_SHARED_BUCKETS / agreeing)):
         yield [*pair, *tag]
     # Rows that share a long prompt, or a long answer, crowd the buckets above, which hides the
-    # copies among them. Their other part tells them apart.
-    for part in (columns[TAG.stop :][ANSWER], columns[CONTEXT]):
+    # copies among them. Their other parts tell them apart.
+    for part in (columns[TAG.stop :][ANSWER], columns[CONTEXT], columns[SYSTEM]):
         for at in range(len(part)):
             yield [text[-1 - at], part[at - 1], part[at], *tag]
 
@@ -100,7 +103,7 @@ def _bands(width: int, threshold: float) -> Iterator[list[int]]:
 def _buckets(
     sketches: Sketches, rows: Positions, among: Positions, band: list[int]
 ) -> tuple[Positions, Positions]:
-    """Those of `among` that are not the first of their bucket, and for each that first."""
+    """Return those of `among` that are not the first of their bucket, and each one's first."""
     weights = generator(0, "band").integers(1 << 64, size=len(band), dtype=np.uint64)
     # The bucket goes in the high half and the position in the low, so one sort orders both.
     keys = np.empty(len(among), "<u8")
@@ -118,7 +121,7 @@ def _buckets(
 def _similarities(
     sketches: Sketches, these: Positions, those: Positions, threshold: float
 ) -> Shares:
-    """The similarity of each two rows' text, or 0 if they teach different things."""
+    """Return the similarity of each two rows' text, or 0 if they teach different things."""
     found, slack = np.empty(len(these), np.float32), 1 - threshold
     for part in _parts(len(these)):
         a, b = sketches.take(these[part], axis=0), sketches.take(those[part], axis=0)
@@ -126,7 +129,11 @@ def _similarities(
         teach_the_same &= _jaccard(a[:, CONTEXT], b[:, CONTEXT]) >= 1 - _CONTEXT_SLACK * slack
         for start in range(TAG.stop, sketches.shape[1], GROUP_COLUMNS):
             teach_the_same &= _answers_agree(a[:, start:], b[:, start:], 1 - _ANSWER_SLACK * slack)
-        found[part] = _jaccard(a[:, TEXT], b[:, TEXT]) * teach_the_same
+        alike = _jaccard(a[:, TEXT], b[:, TEXT])
+        # A shared system prompt makes no rows alike, but one that differs sets them apart.
+        weight = np.maximum(a[:, WEIGHT], b[:, WEIGHT]) / np.float32(FULL_WEIGHT)
+        with_system = alike + weight * (_jaccard(a[:, SYSTEM], b[:, SYSTEM]) - alike)
+        found[part] = np.minimum(alike, with_system) * teach_the_same
     return found
 
 
@@ -141,7 +148,7 @@ def _answers_agree(a: Sketches, b: Sketches, least: float) -> Flags:
 
 
 def _jaccard(a: Sketches, b: Sketches) -> Shares:
-    """The share of MinHash values that agree, less those that agree by chance."""
+    """Return the share of MinHash values that agree, less those that agree by chance."""
     bits = a ^ b
     bits |= bits >> 2
     bits |= bits >> 1

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tokenmill._base.concerns import DEPARTURES
-from tokenmill._base.report import SourceReport, SplitFigures, SplitReport
+from tokenmill._base.report import AnswerCounts, SourceReport, SplitFigures, SplitReport
 from tokenmill._config.recipe import Recipe
 from tokenmill._pipeline.accounting.ledger import Account, Ledger
 from tokenmill._pipeline.plan.mix import MixFigures
@@ -16,7 +16,8 @@ from tokenmill._pipeline.write.shards import WrittenSplit
 
 _COUNTED = (
     *("rows_shortened", "duplicates", "files_read", "rows_windowed", "windows"),
-    *("windows_without_task", "answers_too_long", "tool_results_cut"),
+    *("windows_without_task", "tool_results_cut", "failed_calls_masked"),
+    *("answers_merged", "answers_withheld", "duplicate_answers", "answers_listed"),
 )
 _WRITTEN = ("samples", "tokens", "trained_tokens")
 
@@ -24,16 +25,20 @@ _WRITTEN = ("samples", "tokens", "trained_tokens")
 def totals(
     accounts: Sequence[Account], splits: Mapping[str, WrittenSplit], at: slice
 ) -> dict[str, Any]:
-    """The fields of `Figures`, for the sources at these positions."""
+    """Return the fields of `Figures`, for the sources at these positions."""
     chosen = accounts[at]
     dropped = sum((account.dropped for account in chosen), Counter[str]())
     read = sum(account.rows_read for account in chosen)
+    untrained = _commonest_first(account.untrained for account in chosen)
+    trained = sum(account.answers_trained for account in chosen)
     return {
+        "answers": AnswerCounts(trained + sum(untrained.values()), trained, untrained),
+        "answers_too_long": sum(account.unfit.count for account in chosen),
         "rows_read": read,
         "rows_kept": read - dropped.total(),
         "rows_dropped": dropped.total(),
         "dropped": dict(sorted(dropped.items())),
-        **{key: sum(getattr(account, key) for account in chosen) for key in _COUNTED},
+        **{key: sum(account.counts[key] for account in chosen) for key in _COUNTED},
         "lines_passed_over": _commonest_first(account.passed_over for account in chosen),
         "log_events": _commonest_first(account.events for account in chosen),
         **{key: sum(int(getattr(s, key)[at].sum()) for s in splits.values()) for key in _WRITTEN},
@@ -94,7 +99,7 @@ def _split_report(recipe: Recipe, split: WrittenSplit, contents: SplitContents) 
 
 
 def _split_figures(split: WrittenSplit, contents: SplitContents, at: slice) -> dict[str, int]:
-    """The fields of `SplitFigures`, for the sources at these positions."""
+    """Return the fields of `SplitFigures`, for the sources at these positions."""
     written = {key: int(getattr(split, key)[at].sum()) for key in _WRITTEN}
     return {"input_rows": sum(contents.input_rows[at]), **written}
 

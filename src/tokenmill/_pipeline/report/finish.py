@@ -17,7 +17,12 @@ from tokenmill._pipeline.plan.mix import MixFigures, is_mix
 from tokenmill._pipeline.report import figures
 from tokenmill._pipeline.report.contents import SplitContents
 from tokenmill._pipeline.report.excerpts import Excerpt
-from tokenmill._pipeline.report.warnings import report_warnings, warn_of_balance, warn_of_settings
+from tokenmill._pipeline.report.warnings import (
+    report_notes,
+    report_warnings,
+    warn_of_balance,
+    warn_of_settings,
+)
 from tokenmill._pipeline.storage.encoded import Encoded
 from tokenmill._pipeline.storage.lengths import lengths_report, limit_effects
 from tokenmill._pipeline.write.shard_file import ShardSettings
@@ -82,8 +87,9 @@ def _report(results: StageResults, recipe: Recipe, output: str) -> Report:
         **totals,
         fill=totals["tokens"] / room if recipe.pack or is_padded else None,
         warnings=report_warnings(ledger),
+        notes=report_notes(ledger),
         departures=figures.departures(ledger),
-        history_tokens=ledger.history_tokens,
+        history_tokens=sum(account.counts["history_tokens"] for account in ledger.accounts),
         sources=figures.source_reports(recipe, ledger, splits, results.contents, results.mixed),
         splits=figures.split_reports(recipe, splits, results.contents),
         model=model.name,
@@ -111,7 +117,7 @@ def _trainer_settings(results: StageResults, recipe: Recipe, output: str) -> lis
     stop_ids = tuple(id_ for id_ in dict.fromkeys(found) if id_ is not None and id_ >= 0)
     described = Output(
         folder=output.removeprefix("file://"),
-        format=recipe.format,
+        format=str(recipe.format),
         packed=recipe.pack,
         padded=shared.writing.pad is not None,
         max_length=recipe.max_length,

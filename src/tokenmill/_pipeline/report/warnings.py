@@ -1,5 +1,7 @@
 """The warnings that need the whole build, and the final wording of every warning."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tokenmill._base.concerns import Concern
@@ -17,6 +19,25 @@ _LOW_TRAINED_SHARE = 0.05
 # A smaller source is not judged, since the template's own tokens would decide its share.
 _FEWEST_TOKENS_JUDGED = 1000
 _MOST_REPEATS = 4
+
+# We handled these, or they do no harm, so they are notes in the summary and not warnings.
+_HARMLESS = frozenset(["history_differs", "reference_labeller", "cut_off_log", "dropout_ignored"])
+# The other warnings come after these, with the commonest first.
+_WORST_FIRST = (
+    # Every sample has the wrong ids, or would be misread by the trainer.
+    *("left_padding_seen", "tokenizer_unchecked", "markers_not_tokens", "model_partly_cached"),
+    *("tokenizer_assumed", "eos_assumed", "stop_token_ignored", "several_templates"),
+    # The model would learn something wrong.
+    *("transcript", "table_in_text", "template_drops_data", "history_loses_text"),
+    *("no_tool_definitions", "undeclared_tool", "missing_result", "missing_events"),
+    *("pieces_lose_context", "answers_lost", "no_failed_calls", "missing_argument"),
+    *("foreign_markers", "no_system_prompt", "prompt_not_followed", "left_out"),
+    # Data is lost.
+    *("too_long", "answers_invalid", "answers_too_long", "joined_lines", "second_header"),
+    *("unused_column", "unused_key", "unused_sheet", "error_cell"),
+    # The validation loss would mislead.
+    *("validation_leak", "validation_too_small", "validation_value_missing"),
+)
 
 _SEVERAL_TEMPLATES = Concern(
     "several_templates",
@@ -67,6 +88,17 @@ def warn_of_balance(encoded: Encoded, mixed: MixFigures, ledger: Ledger) -> None
 
 
 def report_warnings(ledger: Ledger) -> list[ReportWarning]:
+    """List what the user must act on, the worst first."""
+    warnings = _worded(ledger, lambda code: code not in _HARMLESS)
+    ranks = {code: rank - len(_WORST_FIRST) for rank, code in enumerate(_WORST_FIRST)}
+    return sorted(warnings, key=lambda warning: (ranks.get(warning.code, 0), -warning.count))
+
+
+def report_notes(ledger: Ledger) -> list[ReportWarning]:
+    return _worded(ledger, _HARMLESS.__contains__)
+
+
+def _worded(ledger: Ledger, is_wanted: Callable[[str], bool]) -> list[ReportWarning]:
     return [
         ReportWarning(
             code=concern.code,
@@ -75,7 +107,7 @@ def report_warnings(ledger: Ledger) -> list[ReportWarning]:
             first=ledger.first[concern],
         )
         for concern, count in sorted(ledger.counts.items())
-        if concern.message
+        if concern.message and is_wanted(concern.code)
     ]
 
 
@@ -93,6 +125,9 @@ def _message(concern: Concern, ledger: Ledger) -> str:
 def _cost(added: int, ledger: Ledger) -> str:
     if added <= 0:
         return "no more tokens"
-    now = sum(account.tokens_fitted + account.tokens_too_long for account in ledger.accounts)
+    now = sum(
+        account.counts["tokens_fitted"] + account.counts["tokens_too_long"]
+        for account in ledger.accounts
+    )
     two_digits = round(added, 2 - len(str(added)))
     return f"about {counted(two_digits, 'more token')} ({growth(now, added)})"

@@ -12,8 +12,8 @@ import numpy as np
 from tokenmill._base.chat import Record, Text
 from tokenmill._base.report import LengthBin, Lengths, LimitEffect
 from tokenmill._base.tokens import Flags, Numbers, offsets_of
+from tokenmill._config.settings import Limit
 from tokenmill._labelling.samples import Samples
-from tokenmill._pipeline.job import SourceJob
 
 _USUAL_LIMITS = [1 << power for power in range(8, 18)]
 _PERCENTILES = (50, 90, 95, 99)
@@ -24,9 +24,9 @@ _EFFECTS = ("rows_whole", "rows_shortened", "rows_dropped", "rows_saved_by_turns
 @dataclass(slots=True)
 class LengthTally:
     samples_by_length: Counter[int] = field(default_factory=Counter)
-    # For each limit, the figures named in `_EFFECTS`.
+    # Each limit has the figures that `_EFFECTS` names.
     effects: dict[int, Numbers] = field(default_factory=dict)
-    # A pair's length is that of its longer side. For each length, the tokens of the other sides.
+    # A pair's length is that of its longer side. This adds up the other sides for each length.
     shorter_sides: Counter[int] = field(default_factory=Counter)
 
     def add(self, other: "LengthTally") -> None:
@@ -36,7 +36,7 @@ class LengthTally:
             self.effects[limit] = self.effects.get(limit, 0) + figures
 
     def tokens_of(self, too_long: Numbers) -> int:
-        """All tokens of the samples that were too long, with both sides of each pair."""
+        """Count all tokens of the samples that were too long, with both sides of each pair."""
         return int(too_long.sum()) + sum(self.shorter_sides[n] for n in set(too_long.tolist()))
 
 
@@ -50,18 +50,24 @@ class _Trainable:
     is_text: Flags
     first_trained: Numbers
     run_ends: Numbers
-    shortest_run: Numbers
+    # A turn is a run of trained tokens with the untrained ones before it.
+    turns: Numbers
+    first_turns: Numbers
 
 
 def tally_lengths(
-    samples: Samples, records: Mapping[int, Record], source: SourceJob, pairs: Samples | None
+    samples: Samples,
+    records: Mapping[int, Record],
+    limit: Limit,
+    train_on: str,
+    pairs: Samples | None,
 ) -> LengthTally:
     """Where there are `pairs`, `samples` are their longer sides."""
     trainable = _trainable(samples, records)
     if not len(trainable.lengths):
         return LengthTally()
-    limits = sorted({*_USUAL_LIMITS, *filter(None, [source.limit.max_length])})
-    effects = _effects(trainable, np.array(limits), source)
+    limits = sorted({*_USUAL_LIMITS, *filter(None, [limit.max_length])})
+    effects = _effects(trainable, np.array(limits), limit.overflow, train_on)
     tally = LengthTally(
         Counter(trainable.lengths.tolist()), dict(zip(limits, effects, strict=True))
     )
@@ -79,14 +85,15 @@ def _trainable(samples: Samples, records: Mapping[int, Record]) -> _Trainable:
     run_ends = outline.runs[:, 1] + np.repeat(starts, outline.run_counts)
     rows = samples.rows[kept]
     is_text = np.array([type(records[row]) is Text for row in rows.tolist()], np.bool_)
-    run_lengths, firsts = np.diff(outline.runs).ravel(), offsets_of(outline.run_counts)[:-1][kept]
-    shortest = np.minimum.reduceat(run_lengths, firsts) if len(firsts) else firsts
+    turns, firsts = np.diff(run_ends, prepend=0), offsets_of(outline.run_counts)[:-1][kept]
+    # A chat's later samples open with its earlier turns, which a window need not repeat.
+    turns[firsts] = outline.runs[firsts, 1] - first_trained * (np.diff(rows, prepend=-1) == 0)
     return _Trainable(
-        starts[kept], outline.lengths[kept], rows, is_text, first_trained, run_ends, shortest
+        starts[kept], outline.lengths[kept], rows, is_text, first_trained, run_ends, turns, firsts
     )
 
 
-def _effects(samples: _Trainable, limits: Numbers, source: SourceJob) -> Numbers:
+def _effects(samples: _Trainable, limits: Numbers, overflow: str | None, train_on: str) -> Numbers:
     row_starts = np.flatnonzero(np.diff(samples.rows, prepend=-1))
     before = np.add.reduceat(samples.lengths, row_starts)
     effects: Numbers = np.tile([len(before), 0, 0, 0, before.sum()], (len(limits), 1))
@@ -94,12 +101,12 @@ def _effects(samples: _Trainable, limits: Numbers, source: SourceJob) -> Numbers
     tight = limits[limits < samples.lengths.max(), None]
 
     def left_of_rows(way: str | None) -> Numbers:
-        left = _left_of_long(samples, tight, way, source.labelling.train_on)
+        left = _left_of_long(samples, tight, way, train_on)
         left = np.where(samples.lengths > tight, left, samples.lengths)
         of_rows: Numbers = np.add.reduceat(left, row_starts, axis=1)
         return of_rows
 
-    after = left_of_rows(source.limit.overflow)
+    after = left_of_rows(overflow)
     is_saved = (after == 0) & (left_of_rows("turns") > 0)
     figures = (after == before, (after > 0) & (after < before), after == 0, is_saved, after)
     effects[: len(tight)] = np.column_stack([figure.sum(axis=1) for figure in figures])
@@ -107,15 +114,16 @@ def _effects(samples: _Trainable, limits: Numbers, source: SourceJob) -> Numbers
 
 
 def _left_of_long(samples: _Trainable, limit: Numbers, way: str | None, train_on: str) -> Numbers:
-    """The tokens that each sample would keep if it were over the limit."""
-    if way is None:
+    """Return the tokens that each sample would keep if it were over the limit."""
+    if way in (None, "drop-chats"):
         return samples.lengths * samples.is_text
     if way in ("split", "wrap"):
         skipped: Numbers = samples.first_trained // limit * limit
         return samples.lengths - skipped if way == "split" else samples.lengths
     if way == "window":
-        # A forecast, which counts no repeated context: all is kept if any answer could fit.
-        return samples.lengths * (samples.is_text | (samples.shortest_run < limit))
+        # This is a forecast. It counts each turn that fits by itself, and no repeated context.
+        fitting = np.add.reduceat(samples.turns * (samples.turns < limit), samples.first_turns, 1)
+        return np.where(samples.is_text, samples.lengths, np.minimum(fitting, samples.lengths - 1))
     if way == "cut":
         return np.where(samples.first_trained < limit, limit, 0)
     if way != "turns" or train_on == "last":
@@ -156,7 +164,7 @@ def lengths_report(tally: LengthTally, max_length: int | None) -> Lengths:
 
 
 def limit_effects(tally: LengthTally, max_length: int | None) -> list[LimitEffect]:
-    """For the build's own limit, and each usual one up to the first that fits every sample."""
+    """Report the build's own limit, and each usual one up to the first that fits every sample."""
     longest = max(tally.samples_by_length)
     all_tokens = sum(length * count for length, count in tally.samples_by_length.items())
     all_tokens += tally.shorter_sides.total()

@@ -11,10 +11,10 @@ from tokenmill._output.trainers import TRAINERS
 from tokenmill._pipeline.encode.tasks import BlockTask
 from tokenmill._pipeline.plan.mix import is_mix
 from tokenmill._pipeline.sources import SourceFile
-from tokenmill._pipeline.storage.block_file import Summary
+from tokenmill._pipeline.storage.summary import Summary
 from tokenmill._pipeline.storage.token_files import TOKEN_BYTES
 
-# The least that a token takes in the output. Parquet may shrink to nearly nothing.
+# A token takes at least this much in the output. Parquet may shrink to nearly nothing.
 _LEAST_BYTES = {"arrow": 8, "jsonl": 4, "parquet": 0}
 _LEAST_ARRAY_BYTES = 2
 # To avoid false alarms, assume that unread text gives only half as many tokens per byte as the text
@@ -28,7 +28,9 @@ class DiskSpace:
     ) -> None:
         self._files, self._folders = files, folders
         is_table = TRAINERS[recipe.trainer].storage == "tables"
-        self._written = writes * (_LEAST_BYTES[recipe.format] if is_table else _LEAST_ARRAY_BYTES)
+        self._written = writes * (
+            _LEAST_BYTES[str(recipe.format)] if is_table else _LEAST_ARRAY_BYTES
+        )
         self._writes_all = not is_mix(recipe) and not recipe.dedupe
         self._text_left = float(
             sum(found.file.text_size or 0 for found in files if found.file.size)

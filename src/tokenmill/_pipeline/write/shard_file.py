@@ -118,7 +118,7 @@ def write_shard(worker: Worker, task: ShardTask) -> tuple[Numbers, dict[str, Che
         columns = {**shared.training_columns(has_suffix), **kept}
         tables = ({name: make(batch) for name, make in columns.items()} for batch in batches)
         with new_file(task.name) as file:
-            WRITE_TABLE[shared.writing.format](file, tables)
+            WRITE_TABLE[str(shared.writing.format)](file, tables)
     with new_file(f"origins/{path.parent}-{path.stem}.arrow") as file:
         write_origins(file, task.origins)
     return trained, checksums

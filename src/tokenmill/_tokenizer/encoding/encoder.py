@@ -1,5 +1,6 @@
 """One model's encoder: the Rust core where it can be used, and otherwise `tokenizers`."""
 
+from functools import partial
 from itertools import pairwise
 from threading import Lock
 from typing import TYPE_CHECKING, Any
@@ -19,42 +20,41 @@ _NO_SPANS: Numbers = np.empty((0, 3), np.int64)
 
 
 class Encoder:
-    """It loads each tokenizer when that is first needed. Threads may share it.
+    """Encodes texts, and loads each tokenizer when it is first needed. Threads may share it.
 
     `loaded` is the model's `tokenizers.Tokenizer`, if the caller has one. Its vocabulary is then
     shared, and not loaded again.
     """
 
-    def __init__(self, model: Model, loaded: Any = None) -> None:
+    def __init__(self, model: Model, loaded: Any = None, *, use_core: bool = True) -> None:
         self._model, self._loaded = model, loaded
-        # One lock for each, so that loading the library does not hold up the core's users.
+        # Each has its own lock, so that loading the library does not hold up the core's users.
         self._native_lock, self._library_lock = Lock(), Lock()
         self._native: _native.Encoder | None = None
-        self._is_unsupported = False
+        self._uses_core = use_core and bool(core.native)
         self._library: Library | None = None
 
-    def __reduce__(self) -> tuple[type["Encoder"], tuple[Model]]:
-        return Encoder, (self._model,)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Encoder, use_core=self._uses_core), (self._model,)
 
     def native(self) -> "_native.Encoder | None":
-        """None if the core is not installed, or does not support this tokenizer."""
+        """Return the core's encoder, or None if it is absent or lacks this tokenizer."""
         if native := self._native:
             return native
         with self._native_lock:
-            if core.native and not (self._native or self._is_unsupported):
+            if core.native and self._uses_core and not self._native:
                 try:
                     self._native = core.native.Encoder(
                         self._model.tokenizer_json, not self._model.sanitize_control_tokens
                     )
                 except ValueError:
-                    self._is_unsupported = True
+                    self._uses_core = False
             return self._native
 
     @property
     def may_be_native(self) -> bool:
-        """A guess that loads nothing. The core supports nearly every BPE tokenizer."""
-        is_bpe = b'"merges"' in self._model.tokenizer_json
-        return bool(core.native) and is_bpe and not self._is_unsupported
+        """Guess without loading anything. The core supports nearly every BPE tokenizer."""
+        return self._uses_core and b'"merges"' in self._model.tokenizer_json
 
     @property
     def name(self) -> str:
@@ -66,15 +66,15 @@ class Encoder:
             self._native = self._library = None
 
     def encode(
-        self, texts: list[str], spans: Numbers, as_text: Numbers, *, reference: bool = False
+        self, texts: list[str], spans: Numbers, as_text: Numbers
     ) -> tuple[Tokens, dict[int, RowError]]:
-        """One sample for each text, and why any text was refused. A refused text's is empty.
+        """Return a sample for each text, and why any was refused. A refused text has no tokens.
 
         A token is trained if any part of it is in one of `spans`. The special tokens at `as_text`
         are encoded as ordinary text. Both have a line (text number, start, end) for each span, in
-        characters and in order. With `reference`, the core is not used.
+        characters and in order.
         """
-        tokens, left = self._natively(texts, spans, as_text, reference)
+        tokens, left = self._natively(texts, spans, as_text)
         if not left:
             return tokens, {}
         library, refused = self._load_library(), {}
@@ -90,8 +90,8 @@ class Encoder:
         return _replaced(tokens, left, Tokens.join(parts)), refused
 
     def ids(self, texts: list[str]) -> tuple[Ids, Numbers]:
-        """The texts' ids end to end, and the offsets between them. Raises RowError."""
-        tokens, left = self._natively(texts, _NO_SPANS, _NO_SPANS, reference=False)
+        """Return the texts' ids end to end, and the offsets between them. May raise RowError."""
+        tokens, left = self._natively(texts, _NO_SPANS, _NO_SPANS)
         if left:
             parts = self._load_library().ids([texts[number] for number in left])
             ids, offsets = np.concatenate(parts), offsets_of(list(map(len, parts)))
@@ -99,14 +99,14 @@ class Encoder:
         return tokens.ids, tokens.offsets
 
     def lists(self, texts: list[str]) -> list[list[int]]:
-        """The ids of each text. Raises RowError."""
+        """Return the ids of each text. May raise RowError."""
         return as_lists(*self.ids(texts))
 
     def _natively(
-        self, texts: list[str], spans: Numbers, as_text: Numbers, reference: bool
+        self, texts: list[str], spans: Numbers, as_text: Numbers
     ) -> tuple[Tokens, list[int]]:
-        """What the core can encode, and the numbers of the texts that it leaves empty."""
-        if reference or not texts or not (native := self.native()):
+        """Encode what the core can. Also return the numbers of the texts that it leaves empty."""
+        if not texts or not (native := self.native()):
             offsets = np.zeros(len(texts) + 1, np.int64)
             empty = Tokens(np.empty(0, np.uint32), np.empty(0, np.bool_), offsets)
             return empty, list(range(len(texts)))

@@ -5,11 +5,13 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import Protocol, TypeVar
 
+from loky import cpu_count
+
 from tokenmill._base.errors import TokenmillError
 from tokenmill._base.model import Model
 from tokenmill._base.tokens import Ids, Numbers
 from tokenmill._input import Block, File, LineCounter, Rows, read
-from tokenmill._pipeline.executors import Executor, in_threads, usable_cores
+from tokenmill._pipeline.executors import Executor, in_threads
 from tokenmill._tokenizer.encoding import Encoder
 
 
@@ -34,7 +36,7 @@ def start_encoders(
 ) -> AbstractContextManager[Executor[BareEncoder]]:
     """Both the core and `tokenizers` release the GIL on a block, so threads are enough."""
     is_small = all(file.text_size is not None and file.text_size < _SMALL_FILE for file in files)
-    threads = min(usable_cores(), most_workers or _MOST_THREADS, 1 if is_small else _MOST_THREADS)
+    threads = min(cpu_count(), most_workers or _MOST_THREADS, 1 if is_small else _MOST_THREADS)
     return in_threads(Encoder(model), threads)
 
 

@@ -62,7 +62,7 @@ def what_we_do(build, folder_with):
 
 @pytest.mark.parametrize(
     "types",
-    [SOME_TYPES, pytest.param(sorted(EVERY_TYPE - NOT_RUN), marks=pytest.mark.peers)],
+    [SOME_TYPES, pytest.param(sorted(EVERY_TYPE - NOT_RUN), marks=pytest.mark.sweep)],
     ids=["some", "every"],
 )
 def test_a_type_is_packed_only_if_its_samples_get_their_own_logits(what_we_do, types):

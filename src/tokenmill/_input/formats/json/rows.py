@@ -10,7 +10,6 @@ from typing import Self
 import msgspec
 
 from tokenmill._input.formats.blocks import NOT_UTF8, Rows
-from tokenmill._input.formats.json.repeated_keys import may_repeat_a_key, note_repeated_key
 
 
 class WrittenNumber(float):
@@ -31,7 +30,7 @@ class WrittenNumber(float):
 decode = msgspec.json.Decoder(float_hook=WrittenNumber).decode
 _REFUSALS = (msgspec.DecodeError, ValueError, RecursionError)
 _LENIENT = json.JSONDecoder(parse_float=WrittenNumber, strict=False)
-# What may stand between rows: commas, the byte-order marks of files joined by `cat`, comments,
+# These may stand between rows: commas, the byte-order marks of files joined by `cat`, comments,
 # and the Markdown fence around a model's answer.
 _GAP = "(?:[\\s,\x1a\x1e]+|\ufeff|//.*|```\\w*)*"
 _TEXT_GAP, _BYTES_GAP = re.compile(_GAP), re.compile(_GAP.encode())
@@ -39,21 +38,12 @@ _BLANK_LINES = re.compile(rb"\s*(?:\n|\Z)")
 
 
 def skip_gap(data: bytes | bytearray, start: int = 0, end: int | None = None) -> int:
-    """The position at which the next row can begin."""
+    """Return the position at which the next row can begin."""
     gap = _BYTES_GAP.match(data, start, len(data) if end is None else end)
     return gap.end() if gap else start
 
 
 def parse_json_lines(data: bytes, limit: int | None) -> Rows:
-    rows = parse_each_line(data, limit)
-    if limit is None and may_repeat_a_key(data, rows.values):
-        lines = data.split(b"\n")
-        for line, value in zip(rows.lines, rows.values, strict=True):
-            note_repeated_key(rows, line, lines[line - 1], value)
-    return rows
-
-
-def parse_each_line(data: bytes, limit: int | None) -> Rows:
     # Nearly always every line is a good row, and then no Python code runs for each line.
     with suppress(*_REFUSALS):
         # BytesIO finds lines several times faster than `split`.
@@ -100,7 +90,7 @@ def add_json(rows: Rows, line: int, data: memoryview) -> None:
 
 
 def _parse_leniently(text: str) -> list[object]:
-    """Also accepts NaN, a raw tab in a string, and several objects on a line."""
+    """Parse what msgspec refuses: NaN, a raw tab in a string, and several objects on a line."""
     values: list[object] = []
     position = 0
     while (gap := _TEXT_GAP.match(text, position)) and gap.end() < len(text):

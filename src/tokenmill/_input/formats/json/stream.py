@@ -10,15 +10,14 @@ from tokenmill._base.errors import TokenmillError
 from tokenmill._input.files.streams import Stream
 from tokenmill._input.formats import blocks
 from tokenmill._input.formats.blocks import Block, Rows
-from tokenmill._input.formats.json.repeated_keys import may_repeat_a_key, note_repeated_key
 from tokenmill._input.formats.json.rows import add_json, skip_gap
 
 
 class Scan(NamedTuple):
-    # Positions in the chunk: just after each row, and of each bracket of the array itself.
+    # These are the chunk's positions just after each row, and of the array's own brackets.
     ends: list[int]
     brackets: list[int]
-    # The first bracket that matches no other.
+    # This is the first bracket that matches no other.
     stray: int | None
 
 
@@ -31,8 +30,8 @@ class Scanner:
     def __init__(self, in_array: bool) -> None:
         self._row_depth = int(in_array)
         self.depth = 0
-        # Put before the next chunk: a quote if this one ends inside a string, and a backslash
-        # if it ends in the middle of an escape.
+        # The next chunk gets a quote before it if this one ends inside a string, and a backslash
+        # if this one ends in the middle of an escape.
         self._prefix = b""
 
     def scan(self, chunk: bytes) -> Scan:
@@ -77,15 +76,14 @@ _REMEDY = "Correct its brackets and quotes, or copy the file again if it was cut
 @dataclass(slots=True)
 class JsonRows(Block):
     data: bytes
-    # Where each row ends in `data`. Commas and spaces may come before a row.
+    # Each row ends at one of these places in `data`. Commas and spaces may come before a row.
     ends: list[int]
-    # Whether the whole file is one line. Rows are then numbered instead.
+    # If the whole file is one line, rows are numbered instead.
     numbered: bool
 
     def rows(self, limit: int | None) -> Rows:
         rows, data = Rows(), self.data
         view, start, counted, line = memoryview(data), 0, 0, int(not self.numbered)
-        texts: list[memoryview] = []
         for end in self.ends:
             if limit is not None and len(rows.values) >= limit:
                 break
@@ -93,11 +91,7 @@ class JsonRows(Block):
                 line += 1 if self.numbered else data.count(b"\n", counted, start)
                 counted = start
                 add_json(rows, line, view[start:end])
-                texts += [view[start:end]] * (len(rows.values) - len(texts))
             start = end
-        if limit is None and may_repeat_a_key(data, rows.values):
-            for at, text, value in zip(rows.lines, texts, rows.values, strict=True):
-                note_repeated_key(rows, at, bytes(text), value)
         rows.line_count = line if self.numbered else line - 1 + data.count(b"\n", counted)
         return rows
 
@@ -105,7 +99,7 @@ class JsonRows(Block):
 def cut_json(stream: Stream, name: str) -> Iterator[JsonRows]:
     scanner = Scanner(in_array=stream.head.startswith(b"[", skip_gap(stream.head)))
     numbered = b"\n" not in stream.head.strip()
-    # The text after the last whole row, and the line on which it starts.
+    # `pending` is the text after the last whole row, and it starts on `line`.
     pending, line = bytearray(), 1
 
     def refuse(position: int, problem: str) -> TokenmillError:

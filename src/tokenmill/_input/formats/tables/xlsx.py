@@ -7,31 +7,31 @@ import zipfile
 import zlib
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import IO
 from xml.etree import ElementTree
 
 from tokenmill._input.files.file import damaged
 
 _CHUNK_BYTES = 1 << 20
-# A cell that is not empty: its column, its row, and its value if that is an error such as #N/A.
-_CELL = re.compile(
-    rb'<(?:\w+:)?c\b(?=[^>]*? r="([A-Z]{1,3})(\d{1,7})")'
-    rb'(?:(?=[^>]*? t="e")[^>]*[^/]>[^#]{0,9000}?>(#[^<]*)<|[^>]*[^/]>(?!</))'
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, ElementTree.ParseError),
+    *(EOFError, OSError, RuntimeError, ValueError),
 )
-_END_OF_CELL = re.compile(rb".*(?:</(?:\w+:)?c>|</(?:\w+:)?row>)", re.DOTALL)
+_CELL_NAME = re.compile(r"([A-Z]{1,3})(\d{1,7})")
 
 
 @dataclass(slots=True)
 class SheetSurvey:
     cells: int = 0
-    # The cells that lie furthest down and furthest to the right, as (row, column) from 1.
+    # These cells lie furthest down and furthest to the right. Each is (row, column), from 1.
     lowest: tuple[int, int] = (0, 0)
     rightmost: tuple[int, int] = (0, 0)
-    # For each row with errors, the error in each column.
+    # This maps each row with errors to the error in each column.
     errors: dict[int, dict[int, str]] = field(default_factory=dict)
 
 
 def survey_sheets(data: bytes, name: str) -> dict[str, SheetSurvey]:
-    """By sheet name. Other kinds of workbook give no surveys."""
+    """Survey each sheet, by its name. Other kinds of workbook give no surveys."""
     if not data.startswith(b"PK"):
         return {}
     surveys = {}
@@ -42,14 +42,11 @@ def survey_sheets(data: bytes, name: str) -> dict[str, SheetSurvey]:
         # it could take a damaged sheet for a shorter one.
         for part in archive.infolist():
             with archive.open(part) as handle:
-                pending, sheet = b"", sheets.get(part.filename)
-                survey = SheetSurvey()
-                while chunk := handle.read(_CHUNK_BYTES):
-                    if sheet is not None:
-                        pending = _add_cells(survey, pending + chunk)[-_CHUNK_BYTES:]
-                if sheet is not None:
-                    surveys[sheet] = survey
-    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
+                if part.filename in sheets:
+                    surveys[sheets[part.filename]] = _survey(handle)
+                while handle.read(_CHUNK_BYTES):
+                    pass
+    except _DAMAGE as error:
         raise damaged(name, "workbook", error) from None
     return surveys
 
@@ -78,21 +75,24 @@ def _sheet_names(archive: zipfile.ZipFile) -> dict[str, str]:
     }
 
 
-def _add_cells(survey: SheetSurvey, xml: bytes) -> bytes:
-    """Returns the text after the last whole cell."""
-    end = whole.end() if (whole := _END_OF_CELL.match(xml)) else 0
-    for letters, digits, error in _CELL.findall(xml, 0, end):
-        place = row, column = int(digits), _column_number(letters)
-        survey.cells += 1
-        if row > survey.lowest[0]:
-            survey.lowest = place
-        if column > survey.rightmost[1]:
-            survey.rightmost = place
-        if error:
-            survey.errors.setdefault(row, {})[column] = error.decode(errors="replace")[:20]
-    return xml[end:]
+def _survey(sheet: IO[bytes]) -> SheetSurvey:
+    survey = SheetSurvey()
+    for _, element in ElementTree.iterparse(sheet):
+        kind = element.tag.rpartition("}")[2]
+        if kind == "row":
+            element.clear()
+        elif kind == "c" and len(element) and (name := _CELL_NAME.fullmatch(element.get("r", ""))):
+            place = row, column = int(name[2]), _column_number(name[1])
+            survey.cells += 1
+            if row > survey.lowest[0]:
+                survey.lowest = place
+            if column > survey.rightmost[1]:
+                survey.rightmost = place
+            if element.get("t") == "e" and (error := element.findtext("{*}v")):
+                survey.errors.setdefault(row, {})[column] = error[:20]
+    return survey
 
 
 @lru_cache(maxsize=1024)
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**at for at, letter in enumerate(reversed(letters)))
+def _column_number(letters: str) -> int:
+    return sum((ord(letter) - 64) * 26**at for at, letter in enumerate(reversed(letters)))

@@ -10,30 +10,22 @@ from tokenmill._input.shapes.values import unpacked
 
 # Batch APIs and proxies keep the response under these keys.
 _WRAPPERS = ("body", "outputBodyJson", "message", "response")
-# Without these, an answer equals its copy in the next request, as --merge-prefixes needs.
+# These describe the response, and are no part of what the model wrote.
 _RESPONSE_ONLY = ("role", "id", "annotations", "provider_specific_fields")
-CUT_OFF_REASONS = (
-    *("length", "max_tokens", "MAX_TOKENS", "model_context_window_exceeded", "incomplete"),
-    *("content_filter", "content_filtered", "SAFETY", "RECITATION"),
-)
 
 
-class Answer(NamedTuple):
-    # In the API's form or in OpenAI's. Empty if the request failed.
+class Response(NamedTuple):
+    # These are in the API's form or in OpenAI's. A request that failed has none.
     messages: list[Any]
-    # Why the model stopped, in the API's word.
+    # This is why the model stopped, in the API's word.
     stop: object = None
     has_alternatives: bool = False
     # If a request ends in the start of an answer, Anthropic's and Bedrock's responses are its rest.
     continues_request: bool = False
 
-    @property
-    def is_cut_off(self) -> bool:
-        return self.stop in CUT_OFF_REASONS
 
-
-def answer_in(response: Any, left_out: set[str], depth: int = 0) -> Answer | None:
-    """None if the value is no API's response."""
+def answer_in(response: Any, left_out: set[str], depth: int = 0) -> Response | None:
+    """Return None if the value is no API's response."""
     if isinstance(response, str) and response.startswith(("{", "[")):
         with suppress(RowError):
             response = unpacked(response, "the response")
@@ -42,34 +34,36 @@ def answer_in(response: Any, left_out: set[str], depth: int = 0) -> Answer | Non
             said = {k: v for k, v in message.items() if v and k not in _RESPONSE_ONLY}
             whole = {"role": "assistant", "content": message.get("content")} | said
             messages = [whole] if said else []
-            return Answer(messages, first.get("finish_reason"), bool(others))
+            return Response(messages, first.get("finish_reason"), bool(others))
         case {"candidates": [dict(first), *others]}:
             content = first.get("content")
             parts = content.get("parts") if isinstance(content, dict) else None
             stop = first.get("finishReason") or first.get("finish_reason")
-            return Answer([{"role": "model", "parts": parts}] if parts else [], stop, bool(others))
+            return Response(
+                [{"role": "model", "parts": parts}] if parts else [], stop, bool(others)
+            )
         case {"output": {"message": {"content": content}}}:
             return _continuation(content, response.get("stopReason"))
         case {"role": "assistant", "type": "message", "content": content}:
             return _continuation(content, response.get("stop_reason"))
         case {"role": "assistant" | "model"}:
-            return Answer([response])
+            return Response([response])
         case {"output": list(items)}:
-            return Answer(responses.messages(items, left_out), response.get("status"))
+            return Response(responses.messages(items, left_out), response.get("status"))
         case [dict(first), *_] if _is_item(first):
-            return Answer(responses.messages(response, left_out))
+            return Response(responses.messages(response, left_out))
         case Mapping():
             for key in _WRAPPERS if depth < 3 else ():
                 if answer := answer_in(response.get(key), left_out, depth + 1):
                     return answer
             if _has_failed(response):
-                return Answer([])
+                return Response([])
     return None
 
 
-def _continuation(content: object, stop: object) -> Answer:
+def _continuation(content: object, stop: object) -> Response:
     messages = [{"role": "assistant", "content": content}] if content else []
-    return Answer(messages, stop, continues_request=True)
+    return Response(messages, stop, continues_request=True)
 
 
 def _is_item(value: Any) -> bool:

@@ -13,15 +13,16 @@ from tokenmill._input.shapes.apis.builder import (
     text_part,
     unsupported_block,
 )
+from tokenmill._input.shapes.endings import is_cut_off
 from tokenmill._input.shapes.values import as_list, as_object
 
-_MESSAGE_KEYS = frozenset(["role", "content", "id", "type", "model", "stop_reason", "usage"])
+_MESSAGE_KEYS = frozenset(["role", "content", "id", "type", "model", "usage"])
 _CALLS = ("tool_use", "server_tool_use", "mcp_tool_use")
 _OWN_TYPES = ("redacted_thinking", "search_result", "server_tool_use", "mcp_tool_use", "compaction")
 
 
 def is_own_block(block: Mapping[str, Any]) -> bool:
-    """Whether no other form has such a block. OpenAI's reader takes text, thinking and tool_use."""
+    """Tell whether only this API has the block. OpenAI's reader takes its commonest blocks."""
     kind = block.get("type")
     if kind in ("image", "document"):
         return isinstance(block.get("source"), dict)
@@ -36,7 +37,10 @@ def messages(items: Iterable[Any], left_out: set[str]) -> list[Any]:
         if message.get("tool_calls") or not content or not isinstance(content, (str, list)):
             chat.add_message(message)
             continue
-        chat.begin(message.get("role"), other_keys(message, _MESSAGE_KEYS))
+        keys = other_keys(message, _MESSAGE_KEYS)
+        if keys and not is_cut_off(keys.get("stop_reason")):
+            keys.pop("stop_reason", None)
+        chat.begin(message.get("role"), keys)
         for block in [content] if isinstance(content, str) else content:
             given = {"type": "text", "text": block} if isinstance(block, str) else block
             _add_block(chat, as_object(given, "a content block"), left_out)
@@ -109,7 +113,7 @@ def _document(block: Mapping[str, Any], left_out: set[str]) -> list[Part]:
 
 
 def _readable(result: object, left_out: set[str]) -> object:
-    """The result of a tool that Anthropic's server ran. It encrypts the pages of a web search."""
+    """Return a server tool's result without the pages of a web search, which are encrypted."""
     if not isinstance(result, list):
         return result
     pages = [dict(as_object(page, "a search result")) for page in as_list(result, "a result")]

@@ -21,7 +21,7 @@ _ITEM_KEYS = _MESSAGE_KEYS | {
     *("call_id", "name", "namespace", "arguments", "input", "caller"),
     *("summary", "encrypted_content", *MARK_KEYS),
 }
-# Built-in tools whose results are items too, each with the key that holds its arguments.
+# These built-in tools' results are items too. Each has the key that holds its arguments.
 _BUILT_IN_CALLS = {
     "local_shell_call": "action",
     "shell_call": "action",
@@ -63,7 +63,7 @@ def _add_message(chat: ChatBuilder, item: Mapping[str, Any]) -> None:
     if item.get("tool_calls") or not content or not isinstance(content, (str, list)):
         chat.add_message(item)
         return
-    chat.begin(item.get("role"), other_keys(item, _MESSAGE_KEYS))
+    chat.begin(item.get("role"), _keys_of(item, _MESSAGE_KEYS))
     for part in [content] if isinstance(content, str) else content:
         chat.mark(part if isinstance(part, dict) else {})
         chat.add(_part(part))
@@ -76,7 +76,7 @@ def _add_to_answer(
     if item.get("namespace"):
         name = f"{item['namespace']}.{name}"
     is_usual = kind in ("function_call", "custom_tool_call", "reasoning")
-    chat.begin("assistant", other_keys(item, _ITEM_KEYS) if is_usual else None)
+    chat.begin("assistant", _keys_of(item, _ITEM_KEYS) if is_usual else None)
     chat.mark(item)
     if kind == "function_call":
         chat.add_call(call_id, name, item.get("arguments"))
@@ -94,6 +94,14 @@ def _add_to_answer(
         )
     else:
         left_out.add(f"an item of type {quoted(kind)}")
+
+
+def _keys_of(item: Mapping[str, Any], defined: frozenset[str]) -> dict[str, Any] | None:
+    """Return the keys to pass on. An item that was cut off keeps saying so in later requests."""
+    keys = other_keys(item, defined)
+    if item.get("status") == "incomplete":
+        return {**(keys or {}), "finish_reason": "incomplete"}
+    return keys
 
 
 def _part(value: object) -> Part:

@@ -11,6 +11,7 @@ from tokenmill._input.shapes.apis import gemini, responses
 from tokenmill._input.shapes.apis.answers import answer_in
 from tokenmill._input.shapes.apis.builder import function_tool
 from tokenmill._input.shapes.columns import columns_named
+from tokenmill._input.shapes.endings import is_cut_off
 from tokenmill._input.shapes.marks import MARK_FIELDS, with_row_marks
 from tokenmill._input.shapes.messages.chats import CHAT_FIELDS, make_chat, system_message
 from tokenmill._input.shapes.messages.turns import read_messages
@@ -23,6 +24,7 @@ from tokenmill._input.shapes.values import (
     is_empty,
     is_missing,
     kind_of,
+    quoted,
     unpacked,
 )
 
@@ -35,12 +37,12 @@ _REQUEST_KEYS = (
 _RESPONSE_COLUMNS = ("response", "response_body", "modeloutput", "output", "result")
 _STORED_CONTEXT = ("previous_response_id", "conversation", "cachedContent", "cached_content")
 
-# Text that is a server's reply and not the model's answer: an event stream, or JSON with a bill.
+# Such text is a server's reply and not the model's answer: an event stream, or JSON with a bill.
 _RAW_RESPONSE = re.compile(r'(?:data|event): |\{.*"usage(?:Metadata)?"\s*:\s*\{', re.DOTALL)
 
 
 def flattened(row: Mapping[Any, Any]) -> Mapping[Any, Any]:
-    """The row with its request's keys as columns, and without nulls."""
+    """Return the row with its request's keys as columns, and without nulls."""
     columns = dict(row)
     for key in _REQUEST_KEYS:
         if key in columns and (request := _request_in(columns[key])):
@@ -100,7 +102,7 @@ def is_response(value: object) -> bool:
 
 
 def _is_list(value: object) -> bool:
-    """Whether it is a list of objects, perhaps saved as a string."""
+    """Tell whether it is a list of objects, perhaps saved as a string."""
     if isinstance(value, str) and value.startswith("["):
         with suppress(RowError):
             value = unpacked(value, "the input")
@@ -158,16 +160,17 @@ def _add_answer(messages: list[Message], row: Row, left_out: set[str]) -> None:
         turns = read_messages(answer.messages, "the response", row)
         if not any(any(turn.content or ()) or turn.tool_calls for turn in turns):
             raise _failed()
-        if answer.is_cut_off:
-            row.cut_off = answer.stop
+        if is_cut_off(answer.stop):
+            row.cut_off = f"the response has the stop reason {quoted(answer.stop)}"
         if answer.has_alternatives:
             left_out.add("every choice of the response but the first")
+    row.responses = len(turns)
     if messages[-len(turns) :] == turns:
         # The log had already added the answer to the messages.
         return
     if answer and answer.continues_request and messages and messages[-1].role == "assistant":
         start, rest = messages[-1], turns[0]
-        is_unmarked = start.train and type(start) is type(rest) is Message
+        is_unmarked = start.train and not (start.mask or rest.mask)
         if is_unmarked and not start.tool_calls:
             rest.content = "".join([*(start.content or ()), *(rest.content or ())])
             rest.reasoning = rest.reasoning or start.reasoning

@@ -30,7 +30,7 @@ _NO_TOOL_DEFINITIONS = Concern(
 
 
 def first_turn_keys(turns: object) -> set[str]:
-    """The folded keys of a list's first object, or none if it is not such a list."""
+    """Return the folded keys of a list's first object, or none if it is not such a list."""
     try:
         return {fold(str(key)) for key in as_object(as_list(turns, "")[0], "")}
     except (RowError, IndexError):
@@ -38,7 +38,7 @@ def first_turn_keys(turns: object) -> set[str]:
 
 
 def is_exchange(keys: set[str]) -> bool:
-    """Whether an object with these keys holds both a question and its answer."""
+    """Tell whether an object with these keys holds both a question and its answer."""
     if "output" in keys:
         return True
     return "role" not in keys and bool(keys & {*QUESTION_KEYS}) and bool(keys & {*ANSWER_KEYS})
@@ -55,6 +55,9 @@ def _convert_log(row: Row) -> Chat:
     if not row.fields["messages"]:
         raise RowError("the run has no answer", reason="nothing_to_train")
     without_server_keys(row)
+    row.responses = int(row.fields.get("log_responses") == 1)
+    if row.fields.get("log_inherits"):
+        row.run = "side" if row.fields.get("side_chain") else "main"
     chat = _convert(row)
     has_system_prompt = chat.messages[0].role in ("system", "developer")
     if not (has_system_prompt or row.file_shape.adds_system_prompt):
@@ -85,10 +88,10 @@ SHAREGPT = Shape(
     _is_sharegpt,
     message_keys=("from", "value"),
 )
-# The row that the reader of an agent's own log makes for each chat in it.
+# The reader of an agent's own log makes such a row for each chat in it.
 AGENT_LOG = Shape(
     "agent_log",
     _convert_log,
     {"messages": ("messages",), "log_format": ("log_format",)},
-    {"tools": ("tools",)},
+    {name: (name,) for name in ("tools", "side_chain", "log_responses", "log_inherits")},
 )

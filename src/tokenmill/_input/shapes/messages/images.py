@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tokenmill._base.chat import ImageMessage, Message
+from tokenmill._base.chat import Message
 from tokenmill._base.errors import RowError
 from tokenmill._input.shapes.values import as_list, as_text, has_items, kind_of
 
@@ -13,7 +13,7 @@ _SOURCE_KEYS = ("bytes", *IMAGE_KEYS, "url", "path", "value")
 
 
 def image_in(value: Any) -> str | bytes | None:
-    """A path, a URL or a file's bytes. None if the part only marks where an image goes."""
+    """Return a path, a URL or a file's bytes, or None if the part only marks an image's place."""
     if isinstance(value, Mapping):
         return next((image_in(value[key]) for key in _SOURCE_KEYS if value.get(key)), None)
     if isinstance(value, str | bytes):
@@ -26,7 +26,7 @@ def with_images(messages: list[Message], column: Any) -> list[Message]:
     is_list = isinstance(column, list | tuple) or (isinstance(column, str) and column[:1] == "[")
     given = as_list(column, '"images"') if is_list else [column] * has_items(column)
     placed = list(map(_markers_as_parts, messages))
-    with_any = [message for message in placed if isinstance(message, ImageMessage)]
+    with_any = [message for message in placed if message.images]
     places = sum(source is None for message in with_any for _, source in message.images)
     if places != len(given):
         raise RowError(
@@ -42,7 +42,7 @@ def with_images(messages: list[Message], column: Any) -> list[Message]:
 def _markers_as_parts(message: Message) -> Message:
     texts = message.texts()
     # In an answer or a system prompt, <image> is text, such as the SVG tag.
-    can_have_images = message.role in ("user", "tool") and not isinstance(message, ImageMessage)
+    can_have_images = message.role in ("user", "tool") and not message.images
     if not can_have_images or not any(MARKER in text for text in texts):
         return message
     parts: list[str] = []
@@ -56,9 +56,9 @@ def _markers_as_parts(message: Message) -> Message:
 
 def image_message(
     message: Message, texts: list[str], images: list[tuple[int, str | bytes | None]]
-) -> ImageMessage:
+) -> Message:
     if message.role not in ("user", "tool"):
         raise RowError(
             f"an image is in a message whose role is {message.role}", "Move it to a user's message."
         )
-    return ImageMessage(message.role, tuple(texts), extra=message.extra, images=tuple(images))
+    return Message(message.role, tuple(texts), extra=message.extra, images=tuple(images))

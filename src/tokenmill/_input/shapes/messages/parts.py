@@ -5,9 +5,7 @@ from dataclasses import dataclass, field
 from itertools import islice, takewhile
 from typing import Any
 
-from msgspec import structs
-
-from tokenmill._base.chat import MaskedMessage, Message, ToolCall
+from tokenmill._base.chat import Mask, Message, ToolCall
 from tokenmill._base.errors import RowError
 from tokenmill._config.reading import fold
 from tokenmill._input.shapes.marks import mark_in
@@ -25,14 +23,14 @@ _CALL_PARTS = ("tool_call", "tool_use", "function_call")
 @dataclass(slots=True)
 class Content:
     row: Row
-    # The message's name in errors.
+    # Errors call the message by this name.
     what: str
     texts: list[str] = field(default_factory=list)
     reasoning: list[str] = field(default_factory=list)
     calls: list[ToolCall] = field(default_factory=list)
-    # How many texts come before each image, and its path, URL or bytes.
+    # Each image comes with the number of texts before it, as in `Message`.
     images: list[tuple[int, str | bytes | None]] = field(default_factory=list)
-    # These four are as in MaskedMessage.
+    # These four become the fields of a `Mask`.
     untrained_text: list[tuple[int, int, int]] = field(default_factory=list)
     untrained_calls: list[int] = field(default_factory=list)
     untrained_reasoning: bool = False
@@ -84,67 +82,56 @@ class Content:
                 self.row.has_broken_calls = True
             self.calls.append(call)
 
-    def masked(self, answer: Message) -> Message:
-        """The answer, as a MaskedMessage if it needs to be one."""
-        masks = (
-            tuple(self.untrained_text),
-            tuple(self.untrained_calls),
-            self.untrained_reasoning,
-            tuple(self.broken_calls),
-        )
-        return _with_masks(answer, masks)
+    def mask(self) -> Mask | None:
+        text, calls = tuple(self.untrained_text), tuple(self.untrained_calls)
+        return Mask(text, calls, self.untrained_reasoning, tuple(self.broken_calls)) or None
 
 
 def are_parts(result: dict[Any, Any] | list[Any]) -> bool:
-    """Whether a tool's result is a list of content parts, rather than JSON of its own."""
+    """Tell whether a tool's result is a list of content parts, rather than JSON of its own."""
     return bool(result) and all(
         isinstance(part, dict) and part.get("type") in (*_TEXT_PARTS, *MEDIA) for part in result
     )
 
 
 def joined(answer: Message, calls: Message) -> Message:
-    """One turn from an answer and a message of calls after it. Each keeps its own marks."""
-    first, second = (_as_masked(m, spread=answer.train != calls.train) for m in (answer, calls))
-    shift = len(first.tool_calls)
-    whole = Message(
-        "assistant",
-        first.content,
-        "\n".join(filter(None, [first.reasoning, second.reasoning])) or first.reasoning,
-        first.tool_calls + second.tool_calls,
-        answer.train or calls.train,
-        (second.extra or {}) | (first.extra or {}) or None,
-    )
-    masks = (
-        first.untrained_text,
-        first.untrained_calls + tuple(shift + n for n in second.untrained_calls),
-        first.untrained_reasoning or second.untrained_reasoning,
+    """Make one turn of an answer and a message of calls after it. Each keeps its own marks."""
+    first, second = (_mask_of(m, spread=answer.train != calls.train) for m in (answer, calls))
+    shift = len(answer.tool_calls)
+    mask = Mask(
+        first.text,
+        first.calls + tuple(shift + n for n in second.calls),
+        first.reasoning or second.reasoning,
         first.broken_calls + tuple((shift + n, why) for n, why in second.broken_calls),
     )
-    return _with_masks(whole, masks)
+    return Message(
+        "assistant",
+        answer.content,
+        "\n".join(filter(None, [answer.reasoning, calls.reasoning])) or answer.reasoning,
+        answer.tool_calls + calls.tool_calls,
+        answer.train or calls.train,
+        (calls.extra or {}) | (answer.extra or {}) or None,
+        mask=mask or None,
+    )
 
 
-def _with_masks(answer: Message, masks: tuple[Any, ...]) -> Message:
-    return MaskedMessage(*structs.astuple(answer), *masks) if any(masks) else answer
-
-
-def _as_masked(message: Message, spread: bool) -> MaskedMessage:
+def _mask_of(message: Message, spread: bool) -> Mask:
     """With `spread`, a mark on the whole message becomes a mark on each of its parts."""
-    masked = MaskedMessage(*structs.astuple(message))
-    if spread and not message.train:
-        texts = message.texts()
-        masked.untrained_text = tuple((n, 0, len(text)) for n, text in enumerate(texts) if text)
-        masked.untrained_calls = tuple(range(len(message.tool_calls)))
-        masked.untrained_reasoning = bool(message.reasoning)
-    return masked
+    mask = message.mask or Mask()
+    if message.train or not spread:
+        return mask
+    text = tuple((n, 0, len(text)) for n, text in enumerate(message.texts()) if text)
+    calls = tuple(range(len(message.tool_calls)))
+    return Mask(text, calls, bool(message.reasoning), mask.broken_calls)
 
 
 def check_broken_calls(messages: list[Message]) -> None:
     """A malformed call is allowed only if it is untrained, or failed and may yet be untrained."""
     for after, message in enumerate(messages, 1):
-        if not (isinstance(message, MaskedMessage) and message.train):
+        if not (message.mask and message.train):
             continue
         results = takewhile(lambda m: m.role == "tool", islice(messages, after, None))
         if not any((result.extra or {}).get("is_error") for result in results):
-            for call, problem in message.broken_calls:
-                if call not in message.untrained_calls:
+            for call, problem in message.mask.broken_calls:
+                if call not in message.mask.calls:
                     raise RowError(problem)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, cast, get_args
 
-from tokenmill._base.chat import MAX_MESSAGES, MaskedMessage, Message, Role
+from tokenmill._base.chat import MAX_MESSAGES, Message, Role
 from tokenmill._base.errors import RowError, UsageError, suggest
 from tokenmill._config.reading import fold
 from tokenmill._input.shapes.apis.builder import REASONING_MARKS
@@ -40,7 +40,7 @@ from tokenmill._input.shapes.values import (
     shell_word,
 )
 
-# The role of an assistant's turn whose content is the JSON of its calls.
+# An assistant's turn has this role if its content is the JSON of its calls.
 _CALL = "function_call"
 _SPELLINGS = {
     "system": ("system",),
@@ -62,7 +62,7 @@ _CALL_TAGS = re.compile(r"</tool_call>\s*<tool_call>")
 
 
 def known_roles(given: dict[str, str]) -> dict[str, str]:
-    """The role that each folded name means, with those given by --role."""
+    """Map each folded name to the role that it means, including those that --role gives."""
     roles = {name: role for role, names in _SPELLINGS.items() for name in names}
     for name, role in given.items():
         if fold(role) not in _SPELLINGS:
@@ -87,25 +87,10 @@ def read_messages(value: object, what: str, row: Row, may_rewrite: bool = True) 
     shape = row.file_shape
     roles, role_key, content_key = shape.roles, shape.role_key, shape.content_key
     messages: list[Message] = []
-    are_all_plain = True
-    # How many more items than messages there are so far. Counting every item would cost more.
+    # This counts how many more items than messages there are so far, to number a message in errors.
     surplus = 0
     for item in items:
-        # Nearly every message is a role and a string, which takes a tenth of the time here.
-        if type(item) is dict and len(item) == 2:
-            try:
-                role: Any = roles[item[role_key]]
-                content = item[content_key]
-                if type(content) is str and role in _SPEAKERS:
-                    if not content.isascii():
-                        # The quickest way to find a lone surrogate.
-                        content.encode("utf-16")
-                    messages.append(Message(role, content))
-                    continue
-            except (KeyError, TypeError, UnicodeEncodeError):
-                pass
-        are_all_plain = False
-        if role_key == "role" and content_key == "content" and (usual := _usual(item, roles)):
+        if usual := _usual(item, roles, role_key, content_key):
             messages.append(usual)
             continue
         if may_rewrite and (rewrite := rewriter_for(items)):
@@ -117,24 +102,31 @@ def read_messages(value: object, what: str, row: Row, may_rewrite: bool = True) 
         number = len(messages) + surplus + 1
         _add_message(messages, item, f"message {number}", row)
         surplus = number - len(messages)
-    if not are_all_plain:
+    if len(messages) > 2:
         order_results(messages)
     return messages
 
 
-def _usual(item: Any, roles: dict[str, str]) -> Message | None:
-    """A shortcut for the usual messages of agents. None leaves the message to `_add_message`."""
+def _usual(item: Any, roles: dict[str, str], role_key: str, content_key: str) -> Message | None:
+    """Read a message that is spelled as usual, or return None to leave it to `_add_message`.
+
+    Nearly every message is usual, and takes a tenth of the time here.
+    """
     if type(item) is not dict:
         return None
     try:
-        role: Any = roles[item["role"]]
-        content = item.get("content")
+        role: Any = roles[item[role_key]]
+        content = item.get(content_key)
         if type(content) is list and role != "tool":
             [part] = content
             if len(part) != 1 + (part.get("type") in ("text", "input_text", "output_text")):
                 return None
             content = part["text"] + ""
         if content is not None and not (type(content) is str and _is_valid(content)):
+            return None
+        if len(item) == 2 and content is not None and role in _SPEAKERS:
+            return Message(role, content)
+        if role_key != "role" or content_key != "content":
             return None
         if role == "tool":
             if content is None or not item.keys() <= _RESULT_KEYS or RESULT_TAG in content[:40]:
@@ -146,8 +138,7 @@ def _usual(item: Any, roles: dict[str, str]) -> Message | None:
                     return None
             return Message(role, content, None, (), True, extra or None)
         if role != "assistant" or not item.keys() <= _ANSWER_KEYS:
-            is_plain = len(item) == 2 and role != _CALL and content is not None
-            return Message(role, content) if is_plain else None
+            return None
         reasoning = item.get("reasoning_content")
         if reasoning is not None and not (type(reasoning) is str and _is_valid(reasoning)):
             return None
@@ -160,7 +151,7 @@ def _usual(item: Any, roles: dict[str, str]) -> Message | None:
 
 
 def _is_valid(text: str) -> bool:
-    """Raises UnicodeEncodeError for a lone surrogate."""
+    """Raise UnicodeEncodeError for a lone surrogate. UTF-16 is the quickest way to find one."""
     return text.isascii() or bool(text.encode("utf-16"))
 
 
@@ -191,6 +182,7 @@ def _add_message(messages: list[Message], item: object, what: str, row: Row) -> 
         tuple(content.calls),
         mark is not False,
         extra or None,
+        mask=content.mask() if role in ("assistant", _CALL) else None,
     )
     if content.images:
         messages.append(image_message(message, content.texts, content.images))
@@ -203,13 +195,13 @@ def _add_message(messages: list[Message], item: object, what: str, row: Row) -> 
         # call holds for those that follow.
         if mark is None and _ends_in_untrained_call(messages[-1]):
             message.train = False
-        messages[-1] = joined(messages[-1], content.masked(message))
+        messages[-1] = joined(messages[-1], message)
     else:
-        messages.append(content.masked(message))
+        messages.append(message)
 
 
 def _ends_in_untrained_call(answer: Message) -> bool:
-    untrained = answer.untrained_calls if isinstance(answer, MaskedMessage) else ()
+    untrained = answer.mask.calls if answer.mask else ()
     return bool(answer.tool_calls) and (not answer.train or len(answer.tool_calls) - 1 in untrained)
 
 
@@ -252,7 +244,7 @@ def _content(rest: dict[str, Any], role: str, mark: bool | None, what: str, row:
 
 
 def _listed_reasoning(blocks: object, what: str) -> list[str]:
-    """The text of each block, which is empty if it is encrypted. Nothing for unknown blocks."""
+    """Return each block's text, which is empty if it is encrypted. Unknown blocks give []."""
     if not isinstance(blocks, list) or not all(isinstance(block, dict) for block in blocks):
         return []
     texts = [b.get("text") or b.get("thinking") or b.get("summary") or "" for b in blocks]
@@ -320,7 +312,8 @@ def _check_content(content: Content, role: str, unused: list[str], what: str, ro
             f"{what} is an empty answer with text under {quoted(unused[0])}, "
             "which the chat template does not read",
             "Move that text into its content or tool calls. "
-            f"To train the empty answer: --column {shell_word(f'{unused[0]}=')}",
+            f"To train the empty answer: --column {shell_word(f'{unused[0]}=')} "
+            "--allow empty_answer",
         )
     for key in unused:
         row.warn(unused_key(key))

@@ -6,7 +6,8 @@ import pytest
 
 from support.api_forms import request_and_response
 from support.real_models import model_folder
-from support.tiny import chat, turns
+from support.tiny import TINY_MODEL, chat, read_rows, trained_runs, turns
+from tokenmill import ChatTokenizer, TokenmillError
 
 LOOP = "I will check that again. " * 20
 BAD = {
@@ -61,7 +62,7 @@ def test_answers_that_only_look_faulty(faults, text):
 
 def test_an_unclosed_think_counts_once_with_its_finish_reason(faults):
     row = chat("go", "<think>\nI was cut off by max_tokens and") | {"finish_reason": "length"}
-    assert faults(row) == {"cut_off_answer": "message 2 opens <think> and never closes it"}
+    assert faults(row) == {"cut_off_answer": 'the row has the finish_reason "length"'}
 
 
 @pytest.mark.parametrize(
@@ -71,7 +72,12 @@ def test_an_unclosed_think_counts_once_with_its_finish_reason(faults):
         ({"Stop Reason": "max_tokens"}, 'Stop Reason "max_tokens"'),
         ({"finishReason": "MAX_TOKENS"}, 'finishReason "MAX_TOKENS"'),
         ({"metadata": {"done_reason": "length"}}, 'done_reason "length"'),
+        ({"finish_reason": "abort"}, 'finish_reason "abort"'),
         ({"finish_reason": "stop"}, None),
+        ({"finish_reason": "FinishReason.STOP"}, None),
+        ({"finish_reason": "stop", "stop_reason": "Observation"}, None),
+        ({"stop_reason": "<|im_end|>"}, None),
+        ({"stop_reason": "max_turns"}, None),
         ({"stop_reason": 128009}, None),
         ({"stop_reason": ["length"]}, None),
         ({"meta": "length"}, None),
@@ -96,20 +102,19 @@ def test_a_stop_reason_in_a_column_is_about_the_last_answer(faults):
 @pytest.mark.parametrize(
     ("form", "finished", "cut_off"),
     [
-        ("openai", "stop", "length"),
-        ("anthropic", "end_turn", "max_tokens"),
-        ("bedrock", "end_turn", "max_tokens"),
-        ("gemini", "STOP", "MAX_TOKENS"),
-        ("responses", "completed", "incomplete"),
+        *(("openai", "stop", reason) for reason in ("length", "error", "abort", "unheard_of")),
+        *(("anthropic", "end_turn", reason) for reason in ("max_tokens", "refusal", "pause_turn")),
+        *(("bedrock", "end_turn", reason) for reason in ("max_tokens", "guardrail_intervened")),
+        *(("gemini", "STOP", reason) for reason in ("MAX_TOKENS", "SPII", "OTHER")),
+        *(("responses", "completed", reason) for reason in ("incomplete", "failed", "in_progress")),
     ],
 )
 def test_the_stop_reason_of_each_api(faults, form, finished, cut_off):
     request, response = request_and_response(chat("Tide?", "It is"), form)
     assert faults({"request": request, "response": response}) == {}
     response = json.loads(json.dumps(response).replace(f'"{finished}"', f'"{cut_off}"'))
-    assert faults({"request": request, "response": response}) == {
-        "cut_off_answer": f'the response has the stop reason "{cut_off}"'
-    }
+    [(code, detail)] = faults({"request": request, "response": response}).items()
+    assert code == "cut_off_answer" and detail.endswith(f'reason "{cut_off}"')
 
 
 def _claude_code(reason):
@@ -147,10 +152,10 @@ def _mini_swe_agent(reason):
     ],
 )
 def test_the_stop_reason_in_an_agents_log(built, log, finished, cut_off):
-    for reason, expected in ((finished, []), (cut_off, ["cut_off_answer"])):
-        report, _ = built(log(reason), system="Be brief.")
-        assert report.sources[0].schemas == ["agent_log"]
-        assert [warning.code for warning in report.warnings] == expected
+    report, _ = built(log(finished), system="Be brief.")
+    assert (report.sources[0].schemas, report.answers.trained) == (["agent_log"], 1)
+    with pytest.raises(TokenmillError, match=f'(?s)"{cut_off}".*--allow cut_off_answer'):
+        built(log(cut_off))
 
 
 @pytest.mark.parametrize(("code", "text"), BAD.items())
@@ -177,3 +182,72 @@ def test_only_the_trained_parts_of_an_answer_count(faults):
     row = chat("Tide?", f"<think>{LOOP}</think>High.")
     assert list(faults(row)) == ["looping_answer"]
     assert faults(row, untrained="reasoning") == {}
+
+
+@pytest.mark.parametrize("text", list(BAD.values())[:4])
+def test_a_bad_answer_is_shown_and_the_rest_of_its_chat_is_trained(built, text):
+    row, decode = (
+        chat("Tide?", "High.", "Wind?", text, "Rain?", "None."),
+        ChatTokenizer(TINY_MODEL).decode,
+    )
+    [sample] = read_rows(built([row])[1])
+    assert f"assistant\n{text}<|im_end|>" in decode(sample["input_ids"])
+    assert list(map(decode, trained_runs(**sample))) == ["High.<|im_end|>", "None.<|im_end|>"]
+
+
+def test_where_every_token_is_trained_the_chat_ends_before_a_bad_answer(built):
+    report, output = built(
+        [chat("Tide?", "High.", "Wind?", "#N/A", "Rain?", "None.")], train_on="all"
+    )
+    assert report.answers.untrained == {"error_value": 1, "after_untrained": 1}
+    assert "#N/A" not in ChatTokenizer(TINY_MODEL).decode(read_rows(output)[0]["input_ids"])
+
+
+def test_a_chat_tokenizer_encodes_what_it_is_given():
+    assert len(ChatTokenizer(TINY_MODEL).encode(turns("Tide?", LOOP))) == 1
+    assert ChatTokenizer(TINY_MODEL, max_length=30).encode(turns(*"abcdefgh")) == []
+
+
+@pytest.mark.parametrize(
+    ("said", "code"),
+    [
+        ("[Request interrupted by user]", "cut_off_answer"),
+        ("[Request interrupted by user]\nNo, the other one.", "cut_off_answer"),
+        ("[Request interrupted by user for tool use]", None),
+        ("What does [Request interrupted by user] mean?", None),
+        ("Command not executed. The user rejected your command with: no", "refused_call"),
+    ],
+)
+def test_an_answer_that_the_user_stopped(faults, said, code):
+    assert list(faults(chat("Tide?", "It is", said, "High."))) == [code] * bool(code)
+
+
+@pytest.mark.parametrize(
+    ("result", "is_refused"),
+    [
+        ("The user doesn't want to proceed with this tool use. It was rejected.", True),
+        ("exec command rejected by user", True),
+        ("Permission denied (publickey).", False),
+        ("main.rs:7: exec command rejected by user", False),
+    ],
+)
+def test_a_call_that_the_user_refused(faults, result, is_refused):
+    row = answered(tool_calls=[{"name": "sh", "arguments": {}}]) | {"tools": [{"name": "sh"}]}
+    row["messages"] += [{"role": "tool", "content": result}, turns("", "Fine.")[1]]
+    assert list(faults(row, template="chatml")) == ["refused_call"] * is_refused
+
+
+@pytest.mark.parametrize(
+    ("text", "is_harness"),
+    [
+        ("Exit due to cost limit", True),
+        ("Exit due to runtime error: no container", True),
+        ("Exit due to repeated format/blocklist/bash syntax errors", True),
+        ("No response requested.", True),
+        ("API Error: 529 overloaded", True),
+        ("Exit due to cost limit means that the budget ran out.", False),
+        ("API Error: this is how the client reports a failure.", False),
+    ],
+)
+def test_text_that_a_harness_wrote(faults, text, is_harness):
+    assert list(faults(chat("Go on.", text))) == ["harness_text"] * is_harness

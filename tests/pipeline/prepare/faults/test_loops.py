@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.tiny import chat, turns
-from tokenmill._pipeline.encode.content.loops import loops
-from tokenmill._pipeline.encode.content.subjects import Answer
+from tokenmill._pipeline.prepare.answers import Answer
+from tokenmill._pipeline.prepare.faults.loops import loops
 
 
 def prose(length, seed):

@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
-from tokenmill._base.chat import Chat, MaskedMessage, Message, ToolCall
+from tokenmill._base.chat import Chat, Message, ToolCall
 from tokenmill._base.concerns import MISSING_ARGUMENT, MISSING_RESULT, UNDECLARED_TOOL
 from tokenmill._config.labelling import Labelling
 from tokenmill._input.shapes.messages.tools import RESULT_TAG
 from tokenmill._input.shapes.values import quoted
-from tokenmill._pipeline.encode.content.subjects import Answer, Finding
+from tokenmill._pipeline.prepare.answers import Answer, Finding
 
-# A call, after the number of its message.
+# A call is placed by the number of its message.
 _PlacedCall = tuple[int, ToolCall]
 
 
@@ -45,7 +45,7 @@ def _calls(number: int, call: ToolCall) -> str:
 
 
 def _described_elsewhere(chat: Chat, labelling: Labelling) -> str:
-    """The text that may declare tools: template variables and, with no `tools`, the prompt."""
+    """Join the text that may declare tools: template variables and, with no `tools`, the prompt."""
     texts = [str(labelling.template_arg), str(chat.template_args or "")]
     if not chat.tools:
         texts.append(labelling.system or "")
@@ -60,9 +60,9 @@ def _has_word(text: str, word: str) -> bool:
 
 
 def _trained_calls(message: Message, labelling: Labelling) -> Sequence[ToolCall]:
-    if not isinstance(message, MaskedMessage) or labelling.train_on == "all":
+    if not message.mask or labelling.train_on == "all":
         return message.tool_calls
-    return [c for at, c in enumerate(message.tool_calls) if at not in message.untrained_calls]
+    return [c for at, c in enumerate(message.tool_calls) if at not in message.mask.calls]
 
 
 def _missing_argument(call: ToolCall, schema: object) -> str | None:
@@ -75,7 +75,7 @@ def _missing_argument(call: ToolCall, schema: object) -> str | None:
 
 
 def missing_results(chats: Mapping[int, Chat], answers: Sequence[Answer]) -> Iterator[Finding]:
-    """The call need not be trained. The harm is in the trained answers that go on without it."""
+    """Find calls with no result that come before a trained answer."""
     calling = {row for row, chat in chats.items() for m in chat.messages if m.tool_calls}
     last_trained = {answer.row: answer.number for answer in answers if answer.row in calling}
     for row, last in last_trained.items():
@@ -102,7 +102,7 @@ def _first_unanswered(messages: list[Message]) -> _PlacedCall | None:
 
 
 def _rounds(messages: list[Message]) -> Iterator[tuple[list[_PlacedCall], list[Message]]]:
-    """Calls, which may be in several messages, and their results, once the chat has gone on."""
+    """Yield each round's calls and results, if the chat goes on. A round may span messages."""
     calls: list[_PlacedCall] = []
     results: list[Message] = []
     for number, message in enumerate(messages, 1):
@@ -120,7 +120,7 @@ def _rounds(messages: list[Message]) -> Iterator[tuple[list[_PlacedCall], list[M
 
 
 def _unmatched(calls: list[_PlacedCall], results: list[Message]) -> list[_PlacedCall]:
-    """Of a round with fewer results than calls, the calls that have none."""
+    """Return the calls that have no result, in a round with fewer results than calls."""
     ids = set(map(_call_id, results))
     if None not in ids and ids <= {call.id for _, call in calls}:
         return [(number, call) for number, call in calls if call.id not in ids]

@@ -7,7 +7,7 @@ from tokenmill._base.chat import Chat, Record, Text
 from tokenmill._base.concerns import FOREIGN_MARKERS
 from tokenmill._base.model import Model
 from tokenmill._base.texts import any_of
-from tokenmill._pipeline.encode.content.subjects import Answer, Finding
+from tokenmill._pipeline.prepare.answers import Answer, Finding
 
 # Llama 2's are ordinary text even to Llama 2, so a model with no template may be taught them.
 _PLAIN_MARKERS = ("[INST]", "[/INST]", "<<SYS>>", "<</SYS>>")
@@ -31,14 +31,19 @@ _QUOTES = frozenset("\"'“”‘’«»「」")
 _PROMPT_ROLES = frozenset(["system", "developer", "user"])
 
 
+def own_markers(model: Model, templates: Collection[str]) -> str:
+    """Return a text that holds every marker which is not foreign to the model."""
+    tokens = (token.content for token in model.added_tokens)
+    return "\n".join([*(templates or _PLAIN_MARKERS), *tokens])
+
+
 def foreign_markers(
     records: Mapping[int, Record],
     chats: Mapping[int, Chat],
     answers: Sequence[Answer],
-    model: Model,
-    templates: Collection[str],
+    own: str,
 ) -> Iterator[Finding]:
-    """Prompts count too. Tool results do not: they hold whatever the tool found."""
+    """Search prompts and answers, but not tool results, which hold whatever the tool found."""
     # Each is a row, the number of a message or 0 for plain text, and the text.
     suspects = [
         (row, number, text)
@@ -60,9 +65,6 @@ def foreign_markers(
     if not suspects:
         return
     # Where the data spells one of the model's own tokens, the labeller reports `control_text`.
-    own = "\n".join(
-        [*(templates or _PLAIN_MARKERS), *(token.content for token in model.added_tokens)]
-    )
     foreign = any_of(marker for marker in _MARKERS if marker not in own)
     for row, number, text in sorted(suspects):
         if marker := _marker_in_use(text, foreign):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tokenmill._base.concerns import LOOPING_ANSWER
 from tokenmill._base.texts import shared_length
 from tokenmill._input.shapes.values import quoted
-from tokenmill._pipeline.encode.content.subjects import Answer, Finding
+from tokenmill._pipeline.prepare.answers import Answer, Finding
 
 # Sound answers have shorter repeats, such as the rows of a grid or some placeholder text. So a
 # loop is either short and most of its text, or long and a fair part of it. Lengths are characters.
@@ -35,7 +35,7 @@ def loops(answers: Sequence[Answer]) -> Iterator[Finding]:
         if loop:
             times = loop.length // len(loop.passage)
             detail = f"message {answer.number} repeats {quoted(loop.passage)} {times:,} times"
-            yield Finding(LOOPING_ANSWER, answer.row, detail)
+            yield Finding(LOOPING_ANSWER, answer.row, detail, answer)
 
 
 def _find_loop(text: str) -> _Loop | None:
@@ -65,7 +65,7 @@ def _find_loop(text: str) -> _Loop | None:
 
 
 def _repeats_around(text: str, start: int, end: int) -> _Loop | None:
-    """The stretch in which `text[start:end]` repeats, if it does."""
+    """Return the stretch in which `text[start:end]` repeats, if it does."""
     passage = text[start:end]
     if not (text.startswith(passage, end) or text.endswith(passage, 0, start)):
         return None

@@ -2,7 +2,14 @@ import pytest
 
 import tokenmill
 from support.command import command  # noqa: F401
-from support.tiny import TINY_MODEL, chat, read_dropped, read_rows, write_jsonl
+from support.tiny import (
+    TINY_MODEL,
+    chat,
+    read_dropped,
+    read_dropped_answers,
+    read_rows,
+    write_jsonl,
+)
 
 SOUND = [chat("Tide?", "High."), chat("Wind?", "West.")]
 ROWS = [
@@ -14,18 +21,15 @@ ROWS = [
 ]
 
 
-def counts(report):
-    return {w.code: (w.count, [int(place[-1]) for place in w.first]) for w in report.warnings}
+def test_bad_answers_are_counted_and_listed_with_no_warning(built):
+    report, output = built(ROWS, strict=True)
+    assert report.answers.untrained == {"empty_answer": 3, "error_value": 2}
+    listed = [(answer["line"], answer["message"]) for answer in read_dropped_answers(output)]
+    assert listed == [(2, 2), (2, 4), (3, 2), (4, 2), (4, 4)]
 
 
-def test_warnings_count_rows_and_are_only_advice(built):
-    report, _ = built(ROWS, strict=True)
-    assert counts(report) == {"empty_answer": (2, [2, 4]), "error_value": (2, [3, 4])}
-
-
-def test_dropped_rows_are_listed_and_no_longer_warned_of(built):
-    report, output = built(ROWS, drop="error_value")
-    assert counts(report) == {"empty_answer": (1, [2])}
+def test_dropped_rows_are_listed(built):
+    _, output = built(ROWS, drop="error_value", allow="empty_answer")
     assert [(row["line"], row["reason"], row["detail"]) for row in read_dropped(output)] == [
         (3, "error_value", 'message 2 is "#N/A"'),
         (4, "error_value", 'message 2 is "#N/A"'),
@@ -41,8 +45,13 @@ def test_the_output_is_that_of_the_data_without_those_rows(built, command, tmp_p
 
 
 def test_a_row_that_is_too_long_is_not_warned_of(built):
-    report, _ = built([*SOUND, chat("Tide? " * 200, "")], max_length=64)
-    assert report.dropped == {"too_long": 1} and "empty_answer" not in counts(report)
+    report, _ = built([*SOUND, chat("Tide? " * 200, "High.<|eot_id|>")], max_length=64)
+    assert [warning.code for warning in report.warnings] == ["too_long"]
+
+
+def test_a_code_cannot_be_both_dropped_and_allowed():
+    with pytest.raises(tokenmill.TokenmillError, match="both dropped and allowed"):
+        tokenmill.Recipe(drop="error_value", allow="error_value")
 
 
 def test_an_unknown_code_is_refused_with_the_list():

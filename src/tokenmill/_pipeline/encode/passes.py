@@ -1,0 +1,111 @@
+"""Encodes all blocks. Those whose answers also stand in other rows are then encoded again.
+
+Ordinary data has few such blocks or none, so it takes one pass. A proxy's log is only hashed in the
+first pass, and only the rows that train something are encoded in the second.
+"""
+
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Callable, Iterator
+from tempfile import TemporaryFile
+
+import numpy as np
+from msgspec import Struct, structs
+
+from tokenmill._base.answers import AnswerKeys, Verdict
+from tokenmill._base.layout import Hashes
+from tokenmill._pipeline.accounting.judge import judge_whole
+from tokenmill._pipeline.accounting.ledger import Ledger
+from tokenmill._pipeline.encode.block import StoredBlock, find_again, find_or_encode
+from tokenmill._pipeline.encode.collect import BlockPlace, Collector
+from tokenmill._pipeline.encode.keys import source_keys
+from tokenmill._pipeline.encode.tasks import BlockTask, BlockTasks
+from tokenmill._pipeline.executors import Executor
+from tokenmill._pipeline.job import Worker
+from tokenmill._pipeline.plan.once import Settled, pools_of, settle
+from tokenmill._pipeline.request import Request
+from tokenmill._pipeline.storage.encoded import Encoded
+from tokenmill._pipeline.storage.summary import Keys
+
+
+class AllEncoded(Struct, frozen=True):
+    encoded: Encoded
+    keys: Keys
+    # Each line has the keys of two first answers, whose chats share a later answer.
+    links: Hashes
+    ledger: Ledger
+
+
+def encode_all(
+    request: Request,
+    executor: Executor[Worker],
+    worker: Worker,
+    new_ledger: Callable[[], Ledger],
+    on_block: Callable[[BlockTask, StoredBlock], None],
+) -> AllEncoded:
+    files, recipe, folder = request.files, request.recipe, worker.folders.blocks
+    with TemporaryFile() as spool:
+        keys_of_sources = source_keys(worker.job)
+        tasks = BlockTasks(executor, files, recipe, keys_of_sources, request.goal.sample, spool)
+        first, under_way = Collector(files, recipe, new_ledger()), deque[BlockTask]()
+
+        def remembered() -> Iterator[BlockTask]:
+            for task in tasks:
+                under_way.append(task)
+                yield task
+
+        for stored in executor.map(find_or_encode, remembered()):
+            task = under_way.popleft()
+            first.add(BlockPlace(task.source, task.files, task.schema), stored)
+            on_block(task, stored)
+        encoded, keys = first.finish(folder)
+
+        sources = np.repeat([place.source for place in first.places], np.diff(first.row_starts))
+        settled = settle(
+            keys.answers, pools_of(recipe)[sources], recipe.merge_prefixes, recipe.dedupe
+        )
+        changed = np.searchsorted(first.row_starts, np.flatnonzero(settled.changed), "right") - 1
+        again = {*changed.tolist(), *np.flatnonzero(first.awaits_verdicts).tolist()}
+        last = first
+        if again:
+            answers = keys.answers
+            del encoded, keys
+            last = Collector(files, recipe, new_ledger())
+            advance = request.progress("Merging", len(first.names))
+            blocks = executor.map(find_again, _second_tasks(tasks, again, first, answers, settled))
+            for number, stored in enumerate(blocks):
+                was_reused = stored.was_reused and first.was_reused[number]
+                last.add(first.places[number], structs.replace(stored, was_reused=was_reused))
+                advance(1)
+            encoded, keys = last.finish(folder)
+    for name, of_rows in settled.figures.items():
+        totals = np.bincount(sources, of_rows, len(recipe.sources)).tolist()
+        for account, total in zip(last.ledger.accounts, totals, strict=True):
+            account.counts[name] = int(total)
+    judge_whole(recipe, last.ledger)
+    return AllEncoded(encoded, keys, settled.links, last.ledger)
+
+
+def _second_tasks(
+    tasks: BlockTasks, again: set[int], first: Collector, keys: AnswerKeys, settled: Settled
+) -> Iterator[BlockTask | str]:
+    """Yield each block's task with its verdicts, or only its file's name if it stays as it is."""
+
+    def name_of(row: int) -> str:
+        return first.lines[bisect_right(first.row_starts, row) - 1].name(int(keys.lines[row]))
+
+    def place_of(answer: int) -> tuple[str, int]:
+        block = bisect_right(first.answer_starts, answer) - 1
+        return first.names[block], answer - first.answer_starts[block]
+
+    remaining = tasks.again(again)
+    for number, name in enumerate(first.names):
+        if number not in again:
+            yield name
+            continue
+        start, stop = first.row_starts[number : number + 2]
+        rows = np.flatnonzero(settled.changed[start:stop]).tolist()
+        verdicts: dict[int, Verdict] = {
+            row: settled.verdict(start + row, name_of, place_of) for row in rows
+        }
+        yield structs.replace(next(remaining), verdicts=verdicts)
