@@ -1,0 +1,62 @@
+format_version: 1
+model: /moved/model
+sources:
+- path: /moved/plain.jsonl
+  name: plain.jsonl
+  split: train
+trainer: verl
+format: arrow
+pad: null
+keep_column: []
+pixels: false
+pack: false
+force_pack: false
+sample_multiple: 1
+validation: null
+validation_by: row
+dedupe: false
+near_dedupe: false
+near_threshold: 0.8
+merge_prefixes: false
+shuffle: false
+seed: 0
+max_invalid: 0.01
+exclude: []
+drop: []
+verify: false
+strict: false
+max_length: 128
+overflow: null
+template: null
+template_arg: {}
+date: '2025-01-01'
+system: null
+train_on: assistant
+untrained: []
+max_tool_result: null
+window_context: 0.25
+history: auto
+control_text: auto
+keep_token: []
+no_bos: false
+no_eos: false
+schema: null
+column: {}
+role: {}
+where: null
+group_by: null
+tools: null
+data_split: null
+chosen_only: false
+image_root: null
+text_unit: line
+file_type: auto
+encoding: null
+delimiter: null
+sheet: null
+dataset_info: null
+add_token: []
+eos_token: null
+mix:
+  by: samples
+  total: null
