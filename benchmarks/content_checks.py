@@ -1,4 +1,4 @@
-"""How often each content warning fires on some data, and the checks' share of a build's CPU time.
+"""How often each fault is found in some data, and the checks' share of a build's CPU time.
 
 Both times come from the same builds, so a busy machine changes their ratio little.
 """
@@ -15,12 +15,13 @@ from measure import table
 
 import tokenmill
 from tokenmill._base.concerns import CONTENT_FAULTS
-from tokenmill._pipeline.encode import rows
-from tokenmill._pipeline.encode.content import Finding, find_faults
+from tokenmill._pipeline.prepare import rows
+from tokenmill._pipeline.prepare.answers import Finding
+from tokenmill._pipeline.prepare.faults import find_faults
 
 
 def timed_build(data: Path, model: str) -> tuple[tokenmill.Report, float, float]:
-    """The report, and the CPU seconds of the checks and of the whole build."""
+    """Return the report, and the CPU seconds of the checks and of the whole build."""
     checking = []
 
     def timed(*arguments: Any) -> list[Finding]:
@@ -51,6 +52,7 @@ def main() -> None:
         runs = [timed_build(data, options.model) for _ in range(options.runs)]
         reports, checking, building = zip(*runs, strict=True)
         counts = {warning.code: warning.count for warning in reports[0].warnings}
+        counts |= reports[0].answers.untrained
         columns.append(
             [
                 f"{reports[0].rows_read:,}",

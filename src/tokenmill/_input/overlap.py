@@ -27,6 +27,9 @@ _NOT_ASKED = frozenset(
         *("tool_result", "function_call_output", "functionResponse", "toolResult"),
     ]
 )
+_USERS, _CONTENTS = ("user", "human"), ("content", "value", "parts", "text")
+# A longer chat is taken for an agent's run, even if its commands and results are plain text.
+_MOST_MESSAGES_OF_A_CHAT = 20
 
 # A character is a separator, part of a word, or a word by itself, as in Chinese.
 _OTHER, _LETTER, _WORD = 0, 1, 2
@@ -37,12 +40,22 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 _FILTER_BITS = np.uint64(24)
 
 
+class _Task(str):
+    """The request that an agent's run works on. The run's other text is not compared.
+
+    Unrelated runs take the same steps, and their tasks quote the same code and instructions. So a
+    row matches a task only if it has half of the runs of words that are the task's own.
+    """
+
+
 @dataclass(frozen=True, slots=True)
 class EvaluationSet:
     # Each length of run has the runs' sorted hashes, and for each an index into `places`.
     runs: dict[int, tuple[Hashes, Numbers]]
     # This has the file and line of each evaluation text.
     places: list[str]
+    # A row must have this many of each text's runs.
+    needed: Numbers
     # This says for each value of a hash's top bits whether any run has it, which rules most out.
     possible: NDArray[np.bool_]
 
@@ -59,9 +72,13 @@ class EvaluationSet:
             at = np.minimum(np.searchsorted(known, runs[starts]), len(known) - 1)
             hit = known[at] == runs[starts]
             hit &= words.owners[starts] == words.owners[starts + length - 1]
-            starts, matched = starts[hit], places[at[hit]]
+            pairs_hit = np.column_stack([rows[starts[hit]], at[hit]])
+            once = np.sort(np.unique(pairs_hit, axis=0, return_index=True)[1])
+            starts, matched = starts[hit][once], places[at[hit][once]]
             both = np.column_stack([rows[starts], matched])
             _, firsts, counts = np.unique(both, axis=0, return_index=True, return_counts=True)
+            is_enough = counts >= self.needed[matched[firsts]]
+            firsts, counts = firsts[is_enough], counts[is_enough]
             # Each row names the evaluation text with which it shares the most runs.
             best = {int(both[n, 0]): n for n in firsts[np.argsort(counts, kind="stable")].tolist()}
             for row, n in best.items():
@@ -93,7 +110,9 @@ def index_evaluation_set(texts: Sequence[str], places: list[str]) -> EvaluationS
         if is_own.any():
             known[length] = hashes[is_own], first[keep][at][is_own]
             possible[hashes[is_own] >> (64 - _FILTER_BITS)] = True
-    return EvaluationSet(known, places, possible)
+    own = sum(np.bincount(owners, minlength=len(texts)) for _, owners in known.values())
+    needed = np.array([isinstance(text, _Task) for text in texts], np.int64) * own // 2
+    return EvaluationSet(known, places, needed, possible)
 
 
 def evaluation_texts(value: object) -> Iterator[str]:
@@ -104,13 +123,33 @@ def evaluation_texts(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield own_words(value)
     elif isinstance(value, Mapping):
-        if not any(str(value.get(key)) in _NOT_ASKED for key in ("role", "from", "type")):
+        if not _is_from_harness(value):
             for key, item in value.items():
                 if key not in _NOT_ASKED:
                     yield from evaluation_texts(item)
     elif isinstance(value, list | tuple):
-        for item in value:
-            yield from evaluation_texts(item)
+        if (task := _task_of_run(value)) is not None:
+            yield _Task(task)
+        else:
+            for item in value:
+                yield from evaluation_texts(item)
+
+
+def _is_from_harness(value: Mapping[str, object]) -> bool:
+    return any(str(value.get(key)) in _NOT_ASKED for key in ("role", "from", "type"))
+
+
+def _task_of_run(items: Sequence[object]) -> str | None:
+    """If these are the messages of an agent's run, return the user's first request."""
+    messages = [item for item in items if isinstance(item, Mapping)]
+    asked = [m for m in messages if m.get("role", m.get("from")) in _USERS]
+    later = messages[messages.index(asked[0]) :] if asked else []
+    if len(later) <= _MOST_MESSAGES_OF_A_CHAT and not any(map(_is_from_harness, later)):
+        return None
+    said = (evaluation_texts({k: v for k, v in m.items() if k in _CONTENTS}) for m in asked)
+    # Shorter strings, such as a part's type, are too short to match anything.
+    requests = (" ".join(text for text in texts if len(text) > 12) for texts in said)
+    return next(filter(None, requests), "")
 
 
 def _strings_in(value: object) -> Iterator[str]:

@@ -215,3 +215,19 @@ def test_exclude_ignores_boilerplate_and_quotes_its_match(built, tmp_path):
 
     one = write_jsonl(tmp_path / "one.jsonl", [{"messages": run("")["messages"][1:]}])
     assert built([run(tasks[4])], exclude=one)[0].dropped == {}
+
+
+def test_exclude_compares_an_agents_run_by_its_task(built, tmp_path):
+    step = "Now let me run the linter and the tests to make sure that everything still works."
+    code = " ".join(f"code{at}" for at in range(15))
+    tasks = [" ".join([*(f"task{n}word{at}" for at in range(40)), code]) for n in range(2)]
+
+    def run(task):
+        result = {"role": "tool", "content": "Passed."}
+        return {
+            "messages": [*chat(task, step)["messages"], result, *chat("", step)["messages"][1:]]
+        }
+
+    evaluation = write_jsonl(tmp_path / "eval.jsonl", [run(tasks[0])])
+    _, output = built([run(tasks[1]), run(f"Please do this: {tasks[0]}")], exclude=evaluation)
+    assert [drop["line"] for drop in read_dropped(output)] == [2]
