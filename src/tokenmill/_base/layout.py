@@ -4,7 +4,6 @@ Nothing else in memory grows with the data, so these use the narrowest integer t
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
@@ -45,8 +44,7 @@ class Index(Struct, frozen=True):
         return np.cumsum(self.starts_row, dtype=np.int32)
 
 
-@dataclass(frozen=True, slots=True)
-class RowPlan:
+class RowPlan(Struct, frozen=True):
     """Output rows as pieces of samples: row i has the pieces offsets[i]:offsets[i + 1]."""
 
     samples: Positions

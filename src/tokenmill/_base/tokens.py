@@ -1,7 +1,6 @@
 """Token ids and what is trained, in flat arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from msgspec import Struct
@@ -27,8 +26,7 @@ def ranges(starts: NDArray[np.integer], lengths: NDArray[np.integer]) -> Numbers
     return numbers
 
 
-@dataclass(frozen=True, slots=True)
-class Tokens:
+class Tokens(Struct, frozen=True):
     """Many samples, end to end: sample i is ids[offsets[i]:offsets[i + 1]]."""
 
     ids: Ids

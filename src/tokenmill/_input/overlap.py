@@ -3,10 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from tokenmill._base.chat import Record, Text, chats_of
@@ -48,8 +48,7 @@ class _Task(str):
     """
 
 
-@dataclass(frozen=True, slots=True)
-class EvaluationSet:
+class EvaluationSet(Struct, frozen=True):
     # Each length of run has the runs' sorted hashes, and for each an index into `places`.
     runs: dict[int, tuple[Hashes, Numbers]]
     # This has the file and line of each evaluation text.

@@ -5,13 +5,13 @@ import random
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import yaml
+from msgspec import Struct, structs
 from numpy.typing import NDArray
 
 from tokenmill._base.errors import TokenmillError, UsageError, suggest
@@ -26,8 +26,7 @@ from tokenmill._output.store.reading import OutputFolder
 from tokenmill._tokenizer.decoder import Decoder
 
 
-@dataclass(frozen=True, slots=True)
-class Segment:
+class Segment(Struct, frozen=True):
     """One sample of a row, or the row's padding."""
 
     # Counted from 1. Padding has 0, and no source or place.
@@ -42,11 +41,10 @@ class Segment:
     # In preference data: chosen, rejected, good or bad.
     answer: str = ""
     # Its value in each column of --keep-column.
-    kept: dict[str, Any] = field(default_factory=dict)
+    kept: dict[str, Any] = {}
 
 
-@dataclass(frozen=True, slots=True)
-class ShownRow:
+class ShownRow(Struct, frozen=True):
     split: str
     number: int
     length: int
@@ -131,7 +129,9 @@ class BuiltFolder:
             if not found:
                 raise self._not_found(name, int(line), names)
         rows = [
-            replace(row, segments=[s for s in row.segments if s.place == f"{name}:{int(line)}"])
+            structs.replace(
+                row, segments=[s for s in row.segments if s.place == f"{name}:{int(line)}"]
+            )
             for row in (self.row(*place) for place in found)
         ]
         # Packing scatters a chat's windows, and they are best read in order.
@@ -151,7 +151,7 @@ class BuiltFolder:
         for name in self._kept if segment.number else ():
             value = columns[name][segment.number - 1] if self._is_packed else columns[name]
             kept[name] = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
-        return replace(segment, kept=kept)
+        return structs.replace(segment, kept=kept)
 
     def _segments(self, columns: Row, origins: list[Origin]) -> list[Segment]:
         if holds_preferences(columns):

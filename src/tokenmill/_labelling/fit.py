@@ -2,11 +2,10 @@
 
 from bisect import bisect_left
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
-from msgspec import structs
+from msgspec import Struct, structs
 
 from tokenmill._base.chat import Chat, Message, Record, Text
 from tokenmill._base.errors import RowError
@@ -21,18 +20,17 @@ from tokenmill._labelling.windows import Label, Measure, Windowing, longest
 _ENDINGS_TRIED = 6
 
 
-@dataclass(frozen=True, slots=True)
-class Fitted:
+class Fitted(Struct, frozen=True):
     samples: Samples
     # These kept rows lost tokens to the limit.
     shortened: Numbers
     # These are the lengths of the samples that were dropped as too long.
     too_long: Numbers
     # For each row that became windows, this lists how many samples each window gave.
-    windows: dict[int, list[int]] = field(default_factory=dict)
+    windows: dict[int, list[int]] = {}
     windows_without_task: int = 0
     # An answer that fits no window, in a row that was kept, is listed as row, message and tokens.
-    answers_too_long: list[tuple[int, int, int]] = field(default_factory=list)
+    answers_too_long: list[tuple[int, int, int]] = []
 
 
 def useful_length(limit: Limit) -> int | None:
@@ -80,7 +78,7 @@ def fit(
         fitted = _without_cut_answers(fitted, samples, chats, max_length, label)
     elif overflow == "split":
         notes = [(row, Note("pieces_lose_context")) for row in chats]
-        fitted = replace(fitted, notes=fitted.notes + notes)
+        fitted = structs.replace(fitted, notes=fitted.notes + notes)
 
     kept = np.isin(rows, fitted.rows)
     refused = {
@@ -97,9 +95,9 @@ def fit(
     # A chat in windows may have fewer tokens than before, and still have all its answers.
     after[list(windowed.windows)] = 0
     lost_tokens = np.flatnonzero((after > 0) & (after < before))
-    return replace(
+    return structs.replace(
         windowed,
-        samples=replace(fitted, refused=fitted.refused | refused),
+        samples=structs.replace(fitted, refused=fitted.refused | refused),
         shortened=np.sort(np.concatenate([lost_tokens, windowed.shortened])),
         too_long=lengths[over][(ways == "drop") | ~kept],
     )
@@ -121,7 +119,9 @@ def _in_windows(
         if own := [w for w in (_trainable(w, "") for w in windows.samples) if len(w.rows)]:
             merged = Samples.merge(own)
             parts.append(
-                replace(merged, notes=[(row, n) for n in joined(n for _, n in merged.notes)])
+                structs.replace(
+                    merged, notes=[(row, n) for n in joined(n for _, n in merged.notes)]
+                )
             )
             sizes[row] = [len(window.rows) for window in own]
             without_task += windows.without_task
@@ -133,13 +133,13 @@ def _in_windows(
 def _trainable(samples: Samples, why: str) -> Samples:
     """Drop the samples with no trained token. A row that loses all of its own is refused."""
     outline = samples.outline()
-    samples, counts = replace(samples, uncut=outline), outline.run_counts
+    samples, counts = structs.replace(samples, uncut=outline), outline.run_counts
     if counts.all():
         return samples
     kept = samples.take(np.flatnonzero(counts))
     gone = np.setdiff1d(samples.rows, kept.rows).tolist()
     refused = dict.fromkeys(gone, RowError(why, reason="nothing_to_train"))
-    return replace(kept, refused=kept.refused | refused)
+    return structs.replace(kept, refused=kept.refused | refused)
 
 
 def _cut_up(samples: Samples, counts: Numbers, limit: int) -> Samples:
@@ -150,7 +150,9 @@ def _cut_up(samples: Samples, counts: Numbers, limit: int) -> Samples:
     lengths = np.minimum(tokens.lengths[numbers] - skipped, limit)
     pieces = tokens.pieces(tokens.offsets[numbers] + skipped, lengths)
     answers = [samples.answers[number] for number in numbers.tolist()]
-    cut = replace(samples, tokens=pieces, rows=samples.rows[numbers], answers=answers, uncut=None)
+    cut = structs.replace(
+        samples, tokens=pieces, rows=samples.rows[numbers], answers=answers, uncut=None
+    )
     return _trainable(cut, f"no trained token is among its first {limit:,}")
 
 
@@ -169,7 +171,7 @@ def _without_cut_answers(
             # A mask, or --train-on all, hides which run of trained tokens is which answer.
             is_past = partial(_starts_past, row, chat, limit, label)
             answers[at] = answers[at][: bisect_left(answers[at], True, 1, key=is_past)]
-    return replace(cut, answers=answers)
+    return structs.replace(cut, answers=answers)
 
 
 def _starts_past(row: int, chat: Chat, limit: int, label: Label, answer: int) -> bool:

@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from copy import copy
-from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -131,7 +130,7 @@ class Labeller:
             elif not isinstance(chat, Chat) or _has_no_system_prompt(chat):
                 own = [at - 1 for at in own]
             answers.append(own)
-        return replace(samples, answers=answers)
+        return structs.replace(samples, answers=answers)
 
     def render(self, chat: Chat) -> Rendered:
         return self._render(*self.prepare(chat))

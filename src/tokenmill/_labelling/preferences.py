@@ -1,9 +1,9 @@
 """A pair, or a rated answer, as one sample in which only the final answers are trained."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
+from msgspec import structs
 
 from tokenmill._base.chat import Pair, Rated, Record, sides_of
 from tokenmill._base.errors import RowError
@@ -76,4 +76,4 @@ def longer_sides(pairs: Samples) -> Samples:
 
 def with_both_sides(fitted: Fitted, pairs: Samples) -> Fitted:
     kept = pairs.tokens.take(np.searchsorted(pairs.rows, fitted.samples.rows))
-    return replace(fitted, samples=fitted.samples.with_tokens(kept))
+    return structs.replace(fitted, samples=fitted.samples.with_tokens(kept))

@@ -1,9 +1,9 @@
 """The labelled samples that a batch of rows gave, and what became of the other rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 
 import numpy as np
+from msgspec import Struct, structs
 
 from tokenmill._base.errors import RowError
 from tokenmill._base.layout import distinct
@@ -11,8 +11,7 @@ from tokenmill._base.tokens import Numbers, Tokens, offsets_of, ranges
 from tokenmill._labelling.rendered import Note
 
 
-@dataclass(frozen=True, slots=True)
-class Outline:
+class Outline(Struct, frozen=True):
     """Samples without their ids: how long each is, and which runs of its tokens are trained."""
 
     lengths: Numbers
@@ -44,15 +43,14 @@ class Outline:
         return np.diff(offsets_of(self.runs[:, 1] - self.runs[:, 0])[offsets_of(self.run_counts)])
 
 
-@dataclass(frozen=True, slots=True)
-class Samples:
+class Samples(Struct, frozen=True):
     tokens: Tokens
     # Each sample came from one of these rows, which are in rising order.
     rows: Numbers
     # For each sample, these are the positions of the messages that it trains, if it is a chat's.
     answers: Sequence[Sequence[int]]
-    refused: dict[int, RowError] = field(default_factory=dict)
-    notes: list[tuple[int, Note]] = field(default_factory=list)
+    refused: dict[int, RowError] = {}
+    notes: list[tuple[int, Note]] = []
     # The core cuts a sample's tokens at the length limit. This describes the whole samples.
     uncut: Outline | None = None
 
@@ -64,12 +62,14 @@ class Samples:
         return self.uncut or Outline.of(self.tokens)
 
     def with_tokens(self, tokens: Tokens) -> "Samples":
-        return replace(self, tokens=tokens, uncut=None)
+        return structs.replace(self, tokens=tokens, uncut=None)
 
     def take(self, numbers: Numbers) -> "Samples":
         uncut = self.uncut and self.uncut.take(numbers)
         tokens, answers = self.tokens.take(numbers), [self.answers[n] for n in numbers.tolist()]
-        return replace(self, tokens=tokens, rows=self.rows[numbers], answers=answers, uncut=uncut)
+        return structs.replace(
+            self, tokens=tokens, rows=self.rows[numbers], answers=answers, uncut=uncut
+        )
 
     def numbers_of(self, row: int) -> Numbers:
         return np.arange(*np.searchsorted(self.rows, [row, row + 1]))
@@ -82,7 +82,7 @@ class Samples:
             return self
         gone = set(rows)
         notes = [(row, note) for row, note in self.notes if row not in gone]
-        return replace(self.take(np.flatnonzero(~np.isin(self.rows, rows))), notes=notes)
+        return structs.replace(self.take(np.flatnonzero(~np.isin(self.rows, rows))), notes=notes)
 
     @staticmethod
     def merge(parts: Sequence["Samples"]) -> "Samples":

@@ -11,11 +11,10 @@ with a corrected estimate if it is too long or has much room left.
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 import msgspec
-from msgspec import structs
+from msgspec import Struct, structs
 
 from tokenmill._base.chat import Chat, Message, Record
 from tokenmill._base.errors import RowError
@@ -35,14 +34,13 @@ _MOST_PLANS = 4
 _FULL_ENOUGH = 0.85
 
 
-@dataclass(slots=True)
-class Windows:
+class Windows(Struct):
     """What one chat became."""
 
-    samples: list[Samples] = field(default_factory=list)
+    samples: list[Samples] = []
     without_task: int = 0
     # An answer that does not fit even alone is listed by its number from 1 and its tokens.
-    too_long: list[tuple[int, int]] = field(default_factory=list)
+    too_long: list[tuple[int, int]] = []
 
 
 class Windowing:
@@ -190,7 +188,9 @@ class Windowing:
         if (rest := longest(samples) - self._fixed) > 0:
             self._scale = rest / self._estimate(start, last, with_task)
         shift = begins - len(opening)
-        return replace(samples, answers=[[at + shift for at in own] for own in samples.answers])
+        return structs.replace(
+            samples, answers=[[at + shift for at in own] for own in samples.answers]
+        )
 
     def _fits(self, samples: Samples) -> bool:
         return 0 < longest(samples) <= self._limit

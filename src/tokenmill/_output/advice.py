@@ -2,7 +2,8 @@
 
 import re
 import shlex
-from dataclasses import replace
+
+from msgspec import structs
 
 from tokenmill._output.image_columns import image_settings
 from tokenmill._output.trainer import Output, Trainer
@@ -23,7 +24,7 @@ def trainer_settings(trainer: Trainer, output: Output, has_images: bool) -> list
             "# This trainer needs a local folder. First copy the output to each machine:",
             f"# python -c {shlex.quote(_COPY)} {shlex.quote(url)} {local}",
         ]
-        output = replace(output, folder=local)
+        output = structs.replace(output, folder=local)
     if output.packed and output.is_hybrid and trainer.uses_transformers_models:
         lines.append("# This model keeps packed samples apart only with its own kernels installed.")
     lines += image_settings(output) if has_images else trainer.settings(output)

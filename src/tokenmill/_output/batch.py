@@ -1,10 +1,10 @@
 """Finished rows, from which each trainer takes its columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from tokenmill._base.tokens import Extras, Flags, Numbers, Tokens, offsets_of
@@ -25,8 +25,7 @@ class Cells(NamedTuple):
     type: str
 
 
-@dataclass(frozen=True, slots=True)
-class Batch:
+class OutputRows(Struct, frozen=True):
     # The rows' tokens, in segments. A segment is a sample, a piece of one, or a row's padding.
     segments: Tokens
     is_padding: Flags

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tokenmill._output.batch import Batch, Cells, Column
+from tokenmill._output.batch import Cells, Column, OutputRows
 from tokenmill._output.trainer import Columns, Output
 
 
@@ -14,14 +14,14 @@ def image_columns(names: tuple[str, ...], trained_is_type: bool) -> Columns:
     return {"images": _paths, **types} if names else {}
 
 
-def _paths(batch: Batch) -> Cells:
+def _paths(batch: OutputRows) -> Cells:
     rows = (batch.extras[a:b] for a, b in pairwise(batch.row_segments))
     return Cells(
         [[f"images/{n}" for own in row for n in own.images] for row in rows], "list<string>"
     )
 
 
-def _token_types(name: str, trained_is_type: bool, batch: Batch) -> Column:
+def _token_types(name: str, trained_is_type: bool, batch: OutputRows) -> Column:
     tokens = batch.segments
     # Samples with no image need token types too. For a model like PaliGemma, type 1 marks the
     # answer. For the others it marks image tokens, so all are 0.

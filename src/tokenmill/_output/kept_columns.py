@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from tokenmill._base.errors import UsageError
-from tokenmill._output.batch import Batch, Cells
+from tokenmill._output.batch import Cells, OutputRows
 from tokenmill._output.trainer import Columns
 
 _PYTHON_TYPES: dict[str, Any] = {"bool": bool, "int64": int, "float64": float, "string": str}
@@ -73,7 +73,7 @@ def kept_columns(types: Mapping[str, str], packed: bool) -> Columns:
     }
 
 
-def _cells(at: int, kind: str, packed: bool, batch: Batch) -> Cells:
+def _cells(at: int, kind: str, packed: bool, batch: OutputRows) -> Cells:
     decode = _as_json_text if kind == "json" else msgspec.json.Decoder(_python_type(kind)).decode
     rows = [
         # Padding has no values.

@@ -10,20 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenmill._base.tokens import IGNORE, Tokens, offsets_of
-from tokenmill._output.batch import Batch, Cells, Column
+from tokenmill._output.batch import Cells, Column, OutputRows
 
 SIDES = ("chosen", "rejected")
 
 
-def _side(batch: Batch, name: str) -> Tokens:
+def _side(batch: OutputRows, name: str) -> Tokens:
     sides = batch.segments.sides()
     if name not in SIDES:
         return sides
     return sides.take(np.arange(SIDES.index(name), len(sides), 2))
 
 
-def answer_ids(side: str) -> Callable[[Batch], Column]:
-    def column(batch: Batch) -> Column:
+def answer_ids(side: str) -> Callable[[OutputRows], Column]:
+    def column(batch: OutputRows) -> Column:
         tokens = _side(batch, side)
         ids = tokens.ids[tokens.trained]
         return Column(ids.view(np.int32), offsets_of(tokens.trained_counts()))
@@ -31,8 +31,8 @@ def answer_ids(side: str) -> Callable[[Batch], Column]:
     return column
 
 
-def prompt_ids(side: str) -> Callable[[Batch], Column]:
-    def column(batch: Batch) -> Column:
+def prompt_ids(side: str) -> Callable[[OutputRows], Column]:
+    def column(batch: OutputRows) -> Column:
         tokens = _side(batch, side)
         lengths = tokens.lengths - tokens.trained_counts()
         return Column(tokens.ids[~tokens.trained].view(np.int32), offsets_of(lengths))
@@ -41,17 +41,17 @@ def prompt_ids(side: str) -> Callable[[Batch], Column]:
 
 
 def of_side(
-    side: str, make: Callable[[Batch], Column | Cells]
-) -> Callable[[Batch], Column | Cells]:
+    side: str, make: Callable[[OutputRows], Column | Cells]
+) -> Callable[[OutputRows], Column | Cells]:
     """Makes an ordinary column, such as `labels`, from one side of each pair."""
-    return lambda batch: make(Batch(_side(batch, side), batch.is_padding, batch.row_segments))
+    return lambda batch: make(OutputRows(_side(batch, side), batch.is_padding, batch.row_segments))
 
 
-def is_good(batch: Batch) -> Cells:
+def is_good(batch: OutputRows) -> Cells:
     return Cells([extras.is_good for extras in batch.extras], "bool")
 
 
-def nothing(batch: Batch) -> Cells:
+def nothing(batch: OutputRows) -> Cells:
     return Cells([None] * (len(batch.row_segments) - 1), "null")
 
 

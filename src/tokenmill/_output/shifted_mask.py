@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from tokenmill._base.tokens import IGNORE
-from tokenmill._output.batch import Batch, Column
+from tokenmill._output.batch import Column, OutputRows
 
 
-def loss_mask(batch: Batch) -> Column:
+def loss_mask(batch: OutputRows) -> Column:
     tokens = batch.segments
     mask = np.roll(tokens.trained, -1).view(np.int8)
     mask[tokens.offsets[1:] - 1] = 0
     return Column(mask, tokens.offsets[batch.row_segments])
 
 
-def sample_starts(batch: Batch) -> Column:
+def sample_starts(batch: OutputRows) -> Column:
     offsets, firsts = batch.segments.offsets, batch.row_segments
     starts = offsets[:-1] - np.repeat(offsets[firsts[:-1]], np.diff(firsts))
     return Column(starts.astype(np.int32), firsts)

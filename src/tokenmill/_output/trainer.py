@@ -5,29 +5,28 @@ import json
 import math
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
 
 from tokenmill._base.chat import Kind
 from tokenmill._base.layout import Counts
-from tokenmill._output.batch import Batch, Cells, Column
+from tokenmill._output.batch import Cells, Column, OutputRows
 
 # A folder of the output for what a trainer derives from it. --overwrite removes it.
 TRAINER_CACHE = "trainer-cache"
 
-Columns = Mapping[str, Callable[[Batch], Column | Cells]]
+Columns = Mapping[str, Callable[[OutputRows], Column | Cells]]
 
 USUAL_COLUMNS: Columns = {
-    "input_ids": Batch.input_ids,
-    "attention_mask": Batch.attention_mask,
-    "labels": Batch.labels,
+    "input_ids": OutputRows.input_ids,
+    "attention_mask": OutputRows.attention_mask,
+    "labels": OutputRows.labels,
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Output:
+class Output(Struct, frozen=True):
     """What was written, for the lines that tell a trainer how to read it."""
 
     folder: str
@@ -36,12 +35,12 @@ class Output:
     padded: bool
     max_length: int | None
     # By split: each Megatron file's name without its suffix, and its share of the mix's tokens.
-    weights: dict[str, dict[str, float]] = field(default_factory=dict)
+    weights: dict[str, dict[str, float]] = {}
     kind: Kind = "plain"
     # The columns of --keep-column, which the trainer must not be given.
     kept: tuple[str, ...] = ()
     # The type of every column, where the loader must not guess them from the first rows.
-    types: Mapping[str, str] = field(default_factory=dict)
+    types: Mapping[str, str] = {}
     sample_multiple: int = 1
     vocabulary_size: int = 0
     pad_id: int = 0
@@ -129,8 +128,7 @@ def yaml_path(path: str) -> str:
     return path if is_plain else json.dumps(path, ensure_ascii=False)
 
 
-@dataclass(frozen=True, slots=True)
-class Trainer:
+class Trainer(Struct, frozen=True):
     settings: Callable[[Output], list[str]]
     columns: Columns
     # None for a trainer that packs for itself.
@@ -170,7 +168,7 @@ class Trainer:
     # which makes the pixels of images.
     takes_our_collator: bool = False
     # The columns of each kind of preference data that it reads.
-    preferences: Mapping[Kind, Columns] = field(default_factory=dict)
+    preferences: Mapping[Kind, Columns] = {}
 
     @property
     def is_indexed(self) -> bool:

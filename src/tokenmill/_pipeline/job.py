@@ -1,7 +1,9 @@
 """The job that every worker is sent, as plain data, and the tools that each builds from it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from threading import Lock
+
+from msgspec import Struct, structs
 
 from tokenmill._base.model import Model
 from tokenmill._config.labelling import Labelling
@@ -21,16 +23,14 @@ from tokenmill._tokenizer.encoding import Encoder
 from tokenmill._tokenizer.images.processor import Processor
 
 
-@dataclass(frozen=True, slots=True)
-class SourceJob:
+class SourceJob(Struct, frozen=True):
     templates: dict[str, str]
     labelling: Labelling
     limit: Limit
     is_validation: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Job:
+class Job(Struct, frozen=True):
     model: Model
     sources: list[SourceJob]
     excluded: EvaluationSet | None
@@ -51,7 +51,7 @@ class Job:
 
     def shape_for(self, detected: FileShape, source: SourceJob) -> FileShape:
         """Add the settings that make some of a shape's warnings needless."""
-        return replace(
+        return structs.replace(
             detected,
             kept_columns=tuple(map(fold, kept_names(self.keep_column).values())),
             adds_system_prompt=source.labelling.system is not None,

@@ -1,7 +1,8 @@
 """What a build is asked to do, with its files found and its model loaded."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from tokenmill._base.model import Model
 from tokenmill._config.recipe import Recipe
@@ -13,8 +14,7 @@ from tokenmill._tokenizer.encoding import Encoder
 Progress = Callable[[str, int | None], Callable[[int], None]]
 
 
-@dataclass(frozen=True, slots=True)
-class Goal:
+class Goal(Struct, frozen=True):
     output: str
     # A check writes no dataset. Its `output` only appears in the printed trainer settings.
     is_check: bool = False
@@ -22,8 +22,7 @@ class Goal:
     sample: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(Struct, frozen=True):
     recipe: Recipe
     running: Running
     goal: Goal

@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec import structs
+
 from tokenmill._base.core import say_if_missing
 from tokenmill._config.recipe import Recipe
 from tokenmill._config.settings import Running
@@ -64,7 +66,7 @@ def run(
             if recipe.verify or not all(found.file.is_reachable for found in files):
                 raise
             workers = choose_workers(size, running, is_slow=True)
-            job = replace(job, uses_core=False)
+            job = structs.replace(job, uses_core=False)
             finished = attempt(request, job, place, workers, [mismatch.as_concern()])
         return conclude(finished, place.small_files)
 

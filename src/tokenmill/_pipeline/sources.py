@@ -3,8 +3,9 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from tokenmill._base.errors import Interrupted, TokenmillError
 from tokenmill._base.wording import valid_text
@@ -58,8 +59,7 @@ def _refuse_changed(listings: Sequence[SourceListing]) -> None:
                 )
 
 
-@dataclass(frozen=True, slots=True)
-class SourceFile:
+class SourceFile(Struct, frozen=True):
     source: int
     file: File
     # The source's folder or glob held these, and they were not read. Only its first file has this.

@@ -1,11 +1,11 @@
 """Stand-ins for the chat that led to a rollout's ids: each differs from the plainest in one way."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any, NamedTuple
 
 from jinja2 import nodes
+from msgspec import Struct, structs
 
 from tokenmill._base.chat import Chat, Message, Role, ToolCall
 
@@ -15,8 +15,7 @@ _SEARCHING_METHODS = ("startswith", "endswith", "find", "rfind", "count")
 _WHOLE_CHAT = "Render the whole chat with prompt()."
 
 
-@dataclass(frozen=True, slots=True)
-class History:
+class History(Struct, frozen=True):
     # Whether the last answer is tool calls: one for each result that follows, and at least one.
     has_calls: bool
     system: str = ""
@@ -79,7 +78,7 @@ class Variation(NamedTuple):
 
 def variations(plain: History, knows_tools: bool, words: Sequence[str]) -> Iterator[Variation]:
     def vary(cause: str, remedy: str = _WHOLE_CHAT, /, **changes: Any) -> Variation:
-        return Variation(replace(plain, **changes), cause, remedy)
+        return Variation(structs.replace(plain, **changes), cause, remedy)
 
     for rounds in (1, 2, 11):
         yield vary("the number of turns before them", rounds=rounds)
@@ -113,7 +112,9 @@ def variations(plain: History, knows_tools: bool, words: Sequence[str]) -> Itera
 def fullest(plain: History, knows_tools: bool) -> Variation:
     """Many changes at once, for a template that acts only on two of them together."""
     tools = 2 if plain.tools or not knows_tools else 0
-    history = replace(plain, system="Zq0 other", tools=tools, rounds=1, steps=1, reasoning="Zqr")
+    history = structs.replace(
+        plain, system="Zq0 other", tools=tools, rounds=1, steps=1, reasoning="Zqr"
+    )
     return Variation(history, "earlier messages")
 
 

@@ -2,9 +2,10 @@
 
 import json
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
+
+from msgspec import structs
 
 from tokenmill._api.rollouts.histories import (
     ANSWER_END,
@@ -117,7 +118,7 @@ class NextTurns:
             plain = self._plainest(outline)
             seam = _seam_of(plain)
             moves_text = self._moves_text(plain, seam, new)
-            asked = replace(plain.history, has_calls=outline.follows_call)
+            asked = structs.replace(plain.history, has_calls=outline.follows_call)
             tried = {repr(asked.followed_by(new))}
             for variation in variations(asked, outline.has_tools is not None, self._words):
                 # Many come to the same chat, as where there is no call whose name could differ.
@@ -132,7 +133,7 @@ class NextTurns:
     def _moves_text(self, plain: _Rendering, seam: Seam, new: Chat) -> bool:
         """Gemma 4 moves text from beside a call to after its results. In sampled ids it stays."""
         with suppress(RowError):
-            with_text = self._render(replace(plain.history, lead_in="Zq2 "), new)
+            with_text = self._render(structs.replace(plain.history, lead_in="Zq2 "), new)
             return ANSWER_END in (with_text.from_stop(seam) or "")
         return False
 
@@ -148,7 +149,7 @@ class NextTurns:
         errors = []
         for tools in (0, 1) if outline.has_tools is None else (int(outline.has_tools),):
             try:
-                rendering = self._render_calls_or_text(replace(plain, tools=tools), new)
+                rendering = self._render_calls_or_text(structs.replace(plain, tools=tools), new)
                 _check_shown(new, rendering.text)
                 return rendering
             except RowError as error:
@@ -183,7 +184,7 @@ class NextTurns:
         except RowError:
             if history.has_calls:
                 with suppress(RowError):
-                    return self._render(replace(history, has_calls=False), new)
+                    return self._render(structs.replace(history, has_calls=False), new)
             raise
 
     def _render(self, history: History, new: Chat) -> _Rendering:
@@ -215,4 +216,4 @@ def _seam_of(outline: _Rendering) -> Seam:
     gap, _, rest = outline.text.partition(f"{_NEW}0x")
     seam = find_seam(outline.template, gap, rest, outline.history.has_calls)
     # A result's name or id may come before its text, and is no part of the seam either.
-    return replace(seam, lead=seam.lead.partition(_NEW)[0])
+    return structs.replace(seam, lead=seam.lead.partition(_NEW)[0])

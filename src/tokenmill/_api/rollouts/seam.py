@@ -1,7 +1,8 @@
 """The template's text between an answer and the next message, and how much of it the ids have."""
 
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from tokenmill._base.errors import RowError
 from tokenmill._base.texts import any_of
@@ -12,8 +13,7 @@ from tokenmill._labelling.templates.markers import closes_a_pair
 _SHORTEST_HEADER = 4
 
 
-@dataclass(frozen=True)
-class Seam:
+class Seam(Struct, frozen=True, dict=True):
     """Under ChatML, `stop` is `<|im_end|>`, and `lead` is `\\n<|im_start|>user\\n`."""
 
     template: ChatTemplate

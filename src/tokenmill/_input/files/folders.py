@@ -22,7 +22,7 @@ from tokenmill._input.files.file import (
     stored_file,
     suffixes,
 )
-from tokenmill._input.files.stores import Disk, PathInfo, Remote, Store
+from tokenmill._input.files.stores import LocalFiles, PathInfo, Remote, Store
 
 _GLOB = re.compile(r"[*?[]")
 _HIDDEN = re.compile(r"\.|~\$|__MACOSX$|__pycache__$|_temporary$")
@@ -47,7 +47,7 @@ def list_files(
 ) -> Listing:
     """With `by_split`, files whose names put them in different splits are not mixed unasked."""
     with reaching(given):
-        store: Store = Remote(given) if re.match(r"[\w+]+(://|::)", given) else Disk()
+        store: Store = Remote(given) if re.match(r"[\w+]+(://|::)", given) else LocalFiles()
         search = _Search(store, data_suffixes, reading.data_split)
         if given and (info := store.info(given)):
             if not info.is_folder:

@@ -17,7 +17,7 @@ class PathInfo(NamedTuple):
     version: str = ""
 
 
-class Disk:
+class LocalFiles:
     """It works on strings where it can: over many small files, `Path` takes most of the time."""
 
     def __init__(self) -> None:
@@ -107,4 +107,4 @@ class Remote:
         return PathInfo(url + self._chain, details["type"] == "directory", size, str(version))
 
 
-Store = Disk | Remote
+Store = LocalFiles | Remote

@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec import Struct, field
 
 from tokenmill._base.concerns import Concern
 from tokenmill._input.shapes.endings import is_cut_off
@@ -16,8 +16,7 @@ Converter = Callable[[list[Json], set[str]], list[Json]]
 Event = TypeVar("Event")
 
 
-@dataclass(slots=True)
-class LogChat:
+class LogChat(Struct):
     """What the model saw and wrote in one context."""
 
     line: int
@@ -25,7 +24,7 @@ class LogChat:
     # This is None if the messages are in OpenAI's form already.
     convert: Converter | None = None
     # This comes before `messages`, and is not trained: a compaction may carry answers over.
-    context: list[Json] = field(default_factory=list)
+    context: list[Json] = []
     tools: list[Json] | None = None
     is_side_chain: bool = False
     # If the log is one call to the model, its response is this many of the last messages.
@@ -41,18 +40,17 @@ class LogChat:
         return [*map(untrained, context), *messages]
 
 
-@dataclass(slots=True)
-class Run:
+class Run(Struct):
     # These are the file's JSON objects, each with its line.
-    logged: list[tuple[int, Json]] = field(default_factory=list)
+    logged: list[tuple[int, Json]] = []
     # An error's message names this line, which is the one being read.
     line: int = 1
-    chats: list[LogChat] = field(default_factory=list)
+    chats: list[LogChat] = []
     # --where and --keep-column can use these.
-    fields: Json = field(default_factory=dict)
+    fields: Json = {}
     # This counts the events that are not part of a chat, by type.
     events: Counter[str] = field(default_factory=Counter)
-    concerns: list[tuple[Concern, int]] = field(default_factory=list)
+    concerns: list[tuple[Concern, int]] = []
 
     def each(self, kind: type[Event]) -> Iterator[tuple[int, Event]]:
         """Yield the logged objects, checked against a type."""
@@ -71,8 +69,7 @@ class Run:
         self.events["/".join(name[:60] for name in names if name) or "untyped"] += 1
 
 
-@dataclass(frozen=True, slots=True)
-class LogFormat:
+class LogFormat(Struct, frozen=True):
     name: str
     title: str
     # The log is either JSON Lines of events, or one JSON object.

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
@@ -52,21 +51,20 @@ class Logged(Struct, frozen=True, gc=False):
     run: Literal["main", "side"] | None
 
 
-@dataclass(slots=True)
-class Records:
+class Records(Struct):
     """What became of a list of rows. Each row is known by its position in that list."""
 
-    records: list[Record] = field(default_factory=list)
-    positions: list[int] = field(default_factory=list)
-    invalid: list[tuple[int, str]] = field(default_factory=list)
+    records: list[Record] = []
+    positions: list[int] = []
+    invalid: list[tuple[int, str]] = []
     # These rows are valid but left out, as those that fail --where are.
-    unwanted: dict[int, RowError] = field(default_factory=dict)
+    unwanted: dict[int, RowError] = {}
     # They are still converted where they can be, since other rows may repeat their answers.
-    unwanted_records: dict[int, Record] = field(default_factory=dict)
-    concerns: list[tuple[Concern, int]] = field(default_factory=list)
-    logged: dict[int, Logged] = field(default_factory=dict)
+    unwanted_records: dict[int, Record] = {}
+    concerns: list[tuple[Concern, int]] = []
+    logged: dict[int, Logged] = {}
     # For each name that --where reads, this says whether any of these rows has it.
-    where_names: dict[str, bool] = field(default_factory=dict)
+    where_names: dict[str, bool] = {}
 
 
 class _ColumnUses(NamedTuple):

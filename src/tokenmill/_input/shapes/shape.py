@@ -1,7 +1,6 @@
 """The three things that converters work with: a shape, how a file uses it, and one row."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -10,8 +9,7 @@ from tokenmill._base.chat import Kind, Record
 from tokenmill._base.concerns import Concern
 
 
-@dataclass(frozen=True, slots=True)
-class FileShape:
+class FileShape(Struct, frozen=True):
     """The shape that was detected for one file, with the options that affect its rows.
 
     A block's cache key hashes this, so it holds everything that a conversion depends on.
@@ -74,8 +72,7 @@ class Row(Struct):
             self.concerns += (concern,)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Shape:
+class Shape(Struct, frozen=True, eq=False):
     """One way of saving chats or texts as rows, such as Alpaca's."""
 
     name: str
@@ -83,7 +80,7 @@ class Shape:
     # Each field has the folded names of the columns that may hold it, the usual name first.
     # An optional field with no names is read only if the user names its column.
     required: dict[str, tuple[str, ...]]
-    optional: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    optional: dict[str, tuple[str, ...]] = {}
     # This says whether one row's required fields look right. It tells apart two shapes that use
     # the same column names.
     fits: Callable[[dict[str, Any]], bool] = lambda fields: True

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import accumulate
+
+from msgspec import Struct
 
 from tokenmill._base.chat import Chat, Message
 from tokenmill._base.errors import RowError
@@ -16,8 +17,7 @@ _THINK_TAG = re.compile(rb"</?think>")
 _THINKING_SWITCH = re.compile("think|reason")
 
 
-@dataclass(frozen=True, slots=True)
-class AnswerOpening:
+class AnswerOpening(Struct, frozen=True):
     """Under Qwen3.5, `header` is `<|im_start|>assistant\\n` and `prefill` is `<think>\\n`."""
 
     header: tuple[int, ...] = ()

@@ -13,7 +13,7 @@ import numpy as np
 
 from tokenmill._base.tokens import Flags, Numbers
 from tokenmill._inspect.audit.landmarks import Landmarks
-from tokenmill._inspect.audit.rows import Rows
+from tokenmill._inspect.audit.rows import AuditedRows
 from tokenmill._tokenizer.decoder import Decoder
 
 # No prefill has more tokens than this. Of a longer untrained start, only the end is read.
@@ -31,7 +31,7 @@ class Slips(NamedTuple):
     ends_late: Numbers
 
 
-def find_slips(rows: Rows, landmarks: Landmarks, decoder: Decoder) -> Slips:
+def find_slips(rows: AuditedRows, landmarks: Landmarks, decoder: Decoder) -> Slips:
     trained = rows.trained & ~rows.is_padding
     starts, ends = _runs(rows, trained)
     segments = rows.segments_at(starts)
@@ -69,7 +69,7 @@ def find_slips(rows: Rows, landmarks: Landmarks, decoder: Decoder) -> Slips:
     return Slips(starts[early], late, starts[unfinished], overruns)
 
 
-def _runs(rows: Rows, trained: Flags) -> tuple[Numbers, Numbers]:
+def _runs(rows: AuditedRows, trained: Flags) -> tuple[Numbers, Numbers]:
     """Where each run of trained tokens starts and ends. None crosses into another sample."""
     changes = np.flatnonzero(trained[1:] != trained[:-1]) + 1
     edges = np.union1d(changes, rows.segment_offsets)
@@ -86,7 +86,7 @@ def _last_up_to(positions: Numbers, at: Numbers) -> Numbers:
 
 
 def _may_be_untrained(
-    rows: Rows, starts: Numbers, ends: Numbers, landmarks: Landmarks, decoder: Decoder
+    rows: AuditedRows, starts: Numbers, ends: Numbers, landmarks: Landmarks, decoder: Decoder
 ) -> Flags:
     """For the ids between each header and its run. Sound data has only a few distinct ones."""
     at = ends[:, None] + np.arange(-_LONGEST_LEAD, 0)
@@ -97,7 +97,7 @@ def _may_be_untrained(
 
 
 def _overruns(
-    rows: Rows,
+    rows: AuditedRows,
     stops: Numbers,
     starts: Numbers,
     ends: Numbers,

@@ -9,7 +9,7 @@ from tokenmill._base.tokens import Flags, Numbers, offsets_of
 from tokenmill._inspect.audit.boundaries import Slips, find_slips
 from tokenmill._inspect.audit.intent import Intent
 from tokenmill._inspect.audit.landmarks import Landmarks
-from tokenmill._inspect.audit.rows import Rows
+from tokenmill._inspect.audit.rows import AuditedRows
 from tokenmill._tokenizer.decoder import Decoder
 
 _NOWHERE = np.empty(0, np.int64)
@@ -28,11 +28,11 @@ class Fault(NamedTuple):
     code: str
     message: str
     # None for a wrong boundary: `find_slips` looks for all of those at once.
-    find: Callable[[Rows, Landmarks, Intent], Found] | None = None
+    find: Callable[[AuditedRows, Landmarks, Intent], Found] | None = None
 
 
 def find_faults(
-    rows: Rows, landmarks: Landmarks, intent: Intent, decoder: Decoder
+    rows: AuditedRows, landmarks: Landmarks, intent: Intent, decoder: Decoder
 ) -> Iterator[tuple[Fault, Found]]:
     found = {code: find(rows, landmarks, intent) for code, _, find in FAULTS if find}
     # These faults move every boundary of a row, and naming those too would only hide the cause.
@@ -59,13 +59,13 @@ def _meant_otherwise(
             yield "no_stop_token", slips.ends_early
 
 
-def _at(rows: Rows, positions: Numbers) -> Found:
+def _at(rows: AuditedRows, positions: Numbers) -> Found:
     numbers = rows.rows_at(positions)
     sound = ~rows.is_misshapen[numbers]
     return Found(np.unique(numbers[sound]), int(positions[sound].min(initial=len(rows.ids))))
 
 
-def _whole(rows: Rows, chosen: Flags) -> Found:
+def _whole(rows: AuditedRows, chosen: Flags) -> Found:
     return Found(np.flatnonzero(chosen), int(rows.offsets[chosen.argmax()]))
 
 
@@ -74,33 +74,33 @@ def _counts(flags: Flags, starts: Numbers, stops: Numbers) -> Numbers:
     return np.searchsorted(at, stops) - np.searchsorted(at, starts)
 
 
-def _is_first(rows: Rows, positions: Numbers) -> Flags:
+def _is_first(rows: AuditedRows, positions: Numbers) -> Flags:
     return np.equal(rows.segment_offsets[rows.segments_at(positions)], positions)
 
 
-def _bos_positions(rows: Rows, landmarks: Landmarks) -> Numbers:
+def _bos_positions(rows: AuditedRows, landmarks: Landmarks) -> Numbers:
     at = _NOWHERE if landmarks.bos is None else rows.matches((landmarks.bos,))
     return at[~rows.is_padding[at]]
 
 
-def _out_of_vocabulary(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
+def _out_of_vocabulary(rows: AuditedRows, landmarks: Landmarks, intent: Intent) -> Found:
     size = landmarks.vocabulary_size
     wrong = (rows.ids < 0) | (rows.ids >= size)
     wrong |= rows.trained & ((rows.labels < 0) | (rows.labels >= size))
     return _at(rows, np.flatnonzero(wrong))
 
 
-def _misshapen(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
+def _misshapen(rows: AuditedRows, landmarks: Landmarks, intent: Intent) -> Found:
     return _whole(rows, rows.is_misshapen)
 
 
-def _labels_differ(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
+def _labels_differ(rows: AuditedRows, landmarks: Landmarks, intent: Intent) -> Found:
     at = np.flatnonzero(rows.trained & (rows.labels != rows.ids) & ~rows.is_padding)
     ids = rows.ids[at]
     return _at(rows, at[(ids >= 0) & (ids < landmarks.vocabulary_size)])
 
 
-def _doubled_bos(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
+def _doubled_bos(rows: AuditedRows, landmarks: Landmarks, intent: Intent) -> Found:
     at = _bos_positions(rows, landmarks)
     at = at[:-1][np.diff(at) == 1]
     at = at[~_is_first(rows, at + 1)]
@@ -109,7 +109,7 @@ def _doubled_bos(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
     return _at(rows, at[_is_first(rows, at)] if landmarks.bos in landmarks.stops else at)
 
 
-def _nothing_to_train(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
+def _nothing_to_train(rows: AuditedRows, landmarks: Landmarks, intent: Intent) -> Found:
     starts, stops = rows.offsets[:-1], rows.offsets[1:]
     idle = (_counts(rows.trained, starts, stops) == 0) & ~rows.is_misshapen
     if "wrap" in intent.overflows:
@@ -120,11 +120,11 @@ def _nothing_to_train(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found
     return _whole(rows, idle)
 
 
-def _trained_padding(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
+def _trained_padding(rows: AuditedRows, landmarks: Landmarks, intent: Intent) -> Found:
     return _at(rows, np.flatnonzero(rows.is_padding & rows.trained))
 
 
-def _no_stop_token(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
+def _no_stop_token(rows: AuditedRows, landmarks: Landmarks, intent: Intent) -> Found:
     if intent.omits_eos or not landmarks.stops_are_tokens:
         return _at(rows, _NOWHERE)
     trained = rows.trained & ~rows.is_padding
@@ -154,7 +154,7 @@ def _no_stop_token(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
     return _at(rows, np.concatenate([starts[endless], after[~_is_first(rows, after)]]))
 
 
-def _was_cut(rows: Rows, trained_counts: Numbers, intent: Intent) -> Flags:
+def _was_cut(rows: AuditedRows, trained_counts: Numbers, intent: Intent) -> Flags:
     """The samples that were cut on purpose, by --max-length and --overflow."""
     starts, stops = rows.segment_offsets[:-1], rows.segment_offsets[1:]
     lengths, cut = stops - starts, np.zeros(len(starts), np.bool_)
@@ -175,7 +175,7 @@ def _was_cut(rows: Rows, trained_counts: Numbers, intent: Intent) -> Flags:
     return cut
 
 
-def prompts(rows: Rows, landmarks: Landmarks) -> tuple[Numbers, Numbers]:
+def prompts(rows: AuditedRows, landmarks: Landmarks) -> tuple[Numbers, Numbers]:
     """Where the text of each system or user message starts and stops."""
     closers = np.append(rows.matches(landmarks.closer), len(rows.ids))
     stop_tokens = np.append(np.flatnonzero(np.isin(rows.ids, landmarks.stops)), len(rows.ids))
@@ -196,14 +196,14 @@ def prompts(rows: Rows, landmarks: Landmarks) -> tuple[Numbers, Numbers]:
     return np.concatenate(starts), np.concatenate(stops)
 
 
-def _trained_prompt(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
+def _trained_prompt(rows: AuditedRows, landmarks: Landmarks, intent: Intent) -> Found:
     if intent.trains_prompts or (intent.is_ours and intent.keeps_control_text):
         return _at(rows, _NOWHERE)
     starts, stops = prompts(rows, landmarks)
     return _at(rows, starts[_counts(rows.trained, starts, stops) > 0])
 
 
-def _no_boundaries(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
+def _no_boundaries(rows: AuditedRows, landmarks: Landmarks, intent: Intent) -> Found:
     if intent.is_packed and not rows.has_boundary_columns:
         is_unbroken = np.diff(rows.segments_at(rows.offsets)) == 1
         if is_unbroken.all():
@@ -229,7 +229,7 @@ def _no_boundaries(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
     return _at(rows, at)
 
 
-def _boundaries_unmasked(rows: Rows, landmarks: Landmarks, intent: Intent) -> Found:
+def _boundaries_unmasked(rows: AuditedRows, landmarks: Landmarks, intent: Intent) -> Found:
     return _at(rows, rows.unmasked_restarts)
 
 

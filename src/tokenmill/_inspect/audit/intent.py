@@ -1,7 +1,8 @@
 """The settings that the data was meant to have. What the user asked for is not a fault."""
 
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from tokenmill._config.labelling import Labelling
 from tokenmill._config.recipe import Recipe, settings_of
@@ -10,8 +11,7 @@ from tokenmill._output.formats.read_back import read_report
 from tokenmill._output.trainers import TRAINERS
 
 
-@dataclass(frozen=True, slots=True)
-class Intent:
+class Intent(Struct, frozen=True):
     trains_prompts: bool
     omits_eos: bool
     is_packed: bool

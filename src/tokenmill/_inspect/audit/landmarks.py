@@ -1,10 +1,11 @@
 """The tokens that mark turns in a model's chats, learnt by labelling a few small chats."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import takewhile, zip_longest
 
 import numpy as np
+from msgspec import Struct, field, structs
 
 from tokenmill._base.chat import Chat, Message, Role
 from tokenmill._base.model import Model
@@ -23,8 +24,7 @@ _QUESTIONS = ("What colour is the sky?", "name a prime", "7 times 8 is 56.")
 _LONGEST_MARKER = 6
 
 
-@dataclass(frozen=True, slots=True)
-class Landmarks:
+class Landmarks(Struct, frozen=True):
     vocabulary_size: int
     bos: int | None
     pad: int | None
@@ -103,7 +103,7 @@ def _with_turns(
     last_trained = [int(sample.ids[_end_of_first_answer(sample) - 1]) for sample in double]
     system, user = opening(label("system", "user", "assistant")), opening(single)
     is_distinct = bool(later) and system[: len(later)] != later
-    return replace(
+    return structs.replace(
         found,
         openers=[opener for opener in dict.fromkeys([user, later, system]) if opener],
         closer=closer[:1] if closer and closer[0] in found.special else closer,

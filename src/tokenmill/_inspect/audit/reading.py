@@ -2,13 +2,13 @@
 
 import operator
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct
 
 from tokenmill._base.errors import TokenmillError
 from tokenmill._base.layout import cut_evenly
@@ -48,8 +48,7 @@ LOSS_MASKS = ("loss_mask", *TRL_MASKS)
 _IDS = ("input_ids", "labels")
 
 
-@dataclass(frozen=True, slots=True)
-class Table:
+class Table(Struct, frozen=True):
     columns: dict[str, Column]
     # Each row's line, from 1. In a file with no lines, such as Parquet, it is the row's number.
     lines: Numbers

@@ -1,9 +1,9 @@
 """A batch of rows as a trainer sees them: which tokens are trained, padding, or one sample."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from tokenmill._base.tokens import IGNORE, Flags, Numbers, offsets_of, ranges
 from tokenmill._inspect.audit.landmarks import Landmarks, Marker
@@ -16,8 +16,7 @@ _FEWEST_ZEROS = 4
 _BOUNDARY_COLUMNS = {"seq_lengths", "position_ids", "seq_start_id"}
 
 
-@dataclass(frozen=True, slots=True)
-class Rows:
+class AuditedRows(Struct, frozen=True):
     ids: Numbers
     labels: Numbers
     trained: Flags
@@ -54,7 +53,7 @@ def masks_in_force(columns: Collection[str]) -> list[str]:
     return [name for name in LOSS_MASKS if name in columns and name not in ignored]
 
 
-def rows_of(table: Table, landmarks: Landmarks, sample_multiple: int) -> Rows:
+def rows_of(table: Table, landmarks: Landmarks, sample_multiple: int) -> AuditedRows:
     ids, offsets = table.columns["input_ids"]
     ids = np.asarray(ids, np.int64)
     lengths = np.diff(offsets)
@@ -105,7 +104,7 @@ def rows_of(table: Table, landmarks: Landmarks, sample_multiple: int) -> Rows:
         unmasked = inner[(mask[inner] == mask[inner - 1]) & ~is_padding[inner]]
         unmasked = unmasked[~is_padding[unmasked - 1]]
     starts.append(np.flatnonzero(is_padding[1:] != is_padding[:-1]) + 1)
-    return Rows(
+    return AuditedRows(
         ids=ids,
         labels=labels,
         trained=labels != IGNORE,

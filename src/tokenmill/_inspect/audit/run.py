@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from tokenmill._base.errors import TokenmillError, UsageError
 from tokenmill._base.model import Model
@@ -22,7 +22,7 @@ from tokenmill._inspect.audit.intent import Intent, intent_of, our_output
 from tokenmill._inspect.audit.landmarks import Landmarks, find_landmarks
 from tokenmill._inspect.audit.reading import TRL_MASKS, Table, find_tokenized, read_tables
 from tokenmill._inspect.audit.result import Audit
-from tokenmill._inspect.audit.rows import Rows, masks_in_force, rows_of
+from tokenmill._inspect.audit.rows import AuditedRows, masks_in_force, rows_of
 from tokenmill._labelling.templates import choose_templates
 from tokenmill._pipeline.accounting.ledger import FIRST_SHOWN
 from tokenmill._tokenizer.decoder import Decoder
@@ -32,17 +32,16 @@ _LONGEST_STRETCH = 120
 _SEEN_IN_THE_WHOLE_ROW = ("trained_padding", "boundaries_unmasked", "lengths_differ")
 
 
-@dataclass(slots=True)
-class _Tally:
+class _Tally(Struct):
     rows: int = 0
     tokens: int = 0
     trained_tokens: int = 0
     saw_a_prompt: bool = False
     saw_a_header: bool = False
-    columns: dict[str, None] = field(default_factory=dict)
-    warnings: dict[str, ReportWarning] = field(default_factory=dict)
+    columns: dict[str, None] = {}
+    warnings: dict[str, ReportWarning] = {}
     # For each fault's code, the first sample with that fault. "" has the very first sample.
-    passages: dict[str, Passage] = field(default_factory=dict)
+    passages: dict[str, Passage] = {}
 
 
 def audit(
@@ -148,7 +147,7 @@ def _enter(
             keep_passage(code, int(found.rows[0]), found.first_position)
 
 
-def _around(rows: Rows, row: int, position: int, whole_row: bool) -> slice:
+def _around(rows: AuditedRows, row: int, position: int, whole_row: bool) -> slice:
     start, stop = rows.offsets[row : row + 2]
     if whole_row or not start <= position < stop:
         return slice(start, stop)

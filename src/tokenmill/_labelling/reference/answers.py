@@ -43,7 +43,7 @@ class Departure(NamedTuple):
     page: str
 
 
-class Answer:
+class RenderedAnswer:
     """One assistant message. Its own page is the chat up to and including it."""
 
     def __init__(self, pages: Pages, number: int, whole: Page) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tokenmill._base.chat import Chat
 from tokenmill._base.texts import Span, any_of
 from tokenmill._config.labelling import Labelling
-from tokenmill._labelling.reference.answers import Answer, Restoration, Turn
+from tokenmill._labelling.reference.answers import RenderedAnswer, Restoration, Turn
 from tokenmill._labelling.reference.masks import untrained_spans
 from tokenmill._labelling.reference.pages import NONE, Mark, Page, Pages
 from tokenmill._labelling.rendered import EXAMPLE_LENGTH, Note, Rendered, RenderedSample, refusal
@@ -16,7 +16,7 @@ from tokenmill._labelling.templates import ChatTemplate
 class _Placed(NamedTuple):
     """An answer on a page, and how that page differs from the answer's own."""
 
-    answer: Answer
+    answer: RenderedAnswer
     turn: Turn
     differs: bool = False
     # The first of the user's text that the answer's own page has and this one lacks.
@@ -31,7 +31,7 @@ def label_chat(template: ChatTemplate, chat: Chat, labelling: Labelling) -> Rend
         if not (numbers := [n for n in wanted if chat.messages[n].train]):
             raise refusal("training_off" if wanted else "no_answer")
     whole = pages.render(len(chat.messages))
-    answers = [Answer(pages, number, whole) for number in numbers]
+    answers = [RenderedAnswer(pages, number, whole) for number in numbers]
 
     if train_all:
         ends_chat = answers and answers[-1].number + 1 == whole.messages
@@ -65,7 +65,7 @@ def place_answers(
     rendered = {messages: pages.render(messages) for messages in set(wanted.values())}
     for number, messages in wanted.items():
         page = rendered[messages]
-        placed = _place(Answer(pages, number, page), page, labelling.history)
+        placed = _place(RenderedAnswer(pages, number, page), page, labelling.history)
         yield placed and _sample(pages, page, [placed])
 
 
@@ -75,7 +75,7 @@ def render_prompt(template: ChatTemplate, chat: Chat) -> RenderedSample:
 
 
 def _share_out(
-    answers: list[Answer], whole: Page, history: str
+    answers: list[RenderedAnswer], whole: Page, history: str
 ) -> list[tuple[Page, list[_Placed]]]:
     """Train each answer in the longest sample that shows it well enough. Shortest comes first."""
     samples, page = [], whole
@@ -98,7 +98,7 @@ def _share_out(
     return samples[::-1]
 
 
-def _place(answer: Answer, page: Page, history: str, free_from: int = 0) -> _Placed | None:
+def _place(answer: RenderedAnswer, page: Page, history: str, free_from: int = 0) -> _Placed | None:
     """The answer on this page, unless it belongs in a shorter sample."""
     turn, own = answer.find(page), answer.turn
     if turn is None or turn.spans[0][0] < free_from:
@@ -126,7 +126,7 @@ def _place(answer: Answer, page: Page, history: str, free_from: int = 0) -> _Pla
     return None if lost or gains or history == "split" else _Placed(answer, turn, True)
 
 
-def _is_restored(page: Page, answer: Answer) -> bool:
+def _is_restored(page: Page, answer: RenderedAnswer) -> bool:
     return bool(answer.restoration) and page.messages == answer.page.messages
 
 

@@ -8,12 +8,11 @@ they show where the data went. Text that the data merely shares with the templat
 import re
 from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from itertools import count, pairwise
 from typing import Any, NamedTuple
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from tokenmill._base.chat import Chat, Message, ToolCall
 from tokenmill._base.errors import RowError
@@ -23,8 +22,7 @@ from tokenmill._labelling.templates import ChatTemplate
 NONE = -1
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Segment:
+class Segment(Struct, frozen=True, eq=False):
     """A run of a message's text between the template's markers, without whitespace at its ends."""
 
     # A role, "reasoning", "name" or "arguments" of a call, or "tools".
@@ -50,8 +48,7 @@ class Mark(NamedTuple):
     is_last: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Page:
+class Page(Struct, frozen=True):
     """The rendering of a chat's first `messages`."""
 
     messages: int

@@ -1,10 +1,9 @@
 """The form in which a template expects its data, such as content as a string or as parts."""
 
 import re
-from dataclasses import dataclass
 from typing import Any, Literal
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from tokenmill._base.chat import Chat, Message, ToolCall
 from tokenmill._labelling.templates.jinja import to_json
@@ -14,8 +13,7 @@ Variables = dict[str, Any]
 INLINE_REASONING = re.compile(r"\s*<think>(.*?)</think>", re.DOTALL)
 
 
-@dataclass(frozen=True, slots=True)
-class Dialect:
+class Dialect(Struct, frozen=True):
     # The first roles must have their content as a list of parts, and the second may.
     needs_parts: tuple[str, ...] = ()
     takes_parts: tuple[str, ...] = ()

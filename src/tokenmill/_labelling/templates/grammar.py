@@ -7,8 +7,9 @@ ends every chat after the last closing, such as an EOS or the next header, is th
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
+
+from msgspec import Struct
 
 from tokenmill._base.chat import Message
 from tokenmill._base.texts import shared_length
@@ -32,8 +33,7 @@ _ROLE_NAME = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Grammar:
+class Grammar(Struct, frozen=True):
     generation_prompt: str
     # Empty where the user's turn writes it, as with [/INST].
     header: str

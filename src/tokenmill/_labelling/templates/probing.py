@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import product
 from typing import Any, Literal, get_args
 
@@ -60,7 +59,7 @@ def find_dialect(jinja: Jinja, declared_stops: Sequence[str]) -> Dialect:
 def _simplest_that_renders(jinja: Jinja) -> Dialect:
     usual = Dialect(knows_developer="developer" in jinja.source)
     for reasoning, tools, system, parts in product((False, True), repeat=4):
-        trial = replace(
+        trial = structs.replace(
             usual,
             needs_reasoning=reasoning,
             needs_tools=tools,
@@ -75,7 +74,7 @@ def _simplest_that_renders(jinja: Jinja) -> Dialect:
 
 def _learn_parts(jinja: Jinja, dialect: Dialect) -> Dialect:
     def takes_parts(before: list[Message], role: Any, after: list[Message]) -> bool:
-        trial = replace(dialect, takes_parts=(role,))
+        trial = structs.replace(dialect, takes_parts=(role,))
         text = probe(jinja, trial, *before, Message(role, ("Zq8", "Zq9")), *after)
         # A template that expects a string prints the list, keys and all.
         between = text.partition("Zq8")[2].partition("Zq9")
@@ -83,7 +82,7 @@ def _learn_parts(jinja: Jinja, dialect: Dialect) -> Dialect:
 
     chats = {"system": ([], [QUESTION]), "user": ([], []), "assistant": ([QUESTION], [])}
     roles = tuple(role for role, (a, b) in chats.items() if takes_parts(a, role, b))
-    return replace(dialect, takes_parts=roles)
+    return structs.replace(dialect, takes_parts=roles)
 
 
 def _learn_calls(jinja: Jinja, dialect: Dialect, declared_stops: Sequence[str]) -> Dialect:
@@ -109,7 +108,7 @@ def _learn_calls(jinja: Jinja, dialect: Dialect, declared_stops: Sequence[str]) 
     # Where no form shows the call, an empty string at least lets the template render the rest.
     best, most = dialect, (False, *[True] * 4)
     for as_json, no_content in product((False, True), forms):
-        trial = replace(dialect, no_content=no_content, wants_json_arguments=as_json)
+        trial = structs.replace(dialect, no_content=no_content, wants_json_arguments=as_json)
         if all(found := merits(trial)):
             return trial
         if found > most:
@@ -123,17 +122,17 @@ def _learn_reasoning(jinja: Jinja, dialect: Dialect) -> Dialect:
 
     apart = Message("assistant", "Zq2", reasoning="Zq8")
     inline = render(dialect, Message("assistant", "<think>\nZq8\n</think>\n\nZq2"))
-    for trial in (dialect, replace(dialect, reasoning_keys=("reasoning",))):
+    for trial in (dialect, structs.replace(dialect, reasoning_keys=("reasoning",))):
         if "Zq8" in (text := render(trial, apart)):
             misplaced = text.count("<think>") != inline.count("<think>")
-            return replace(trial, wants_reasoning_apart=misplaced)
+            return structs.replace(trial, wants_reasoning_apart=misplaced)
     if "Zq8" in render(dialect, structs.replace(CALL, reasoning="Zq8")):
         # It reads the field only beside calls, where it may leave the content out.
-        dialect = replace(dialect, wants_call_reasoning_apart=True)
+        dialect = structs.replace(dialect, wants_call_reasoning_apart=True)
     prefill = OPEN_THINK.search(probe(jinja, dialect, QUESTION, prompt=True))
     if not prefill:
-        return replace(dialect, strips_reasoning="Zq8" not in inline)
+        return structs.replace(dialect, strips_reasoning="Zq8" not in inline)
     if "Zq8" in inline and inline.count("<think>") == 1:
-        return replace(dialect, inline_reasoning_gap=prefill[1])
+        return structs.replace(dialect, inline_reasoning_gap=prefill[1])
     # The labeller itself will put the reasoning after the prompt's <think>.
-    return replace(dialect, wants_reasoning_apart=True)
+    return structs.replace(dialect, wants_reasoning_apart=True)

@@ -3,12 +3,12 @@
 import re
 from bisect import bisect_right
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct
 
 from tokenmill._base.format_version import check_format_version
 from tokenmill._base.layout import Positions
@@ -20,8 +20,7 @@ from tokenmill._output.formats.tables import arrow_array
 FORMAT_VERSION = 1
 
 
-@dataclass(frozen=True, slots=True)
-class Origins:
+class Origins(Struct, frozen=True):
     """One shard's origins. `source`, `file` and `line` have an item for each sample, in order."""
 
     # The number of the shard's first row within its split.

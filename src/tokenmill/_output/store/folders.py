@@ -5,9 +5,9 @@ import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec import Struct
 from xxhash import xxh3_64_hexdigest
 
 from tokenmill._base.errors import Interrupted, TokenmillError, UsageError
@@ -22,8 +22,7 @@ from tokenmill._output.store.places import PARTIAL, Disk, Place, Remote, place
 _BYTES_WORTH_KEEPING = 64 << 20
 
 
-@dataclass(frozen=True, slots=True)
-class Folders:
+class Folders(Struct, frozen=True):
     """The folders that workers write to."""
 
     # Encoded blocks. They are kept if the build fails, so that it can resume, or under --cache.
@@ -33,8 +32,7 @@ class Folders:
     unfinished: Place
 
 
-@dataclass(frozen=True, slots=True)
-class Workplace:
+class Workplace(Struct, frozen=True):
     """The workers' folders, and those that only the main process uses."""
 
     folders: Folders
@@ -43,7 +41,7 @@ class Workplace:
     # On this machine too: for the reports, the tokenizer and the output's other small files.
     small_files: Path
     # The checksums of the files that workers have written to `folders.unfinished`.
-    checksums: dict[str, Checksum] = field(default_factory=dict)
+    checksums: dict[str, Checksum] = {}
 
 
 @contextmanager

@@ -11,9 +11,10 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
+
+from msgspec import Struct
 
 from tokenmill._base.errors import TokenmillError
 
@@ -31,8 +32,7 @@ class Listed(NamedTuple):
     time: float
 
 
-@dataclass(frozen=True, slots=True)
-class Disk:
+class Disk(Struct, frozen=True):
     path: Path
 
     def __truediv__(self, name: str) -> "Disk":
@@ -108,8 +108,7 @@ class Disk:
             file.writelines(parts)
 
 
-@dataclass(frozen=True, slots=True)
-class Remote:
+class Remote(Struct, frozen=True):
     url: str
 
     def __truediv__(self, name: str) -> "Remote":

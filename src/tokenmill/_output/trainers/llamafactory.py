@@ -1,6 +1,6 @@
 """The columns and settings for LLaMA-Factory."""
 
-from tokenmill._output.batch import Batch
+from tokenmill._output.batch import OutputRows
 from tokenmill._output.preference_columns import SIDES, nothing, of_side
 from tokenmill._output.trainer import USUAL_COLUMNS, Output, Trainer, yaml_path
 
@@ -25,8 +25,8 @@ TRAINER = Trainer(
     USUAL_COLUMNS,
     packed_columns={
         **USUAL_COLUMNS,
-        "attention_mask": Batch.sample_numbers,
-        "position_ids": Batch.position_ids,
+        "attention_mask": OutputRows.sample_numbers,
+        "position_ids": OutputRows.position_ids,
     },
     pads_packed_rows=True,
     packed_length_multiple=8,

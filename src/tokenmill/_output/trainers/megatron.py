@@ -3,7 +3,7 @@
 import shlex
 
 from tokenmill._base.wording import inside
-from tokenmill._output.batch import Batch
+from tokenmill._output.batch import OutputRows
 from tokenmill._output.trainer import Output, Trainer
 
 
@@ -30,7 +30,7 @@ def _settings(output: Output) -> list[str]:
 
 TRAINER = Trainer(
     _settings,
-    {"input_ids": Batch.input_ids},
+    {"input_ids": OutputRows.input_ids},
     pad_sides=(),
     formats=("arrow",),
     storage="indexed",

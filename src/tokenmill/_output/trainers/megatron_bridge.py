@@ -1,6 +1,6 @@
 """The columns and settings for Megatron-Bridge's fine-tuning."""
 
-from tokenmill._output.batch import Batch
+from tokenmill._output.batch import OutputRows
 from tokenmill._output.shifted_mask import loss_mask, sample_starts
 from tokenmill._output.trainer import Columns, Output, Trainer
 
@@ -31,7 +31,7 @@ def _settings(output: Output) -> list[str]:
 
 
 _COLUMNS: Columns = {
-    "input_ids": Batch.input_ids,
+    "input_ids": OutputRows.input_ids,
     "loss_mask": loss_mask,
     "seq_start_id": sample_starts,
 }

@@ -2,7 +2,7 @@
 
 import glob
 
-from tokenmill._output.batch import Batch
+from tokenmill._output.batch import OutputRows
 from tokenmill._output.formats.flat_arrays import id_type
 from tokenmill._output.trainer import Output, Trainer
 
@@ -32,7 +32,7 @@ def _settings(output: Output) -> list[str]:
 
 TRAINER = Trainer(
     _settings,
-    {"input_ids": Batch.input_ids, "labels": Batch.labels},
+    {"input_ids": OutputRows.input_ids, "labels": OutputRows.labels},
     pad_sides=(),
     formats=("arrow",),
     storage="flat_arrays",

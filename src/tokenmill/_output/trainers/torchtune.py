@@ -1,6 +1,6 @@
 """The columns and settings for torchtune."""
 
-from tokenmill._output.batch import Batch
+from tokenmill._output.batch import OutputRows
 from tokenmill._output.trainer import Columns, Output, Trainer
 
 
@@ -16,12 +16,16 @@ def _settings(output: Output) -> list[str]:
     ]
 
 
-_COLUMNS: Columns = {"tokens": Batch.input_ids, "labels": Batch.labels}
+_COLUMNS: Columns = {"tokens": OutputRows.input_ids, "labels": OutputRows.labels}
 
 TRAINER = Trainer(
     _settings,
     _COLUMNS,
-    packed_columns={**_COLUMNS, "input_pos": Batch.position_ids, "seq_lens": Batch.segment_lengths},
+    packed_columns={
+        **_COLUMNS,
+        "input_pos": OutputRows.position_ids,
+        "seq_lens": OutputRows.segment_lengths,
+    },
     pads_packed_rows=True,
     pad_sides=("right",),
 )

@@ -1,6 +1,6 @@
 """The columns and settings for transformers' `Trainer`."""
 
-from tokenmill._output.batch import Batch
+from tokenmill._output.batch import OutputRows
 from tokenmill._output.trainer import USUAL_COLUMNS, Output, Trainer
 
 
@@ -22,9 +22,9 @@ TRAINER = Trainer(
     USUAL_COLUMNS,
     # An attention mask would hide the restarting positions, and let samples see each other.
     packed_columns={
-        "input_ids": Batch.input_ids,
-        "labels": Batch.labels,
-        "position_ids": Batch.position_ids,
+        "input_ids": OutputRows.input_ids,
+        "labels": OutputRows.labels,
+        "position_ids": OutputRows.position_ids,
     },
     uses_transformers_models=True,
     takes_our_collator=True,

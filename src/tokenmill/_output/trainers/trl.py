@@ -1,6 +1,6 @@
 """The columns and settings for TRL's SFT, DPO and KTO trainers."""
 
-from tokenmill._output.batch import Batch
+from tokenmill._output.batch import OutputRows
 from tokenmill._output.preference_columns import answer_ids, is_good, prompt_ids
 from tokenmill._output.trainer import USUAL_COLUMNS, Columns, Output, Trainer
 
@@ -40,12 +40,12 @@ def _settings(output: Output) -> list[str]:
     ]
 
 
-_COLUMNS: Columns = {"input_ids": Batch.input_ids, "labels": Batch.labels}
+_COLUMNS: Columns = {"input_ids": OutputRows.input_ids, "labels": OutputRows.labels}
 
 TRAINER = Trainer(
     _settings,
     _COLUMNS,
-    packed_columns={**_COLUMNS, "seq_lengths": Batch.segment_lengths},
+    packed_columns={**_COLUMNS, "seq_lengths": OutputRows.segment_lengths},
     padded_columns=USUAL_COLUMNS,
     ignores_attention_mask=True,
     uses_transformers_models=True,

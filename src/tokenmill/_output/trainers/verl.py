@@ -2,7 +2,7 @@
 
 import shlex
 
-from tokenmill._output.batch import Batch
+from tokenmill._output.batch import OutputRows
 from tokenmill._output.trainer import Output, Trainer
 
 _DEFAULT_TOKENS_PER_GPU = 8192
@@ -42,7 +42,7 @@ def _settings(output: Output) -> list[str]:
 
 TRAINER = Trainer(
     _settings,
-    {"input_ids": Batch.input_ids, "labels": Batch.labels},
+    {"input_ids": OutputRows.input_ids, "labels": OutputRows.labels},
     pad_sides=(),
     joins_samples=True,
     needs_local_folder=True,

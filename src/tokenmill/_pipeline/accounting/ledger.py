@@ -3,12 +3,11 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tokenmill._base.chat import Kind
 from tokenmill._base.concerns import Concern
@@ -37,22 +36,21 @@ class Tally(Struct):
             self.first.append(place)
 
 
-@dataclass(slots=True)
-class Account:
+class Account(Struct):
     """The counts for one source."""
 
     name: str
     rows_read: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
     # Each reason has its first rows, as "file:line: detail", and its first files by name.
-    first_dropped: dict[str, list[str]] = field(default_factory=dict)
-    dropped_by_file: dict[str, dict[str, FileDrops]] = field(default_factory=dict)
+    first_dropped: dict[str, list[str]] = {}
+    dropped_by_file: dict[str, dict[str, FileDrops]] = {}
     # Answers move from the first count to the second as planning drops their samples.
     answers_trained: int = 0
     untrained: Counter[str] = field(default_factory=Counter)
     # These are plain sums. Most are named as the report's figures are.
     counts: Counter[str] = field(default_factory=Counter)
-    schemas: dict[str, None] = field(default_factory=dict)
+    schemas: dict[str, None] = {}
     concerns: Counter[Concern] = field(default_factory=Counter)
     # These are the lengths of the shortest and longest sample that was dropped as too long.
     too_long_range: tuple[int, ...] = ()
@@ -63,15 +61,14 @@ class Account:
     # These answers fit in no window. The longest needs this many tokens.
     unfit: Tally = field(default_factory=Tally)
     longest_answer: int = 0
-    files_left_out: list[FilesLeftOut] = field(default_factory=list)
+    files_left_out: list[FilesLeftOut] = []
     passed_over: Counter[str] = field(default_factory=Counter)
     events: Counter[str] = field(default_factory=Counter)
     # For each name that --where reads, this says whether any row has it.
-    where_names: dict[str, bool] = field(default_factory=dict)
+    where_names: dict[str, bool] = {}
 
 
-@dataclass(frozen=True, slots=True)
-class BlockLines:
+class BlockLines(Struct, frozen=True):
     """Turns a block's lines into those of its files."""
 
     names: Sequence[str]

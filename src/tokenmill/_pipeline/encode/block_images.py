@@ -4,9 +4,10 @@ import hashlib
 from bisect import bisect_right
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from tokenmill._base.errors import RowError, TokenmillError
 from tokenmill._base.fingerprint import fingerprint
@@ -25,8 +26,7 @@ class _Found(NamedTuple):
     problems: dict[str | bytes, str]
 
 
-@dataclass(frozen=True, slots=True)
-class BlockImages:
+class BlockImages(Struct, frozen=True):
     # Each image is kept here, named by its hash, until the build ends.
     folder: Place
     # A bundle's files may be in several folders, where the same path names different images.

@@ -8,6 +8,7 @@ from pathlib import Path
 import jinja2
 import msgspec
 import tokenizers
+from msgspec import structs
 
 from tokenmill._base.core import native
 from tokenmill._base.fingerprint import fingerprint
@@ -64,7 +65,7 @@ def source_keys(job: Job) -> tuple[str, ...]:
 def block_key(task: BlockTask) -> str:
     """The task's block must be loaded."""
     schema = task.schema and (
-        replace(task.schema, ignored=frozenset()),
+        structs.replace(task.schema, ignored=frozenset()),
         sorted(task.schema.ignored),
     )
     return fingerprint(task.source_key, schema, task.check_first_row, content_hash(task.block))

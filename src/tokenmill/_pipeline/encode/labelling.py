@@ -1,7 +1,6 @@
 """Labels one block's records, checks them against the reference, and fits their samples."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -117,14 +116,16 @@ def _with_short_openings(
             if opening and _count_answers(opening, row) > trained:
                 openings[row] = opening
     shortened = np.union1d(fitted.shortened, np.array(list(openings), np.int64))
-    return replace(fitted, samples=_replaced(fitted.samples, openings), shortened=shortened)
+    return structs.replace(fitted, samples=_replaced(fitted.samples, openings), shortened=shortened)
 
 
 def _replaced(samples: Samples, by_row: Mapping[int, Samples]) -> Samples:
     if not by_row:
         return samples
     merged = Samples.merge([samples.without(list(by_row)), *by_row.values()])
-    return replace(merged, refused={r: e for r, e in merged.refused.items() if r not in by_row})
+    return structs.replace(
+        merged, refused={r: e for r, e in merged.refused.items() if r not in by_row}
+    )
 
 
 def _count_answers(samples: Samples, row: int) -> int:

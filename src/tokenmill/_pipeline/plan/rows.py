@@ -1,8 +1,7 @@
 """Plans each split's output rows: mixes, shuffles and packs its samples."""
 
-from dataclasses import replace
-
 import numpy as np
+from msgspec import structs
 
 from tokenmill._base.layout import Index, Positions, RowPlan
 from tokenmill._config.recipe import Recipe, settings_of
@@ -44,4 +43,4 @@ def _lay_out(index: Index, samples: Positions, recipe: Recipe, split: str) -> Ro
         return rows
     # The rows now have room for each sample's padding, but a plan lists only real tokens.
     unpadded = index.lengths[rows.samples] - rows.starts
-    return replace(rows, lengths=np.minimum(rows.lengths, unpadded))
+    return structs.replace(rows, lengths=np.minimum(rows.lengths, unpadded))

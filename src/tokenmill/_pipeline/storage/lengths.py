@@ -5,9 +5,9 @@ Each block gives a small tally, and the build adds those up, so no length is kep
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec import Struct, field
 
 from tokenmill._base.chat import Record, Text
 from tokenmill._base.report import LengthBin, Lengths, LimitEffect
@@ -21,11 +21,10 @@ _BINS_PER_DOUBLING = 4
 _EFFECTS = ("rows_whole", "rows_shortened", "rows_dropped", "rows_saved_by_turns", "tokens")
 
 
-@dataclass(slots=True)
-class LengthTally:
+class LengthTally(Struct):
     samples_by_length: Counter[int] = field(default_factory=Counter)
     # Each limit has the figures that `_EFFECTS` names.
-    effects: dict[int, Numbers] = field(default_factory=dict)
+    effects: dict[int, Numbers] = {}
     # A pair's length is that of its longer side. This adds up the other sides for each length.
     shorter_sides: Counter[int] = field(default_factory=Counter)
 
@@ -40,8 +39,7 @@ class LengthTally:
         return int(too_long.sum()) + sum(self.shorter_sides[n] for n in set(too_long.tolist()))
 
 
-@dataclass(frozen=True, slots=True)
-class _Trainable:
+class _Trainable(Struct, frozen=True):
     """The samples that have something to train. `starts` and `run_ends` count through the block."""
 
     starts: Numbers

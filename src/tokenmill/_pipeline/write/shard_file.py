@@ -12,7 +12,7 @@ from tokenmill._base.chat import Kind
 from tokenmill._base.layout import Counts, Positions, cut_evenly
 from tokenmill._base.tokens import Extras, Numbers, offsets_of
 from tokenmill._config.settings import Writing
-from tokenmill._output.batch import Batch
+from tokenmill._output.batch import OutputRows
 from tokenmill._output.formats.origins import Origins, write_origins
 from tokenmill._output.image_columns import image_columns
 from tokenmill._output.kept_columns import kept_columns
@@ -106,7 +106,7 @@ def write_shard(worker: Worker, task: ShardTask) -> tuple[Numbers, dict[str, Che
     trainer, vocabulary_size = TRAINERS[shared.writing.trainer], worker.job.model.vocabulary_size
     if trainer.storage == "indexed":
         with new_file(task.name) as file:
-            write_tokens(file, map(Batch.input_ids, batches), vocabulary_size)
+            write_tokens(file, map(OutputRows.input_ids, batches), vocabulary_size)
         with new_file(str(path.with_suffix(".idx"))) as file:
             write_index(file, task.pieces.lengths, vocabulary_size)
     elif trainer.storage == "flat_arrays":
@@ -124,7 +124,7 @@ def write_shard(worker: Worker, task: ShardTask) -> tuple[Numbers, dict[str, Che
     return trained, checksums
 
 
-def _batches(task: ShardTask, trained: Numbers) -> Iterator[Batch]:
+def _batches(task: ShardTask, trained: Numbers) -> Iterator[OutputRows]:
     """Several batches are read at once. How many does not change the shard's bytes."""
     pieces, shared = task.pieces, task.shared
     samples = task.block_files, pieces.blocks, pieces.samples
@@ -142,7 +142,7 @@ def _gathered(
     extras: list[Extras],
     kept: list[list[str]],
     trained: Numbers,
-) -> Iterator[Batch]:
+) -> Iterator[OutputRows]:
     pieces, shared, done = task.pieces, task.shared, 0
     at = slice(pieces.offsets[batches[0].start], pieces.offsets[batches[-1].stop])
     stored = gather(
@@ -163,4 +163,4 @@ def _gathered(
             segments.trained[offsets[:-1]] = False
         np.add.at(trained, pieces.sources[own], segments.trained_counts())
         is_padding = pieces.files[own] == PADDING
-        yield Batch(segments, is_padding, row_segments - own.start, extras[own], kept[own])
+        yield OutputRows(segments, is_padding, row_segments - own.start, extras[own], kept[own])

@@ -2,9 +2,10 @@
 
 import base64
 import io
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from tokenmill._base.errors import RowError, TokenmillError
 
@@ -14,8 +15,7 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF")
 _SECONDS_TO_WAIT = 30
 
 
-@dataclass(frozen=True, slots=True)
-class Access:
+class Access(Struct, frozen=True):
     """Where a row may take images from."""
 
     root: Path | None

@@ -1,7 +1,8 @@
 """Combines a vocabulary file, a tokenizer class and the declared tokens, as transformers does."""
 
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec import structs
 
 from tokenmill._base.concerns import Concern
 from tokenmill._base.errors import TokenmillError
@@ -52,7 +53,7 @@ def from_vocabulary_file(
             document = from_tiktoken.convert_ranks(from_tiktoken.parse_ranks(content))
         from_tiktoken.reserve_declared_ids(document, declared)
         # The class's default tokens still apply, but not its pipeline.
-        kind = replace(kind, rebuild=None)
+        kind = structs.replace(kind, rebuild=None)
         known = recognise(content)
         if not known or known.pattern != from_tiktoken.USUAL_PATTERN:
             concerns.append(from_tiktoken.ASSUMED_PATTERN)

@@ -2,9 +2,10 @@
 
 import os
 import re
-from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
+
+from msgspec import Struct
 
 from tokenmill._base.concerns import Concern
 from tokenmill._base.errors import TokenmillError
@@ -13,8 +14,7 @@ _HUB_ID = re.compile(r"(?P<repository>\w[\w.-]*(/\w[\w.-]*)?)(@(?P<revision>\S+)
 _FILE_SUFFIXES = (".json", ".model", ".tiktoken", ".txt")
 
 
-@dataclass(frozen=True)
-class Location:
+class Location(Struct, frozen=True):
     """A model's folder on this machine, and for a Hub model, where it was downloaded from."""
 
     path: Path

@@ -1,6 +1,6 @@
 """What the readers collect from a model's files, before `load_model` makes a `Model` of it."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from tokenmill._base.concerns import Concern
 from tokenmill._base.model import Architecture
@@ -8,16 +8,15 @@ from tokenmill._tokenizer.loading.definition.document import Document
 from tokenmill._tokenizer.loading.files import Json
 
 
-@dataclass
-class ModelParts:
+class ModelParts(Struct):
     document: Document
-    named_tokens: dict[str, str] = field(default_factory=dict)
-    templates: dict[str, str] = field(default_factory=dict)
+    named_tokens: dict[str, str] = {}
+    templates: dict[str, str] = {}
     processor_template: str | None = None
-    stop_ids: list[int] = field(default_factory=list)
+    stop_ids: list[int] = []
     architecture: Architecture = field(default_factory=Architecture)
-    tokenizer_config: Json = field(default_factory=dict)
-    concerns: list[Concern] = field(default_factory=list)
+    tokenizer_config: Json = {}
+    concerns: list[Concern] = []
 
 
 def concern(code: str, message: str) -> Concern:

@@ -1,9 +1,10 @@
 """Gathers what one message says: text, reasoning, calls and images, and which are untrained."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from itertools import islice, takewhile
 from typing import Any
+
+from msgspec import Struct
 
 from tokenmill._base.chat import Mask, Message, ToolCall
 from tokenmill._base.errors import RowError
@@ -20,21 +21,20 @@ _REASONING_PARTS = ("reasoning", "thinking")
 _CALL_PARTS = ("tool_call", "tool_use", "function_call")
 
 
-@dataclass(slots=True)
-class Content:
+class Content(Struct):
     row: Row
     # Errors call the message by this name.
     what: str
-    texts: list[str] = field(default_factory=list)
-    reasoning: list[str] = field(default_factory=list)
-    calls: list[ToolCall] = field(default_factory=list)
+    texts: list[str] = []
+    reasoning: list[str] = []
+    calls: list[ToolCall] = []
     # Each image comes with the number of texts before it, as in `Message`.
-    images: list[tuple[int, str | bytes | None]] = field(default_factory=list)
+    images: list[tuple[int, str | bytes | None]] = []
     # These four become the fields of a `Mask`.
-    untrained_text: list[tuple[int, int, int]] = field(default_factory=list)
-    untrained_calls: list[int] = field(default_factory=list)
+    untrained_text: list[tuple[int, int, int]] = []
+    untrained_calls: list[int] = []
     untrained_reasoning: bool = False
-    broken_calls: list[tuple[int, str]] = field(default_factory=list)
+    broken_calls: list[tuple[int, str]] = []
     has_trained_part: bool = False
 
     def add_parts(self, parts: Iterable[Any]) -> None:

@@ -5,19 +5,19 @@ its normaliser, pre-tokenizer, decoder and model options with their own.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct
 
 from tokenmill._tokenizer.loading.definition import steps
 from tokenmill._tokenizer.loading.definition.document import Pipeline
 from tokenmill._tokenizer.loading.files import Json
 
 
-@dataclass(frozen=True)
-class TokenizerClass:
+class TokenizerClass(Struct, frozen=True):
     # Builds the class's pipeline from the config and the file's normaliser. None keeps the file's.
     rebuild: Callable[[Json, Json | None], Pipeline] | None = None
-    default_tokens: dict[str, str] = field(default_factory=dict)
+    default_tokens: dict[str, str] = {}
     # What it reads when there is neither a tokenizer.json nor a tokenizer.model.
     vocabulary_file: str | None = None
     # The named tokens that it puts before and after a text, whatever the file says.

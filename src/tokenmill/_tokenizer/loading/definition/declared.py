@@ -1,9 +1,9 @@
 """Reads the tokens that a folder's config files declare, and adds them as transformers does."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 
 from tokenmill._base.model import AddedToken
 from tokenmill._tokenizer.loading.definition.classes import TokenizerClass
@@ -14,18 +14,17 @@ from tokenmill._tokenizer.loading.files import Json, blaming, read_config
 STANDARD_NAMES = tuple(f"{n}_token" for n in ("bos", "eos", "unk", "sep", "pad", "cls", "mask"))
 
 
-@dataclass
-class Declared:
+class Declared(Struct):
     """The tokens in tokenizer_config.json, special_tokens_map.json and added_tokens.json."""
 
     # By name, such as "eos_token". None means that a file says null, which overrules the default.
-    named: dict[str, AddedToken | None] = field(default_factory=dict)
+    named: dict[str, AddedToken | None] = {}
     # Special tokens without a name, from "extra_special_tokens".
     extra: list[AddedToken] | None = None
     # Used only if `extra` is None: from "additional_special_tokens", or the tokenizer class.
     fallback_extra: list[AddedToken] | None = None
     # The tokens that a file gives an id to.
-    by_id: dict[int, AddedToken] = field(default_factory=dict)
+    by_id: dict[int, AddedToken] = {}
 
     def default_to(self, tokens: dict[str, str]) -> None:
         for name, content in tokens.items():

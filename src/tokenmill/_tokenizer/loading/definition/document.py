@@ -1,10 +1,10 @@
 """A tokenizer.json that can be edited without parsing its vocabulary and merges."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import msgspec
+from msgspec import Struct
 
 from tokenmill._base.model import AddedToken
 from tokenmill._tokenizer.loading.definition.vocabulary import Vocabulary
@@ -45,8 +45,7 @@ class _Original(NamedTuple):
     text: bytes
 
 
-@dataclass
-class Pipeline:
+class Pipeline(Struct):
     """The steps of a tokenizer that a tokenizer class may replace."""
 
     # The "model" object without its vocabulary and merges.
@@ -56,8 +55,7 @@ class Pipeline:
     decoder: Json | None = None
 
 
-@dataclass
-class Document:
+class Document(Struct):
     """The contents of a tokenizer.json."""
 
     pipeline: Pipeline
@@ -65,9 +63,9 @@ class Document:
     vocabulary: Vocabulary
     post_processor: Json | None = None
     # The added tokens by their text, with the ids that the tokenizers library would give them.
-    added: dict[str, AddedToken] = field(default_factory=dict)
+    added: dict[str, AddedToken] = {}
     # The added tokens as the file lists them, with the ids that it gives them.
-    listed: list[AddedToken] = field(default_factory=list)
+    listed: list[AddedToken] = []
     pad_token: str | None = None
     original: _Original | None = None
 

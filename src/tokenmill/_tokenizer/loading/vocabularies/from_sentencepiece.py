@@ -7,10 +7,11 @@ only the pieces (`pieces_for_class`). The generic class follows the model's own 
 
 import base64
 import re
-from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from tokenmill._base.model import AddedToken
 from tokenmill._tokenizer.loading.definition import steps
@@ -60,8 +61,7 @@ class Piece(NamedTuple):
     type: int
 
 
-@dataclass(frozen=True)
-class SentencePieceFile:
+class SentencePieceFile(Struct, frozen=True):
     pieces: list[Piece]
     is_unigram: bool
     byte_fallback: bool
