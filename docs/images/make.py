@@ -21,8 +21,7 @@ HERE = Path(__file__).resolve().parent
 MODEL = "--model examples/model"
 SESSIONS = {
     "build": [
-        f'build examples/runs {MODEL} --where "reward == 1" \\\n'
-        "  --max-length 768 --pack -o out",
+        f'build examples/runs {MODEL} --where "reward == 1" \\\n  --max-length 768 --pack -o out',
         "show out --origin openai.jsonl:2",
     ],
     "check": [f"check examples/chats.jsonl {MODEL} --max-length 128"],
