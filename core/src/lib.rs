@@ -13,5 +13,6 @@ use pyo3::prelude::*;
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     python::template::register(module)?;
     python::encoder::register(module)?;
+    module.add_class::<python::search::Search>()?;
     module.add_class::<python::labeller::PyLabeller>()
 }

@@ -3,4 +3,5 @@
 pub mod chat;
 pub mod encoder;
 pub mod labeller;
+pub mod search;
 pub mod template;

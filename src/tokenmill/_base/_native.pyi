@@ -51,3 +51,9 @@ class Labeller:
     def prompt(self, chat: Any, encoder: Encoder) -> tuple[list[int] | None, _Failure | None]: ...
     def cancel(self) -> None:
         """Make every call under way, and every later one, raise KeyboardInterrupt."""
+
+@final
+class Search:
+    def __new__(cls, pattern: str) -> Search: ...
+    def starts(self, texts: list[bytes]) -> list[list[int]]:
+        """Return where each match starts in each text, as `re.finditer` would."""

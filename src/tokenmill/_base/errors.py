@@ -46,3 +46,16 @@ def suggest(name: str, known: Iterable[str]) -> str:
     names = sorted(known)
     nearest = get_close_matches(name, names, n=1)
     return f'Did you mean "{nearest[0]}"?' if nearest else f"Known: {', '.join(names)}."
+
+
+def check_format_version(place: object, found: object, newest: int) -> None:
+    """Refuse what a later tokenmill stored. Every format of ours has a version."""
+    if type(found) is not int or found < 1:
+        raise TokenmillError(
+            f"{place}: format_version cannot be {found!r}", f"This tokenmill writes {newest}."
+        )
+    if found > newest:
+        raise TokenmillError(
+            f"{place} has format version {found}, and this tokenmill reads up to {newest}",
+            "A later tokenmill wrote it. Upgrade tokenmill.",
+        )

@@ -13,7 +13,7 @@ _ACTIVE = re.compile("[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
 
 
 def compact_json(value: object) -> str:
-    text = _encode(value)
+    text = json_bytes(value).decode()
     return _ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
@@ -21,11 +21,11 @@ def indented_json(value: object) -> str:
     return msgspec.json.format(compact_json(value)) + "\n"
 
 
-def _encode(value: object) -> str:
+def json_bytes(value: object) -> bytes:
     try:
-        return msgspec.json.encode(value, enc_hook=_plain).decode()
+        return msgspec.json.encode(value, enc_hook=_plain)
     except UnicodeEncodeError:
-        return msgspec.json.encode(_valid(msgspec.to_builtins(value, enc_hook=_plain))).decode()
+        return msgspec.json.encode(_valid(msgspec.to_builtins(value, enc_hook=_plain)))
 
 
 def _plain(value: Any) -> object:

@@ -42,6 +42,8 @@ class Figures(Struct, kw_only=True):
     lines_passed_over: dict[str, int] = {}
     # This counts the events of agents' logs that are not part of a chat, by type.
     log_events: dict[str, int] = {}
+    # This counts the values that were replaced, by kind. A value counts once in each row.
+    redacted: dict[str, int] = {}
     files_read: int = 0
     # These count the kept chats that became windows, and their windows.
     rows_windowed: int = 0

@@ -13,7 +13,7 @@ from tokenmill._config.labelling import Labelling
 from tokenmill._config.option import choices_of, flag, names_of
 from tokenmill._config.reading import Reading
 from tokenmill._config.recipe import Recipe
-from tokenmill._config.settings import Running
+from tokenmill._config.settings import Redacting, Running
 
 SETTINGS = {s.name: s for group in (Recipe, Running) for s in fields(group) if s.metadata}
 
@@ -112,6 +112,7 @@ def sections(*own: click.Option) -> dict[str, list[click.Option]]:
         "Templates and labels": options_for([*names_of(Labelling), "add_token", "eos_token"]),
         "Cleaning and writing": options_for(
             [
+                *names_of(Redacting),
                 *("dedupe", "near_dedupe", "near_threshold", "merge_prefixes", "exclude"),
                 *("drop", "allow", "validation_by", "shuffle", "seed"),
                 *("force_pack", "sample_multiple", "pad", "format", "keep_column", "pixels"),

@@ -21,13 +21,14 @@ from tokenmill._config.settings import (
     Measure,
     ModelChoice,
     Planning,
+    Redacting,
     Running,
     Screening,
     Writing,
 )
 
 # These settings can be set for each source.
-SOURCE_SETTINGS = [*names_of(Reading, Labelling), "overflow", "max_invalid"]
+SOURCE_SETTINGS = [*names_of(Reading, Labelling, Redacting), "overflow", "max_invalid"]
 
 _Amount = Annotated[float, Meta(ge=0, le=1e12)]
 
@@ -50,7 +51,7 @@ class Mix:
 
 
 @dataclass(frozen=True, init=False)
-class Recipe(Writing, Planning, Screening, Limit, Labelling, Reading, ModelChoice):
+class Recipe(Writing, Planning, Screening, Redacting, Limit, Labelling, Reading, ModelChoice):
     """A build's sources and settings. The keyword arguments are the keys of a recipe file.
 
     Each source is a path, or a dict with `path` and perhaps `name`, `repeat`, `share`, `split` and

@@ -10,8 +10,7 @@ from typing import Any
 
 import yaml
 
-from tokenmill._base.errors import TokenmillError, UsageError
-from tokenmill._base.format_version import check_format_version
+from tokenmill._base.errors import TokenmillError, UsageError, check_format_version
 from tokenmill._config.labelling import Labelling
 from tokenmill._config.reading import Reading
 from tokenmill._config.settings import ModelChoice, Screening

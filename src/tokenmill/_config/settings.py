@@ -34,6 +34,16 @@ class Limit:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Redacting:
+    redact: Literal["auto", "secrets", "personal", "none"] = option(
+        "auto",
+        "Replace keys and passwords (secrets), or also e-mail addresses and the user's name in "
+        "paths (personal). auto is personal for agents' own logs, and otherwise secrets.",
+    )
+    keep_text: tuple[str, ...] = option((), "A value that --redact must leave as it is.", "TEXT")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Screening:
     max_invalid: Annotated[float, Meta(ge=0, le=1)] = option(
         0.01, "The share of a source's rows that may be invalid before the build fails.", "SHARE"
@@ -73,7 +83,7 @@ class Planning:
         "prompt|row|COLUMN",
     )
     dedupe: bool = option(False, "Train identical samples, and chats' shared answers, only once.")
-    near_dedupe: bool = option(False, "Keep only the first of rows whose text is nearly the same.")
+    near_dedupe: bool = option(False, "Keep only one of rows whose text is nearly the same.")
     near_threshold: Annotated[float, Meta(ge=0.5, le=1)] = option(
         0.8, "The similarity from which --near-dedupe takes two rows for copies.", "SHARE"
     )

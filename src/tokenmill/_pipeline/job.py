@@ -9,7 +9,7 @@ from tokenmill._base.model import Model
 from tokenmill._config.labelling import Labelling
 from tokenmill._config.reading import fold
 from tokenmill._config.recipe import Recipe, Source, settings_of
-from tokenmill._config.settings import Limit, Running
+from tokenmill._config.settings import Limit, Redacting, Running
 from tokenmill._input.overlap import EvaluationSet
 from tokenmill._input.shapes import FileShape
 from tokenmill._labelling.labeller import Labeller
@@ -27,6 +27,7 @@ class SourceJob(Struct, frozen=True):
     templates: dict[str, str]
     labelling: Labelling
     limit: Limit
+    redacting: Redacting
     is_validation: bool
 
 
@@ -71,7 +72,8 @@ def source_job(recipe: Recipe, source: Source, model: Model) -> SourceJob:
         longest = TRAINERS[recipe.trainer].longest_sample(recipe.max_length, recipe.sample_multiple)
         limit = replace(limit, max_length=longest)
     templates = choose_templates(model, labelling.template)
-    return SourceJob(templates, labelling, limit, source.split == "validation")
+    redacting = settings_of(recipe, Redacting, source)
+    return SourceJob(templates, labelling, limit, redacting, source.split == "validation")
 
 
 class Worker:
@@ -121,6 +123,7 @@ class Worker:
         job, source, labeller = self.job, self.job.sources[number], self.labeller(number)
         return Preparation(
             source.labelling,
+            source.redacting,
             None if source.is_validation else job.excluded,
             frozenset(job.drop),
             frozenset(job.allow),

@@ -75,6 +75,13 @@ def answers(report: Report, output: str | None) -> list[tuple[str, str]]:
     return facts
 
 
+def redacted(report: Report, output: str | None, most_kinds: int) -> list[tuple[str, str]]:
+    if not report.redacted:
+        return []
+    text = _by_kind(report.redacted, "replaced", most_kinds)
+    return [("Redacted", f"{text}: see {inside(output, 'redactions.jsonl')}" if output else text)]
+
+
 def unused_shares(report: Report) -> list[tuple[str, str]]:
     # A validation source has no repeats, and is no part of the mix.
     mixed = (

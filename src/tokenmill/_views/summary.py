@@ -31,6 +31,7 @@ def summary_facts(report: Report, output: str | None, most_kinds: int = 8) -> li
         (f"{facts.row_unit(report).capitalize()}s", _rows(report, output)),
         *facts.not_read(report, most_kinds),
         *facts.answers(report, output),
+        *facts.redacted(report, output, most_kinds),
         ("Tokens", _tokens(report)),
         *((name.capitalize(), _split(report, split)) for name, split in report.splits.items()),
         *(("Chats", sentence) for sentence in facts.departures(report)),

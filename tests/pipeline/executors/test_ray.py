@@ -1,5 +1,6 @@
 """Builds on a real Ray cluster give the bytes of a local build."""
 
+import gzip
 import json
 import os
 import shutil
@@ -7,11 +8,14 @@ import socket
 import subprocess
 import time
 from contextlib import suppress
+from random import Random
 
 import psutil
 import pytest
+from pipeline.plan.logged_runs import make_steps, proxy_log, save, scatter
 
 from support.disks import on_a_small_disk
+from support.planted import make_secret
 from support.ray_cluster import ENVIRONMENT, ray_cluster
 from support.s3 import names_below
 from support.small_parts import command
@@ -164,4 +168,19 @@ def test_near_copies_and_groups_are_those_of_a_local_build(cluster, tmp_path):
     assert json.loads(ended(start(*build)))["dropped"] == {"near_duplicate": 3000}
     local = files_of(tmp_path / "out")
     ended(start(*build, "--ray", cluster.address))
+    assert files_of(tmp_path / "out") == local
+
+
+def test_a_proxys_log_with_secrets_gives_the_local_bytes(cluster, tmp_path):
+    key, _ = make_secret("github", Random(0))
+    log = json.dumps(proxy_log(make_steps(Random(0), runs=40))).replace("Task", key)
+    folder = save(scatter(json.loads(log), Random(1)), tmp_path / "logs")
+    packed = folder / "000.jsonl"
+    packed.with_suffix(".jsonl.gz").write_bytes(gzip.compress(packed.read_bytes()))
+    packed.unlink()
+    build = [folder, "--template", "chatml", "--json", "--overwrite", "-o", tmp_path / "out"]
+    ended(start(*build))
+    local = files_of(tmp_path / "out")
+    report = json.loads(ended(start(*build, "--ray", cluster.address)))
+    assert report["answers_merged"] and report["redacted"]
     assert files_of(tmp_path / "out") == local

@@ -62,6 +62,7 @@ def test_an_openings_answer_is_trained_though_the_longer_chat_is_too_long(built,
 
 
 def test_an_openings_answer_is_trained_though_the_template_refuses_the_longer_chat(built):
+    pytest.importorskip("transformers")
     longer = {
         "messages": [*TWO["messages"], *chat("q2")["messages"], *chat("q3", "a3")["messages"]]
     }

@@ -87,17 +87,18 @@ def to_records(
     template_variables: frozenset[str] = frozenset(),
     template_words: frozenset[str] | None = None,
     skipped: Iterable[int] = (),
+    unredacted: list[object] | None = None,
 ) -> Records:
     """Convert rows of one file, except those at the `skipped` positions.
 
     A column named in `template_variables` goes to the template, as in `chat_template_kwargs`.
     A key of a message is not reported as unused if it is among `template_words`, the words of the
-    template's source.
+    template's source. --where reads the `unredacted` rows, if they are given.
     """
     shape = SHAPES[file_shape.name]
     result = Records()
     if file_shape.where:
-        _apply_where(rows, file_shape.where, result)
+        _apply_where(unredacted or rows, file_shape.where, result)
     skipped = {*skipped, *dict(result.invalid)}
     paths = [column for column in file_shape.columns.values() if "." in column]
     used = {*map(fold, [*paths, *result.where_names]), *file_shape.ignored}

@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from tokenmill._base.errors import RowError
+from tokenmill._input.redaction.secrets import without_secrets
 
 MAX_NESTING = 64
 # Python's parser takes hundreds of bytes of memory for each byte of a literal.
@@ -62,6 +63,8 @@ def kind_of(value: object) -> str:
 def quoted(value: object) -> str:
     """A user's name or value, made short and safe for a message."""
     text = str(value) if isinstance(value, str | int | float) else kind_of(value)
+    # A shape is detected, and a log is parsed, before the rows are redacted.
+    text = without_secrets(text[:4000])
     text = text if len(text) <= 60 else text[:57] + "..."
     return json.dumps(text, ensure_ascii=False).encode(errors="backslashreplace").decode()
 

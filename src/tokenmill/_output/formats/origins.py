@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
-from tokenmill._base.format_version import check_format_version
+from tokenmill._base.errors import check_format_version
 from tokenmill._base.layout import Positions
 from tokenmill._base.tokens import Numbers, offsets_of
 from tokenmill._output.formats.flat_arrays import IDS_FILE, shard_files

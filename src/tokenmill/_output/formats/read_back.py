@@ -14,8 +14,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tokenmill._base.errors import TokenmillError, suggest
-from tokenmill._base.format_version import check_format_version
+from tokenmill._base.errors import TokenmillError, check_format_version, suggest
 from tokenmill._base.report import FORMAT_VERSION
 from tokenmill._base.tokens import IGNORE, Numbers, offsets_of
 from tokenmill._base.wording import inside

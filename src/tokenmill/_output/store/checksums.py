@@ -9,8 +9,7 @@ from typing import Any, BinaryIO, cast
 import msgspec
 from xxhash import xxh3_128
 
-from tokenmill._base.errors import TokenmillError
-from tokenmill._base.format_version import check_format_version
+from tokenmill._base.errors import TokenmillError, check_format_version
 from tokenmill._output.store.places import Place
 
 CHECKSUMS = "checksums.json"

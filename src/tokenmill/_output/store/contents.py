@@ -34,7 +34,7 @@ _CACHES = re.compile(
 # These tell a build's files from the user's where checksums.json is missing or damaged.
 _USUAL_NAMES = re.compile(
     r"""
-      dataset_dict\.json | dropped(_answers)?\.jsonl | recipe\.yaml
+      dataset_dict\.json | (dropped(_answers)?|redactions)\.jsonl | recipe\.yaml
     | (train|validation)/ (state|dataset_info) \.json
     | (train|validation)/ (data-\d{5,}-of-\d{5,} \.(arrow|parquet|jsonl) | \d+-[\w-]* \.(bin|idx))
     | (train|validation)/ (token_ids|labels_mask)_part_\d{4,} \.(npy|csv\.gz)

@@ -20,8 +20,8 @@ from tokenmill._pipeline.storage.summary import FitFacts, RowFacts, Summary
 
 FIRST_SHOWN = 3
 _FILES_SHOWN = 20
-# An output has this file only if there is an answer to list.
-DROPPED_ANSWERS = "dropped_answers.jsonl"
+# An output has each of these files only if there is something to list.
+DROPPED_ANSWERS, _REDACTIONS = "dropped_answers.jsonl", "redactions.jsonl"
 
 
 class Tally(Struct):
@@ -62,6 +62,7 @@ class Account(Struct):
     unfit: Tally = field(default_factory=Tally)
     longest_answer: int = 0
     files_left_out: list[FilesLeftOut] = []
+    redacted: Counter[str] = field(default_factory=Counter)
     passed_over: Counter[str] = field(default_factory=Counter)
     events: Counter[str] = field(default_factory=Counter)
     # For each name that --where reads, this says whether any row has it.
@@ -97,11 +98,12 @@ class Ledger:
         self.kind: Kind = "plain"
         self.lengths = LengthTally()
         self.has_images = False
-        self._dropped_file, self._dropped_answers = dropped_file, folder / DROPPED_ANSWERS
+        self._dropped_file, self._folder = dropped_file, folder
         # An earlier pass or attempt may have begun the files.
         dropped_file.seek(0)
         dropped_file.truncate()
-        self._dropped_answers.unlink(missing_ok=True)
+        for name in (DROPPED_ANSWERS, _REDACTIONS):
+            (folder / name).unlink(missing_ok=True)
 
     def drop(self, source: int, file: str, line: int, reason: str, detail: str) -> None:
         account = self.accounts[source]
@@ -137,6 +139,8 @@ class Ledger:
         account.counts["tokens_fitted"] += int(index.lengths.sum(dtype=np.int64))
         account.counts["trained_fitted"] += int(index.trained.sum(dtype=np.int64))
         self._enter_rows(source, block.rows, lines)
+        self._enter_answers(account, block.rows, lines)
+        self._enter_redactions(account, block.rows, lines)
         self._enter_fit(account, block.fit, lines)
         if sum(drop.reason == "too_long" for drop in block.rows.dropped) > len(block.fit.too_long):
             account.has_unmeasured = True
@@ -161,19 +165,33 @@ class Ledger:
         for name, types in rows.kept_types.items():
             for kind, line in types.items():
                 self.kept_types.setdefault(name, {}).setdefault(kind, lines.name(line))
-        if not rows.dropped_answers:
-            return
-        account.counts["answers_listed"] += len(rows.dropped_answers)
-        with self._dropped_answers.open("ab") as listing:
-            for answer in rows.dropped_answers:
-                file, line = lines.place(answer.line)
-                fields = {"file": file, "line": line, "message": answer.message}
-                fields |= {"reason": answer.reason, "detail": answer.detail}
-                if answer.tokens is not None:
-                    fields["tokens"] = answer.tokens
-                    account.unfit.add(f"{file}:{line}")
-                    account.longest_answer = max(account.longest_answer, answer.tokens)
-                listing.write(f"{compact_json(fields)}\n".encode())
+
+    def _enter_answers(self, account: Account, rows: RowFacts, lines: BlockLines) -> None:
+        entries = []
+        for answer in rows.dropped_answers:
+            file, line = lines.place(answer.line)
+            fields = {"file": file, "line": line, "message": answer.message}
+            fields |= {"reason": answer.reason, "detail": answer.detail}
+            if answer.tokens is not None:
+                fields["tokens"] = answer.tokens
+                account.unfit.add(f"{file}:{line}")
+                account.longest_answer = max(account.longest_answer, answer.tokens)
+            entries.append(fields)
+        account.counts["answers_listed"] += len(entries)
+        self._list(DROPPED_ANSWERS, entries)
+
+    def _enter_redactions(self, account: Account, rows: RowFacts, lines: BlockLines) -> None:
+        entries = []
+        for own_line, kind, count in rows.redactions:
+            file, line = lines.place(own_line)
+            entries.append({"file": file, "line": line, "kind": kind, "count": count})
+            account.redacted[kind] += count
+        self._list(_REDACTIONS, entries)
+
+    def _list(self, name: str, entries: Sequence[object]) -> None:
+        if entries:
+            with (self._folder / name).open("ab") as listing:
+                listing.writelines(f"{compact_json(entry)}\n".encode() for entry in entries)
 
     def _enter_fit(self, account: Account, fit: FitFacts, lines: BlockLines) -> None:
         self.lengths.add(fit.lengths)

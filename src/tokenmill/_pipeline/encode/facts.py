@@ -9,7 +9,6 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from tokenmill._base.answers import TURNED_OFF
 from tokenmill._base.chat import Text
 from tokenmill._base.concerns import Concern
 from tokenmill._base.errors import RowError
@@ -17,6 +16,7 @@ from tokenmill._base.json_text import compact_json
 from tokenmill._base.tokens import Numbers
 from tokenmill._base.wording import valid_text
 from tokenmill._input import Rows
+from tokenmill._input.redaction.secrets import without_secrets
 from tokenmill._input.shapes import column_value
 from tokenmill._labelling.fit import Fitted
 from tokenmill._labelling.masks import failed_calls
@@ -27,6 +27,7 @@ from tokenmill._pipeline.encode.labelling import Labelled
 from tokenmill._pipeline.job import SourceJob
 from tokenmill._pipeline.prepare.answers import Answer
 from tokenmill._pipeline.prepare.rows import Prepared
+from tokenmill._pipeline.storage.answer_keys import TURNED_OFF
 from tokenmill._pipeline.storage.lengths import tally_lengths
 from tokenmill._pipeline.storage.summary import Drop, DroppedAnswer, FitFacts, Notes, RowFacts
 
@@ -82,8 +83,10 @@ def account_for(
 ) -> BlockAccount:
     parsed, fitted = rows.parsed, labelled.fitted
     refused = rows.refused | fitted.samples.refused
-    dropped = [Drop(line, "invalid", valid_text(detail)) for line, detail in parsed.invalid]
-    dropped += [Drop(parsed.lines[r], e.reason, valid_text(e.detail)) for r, e in refused.items()]
+    dropped = [
+        Drop(line, "invalid", valid_text(without_secrets(why))) for line, why in parsed.invalid
+    ]
+    dropped += [Drop(parsed.lines[r], e.reason, rows.safe(r, e.detail)) for r, e in refused.items()]
     of_samples = _settle_answers(rows, labelled, refused)
     untrained = [a for own in rows.answers.values() for a in own if a.reason and not a.is_copy]
     needed = {(row, message): tokens for row, message, tokens in fitted.answers_too_long}
@@ -98,11 +101,16 @@ def account_for(
                 parsed.lines[a.row],
                 a.number,
                 a.reason,
-                valid_text(a.detail),
+                rows.safe(a.row, a.detail),
                 needed.get((a.row, a.number)),
             )
             for a in untrained
             if a.detail
+        ],
+        redactions=[
+            (parsed.lines[row], *counted)
+            for row, own in sorted(rows.stand_ins.items())
+            for counted in own.kinds.items()
         ],
         passed_over=parsed.passed_over,
         events=Counter({valid_text(kind): count for kind, count in parsed.events.items()}),

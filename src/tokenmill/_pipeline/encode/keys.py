@@ -56,6 +56,7 @@ def source_keys(job: Job) -> tuple[str, ...]:
             source.templates,
             replace(source.labelling, template=None),
             source.limit,
+            source.redacting,
             excluded if job.excluded and not source.is_validation else None,
         )
         for source in job.sources

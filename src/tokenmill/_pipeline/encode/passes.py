@@ -12,7 +12,6 @@ from tempfile import TemporaryFile
 import numpy as np
 from msgspec import Struct, structs
 
-from tokenmill._base.answers import AnswerKeys, Verdict
 from tokenmill._base.layout import Hashes
 from tokenmill._pipeline.accounting.judge import judge_whole
 from tokenmill._pipeline.accounting.ledger import Ledger
@@ -24,6 +23,7 @@ from tokenmill._pipeline.executors import Executor
 from tokenmill._pipeline.job import Worker
 from tokenmill._pipeline.plan.once import Settled, pools_of, settle
 from tokenmill._pipeline.request import Request
+from tokenmill._pipeline.storage.answer_keys import AnswerKeys, Verdict
 from tokenmill._pipeline.storage.encoded import Encoded
 from tokenmill._pipeline.storage.summary import Keys
 

@@ -1,6 +1,7 @@
 """Makes a task of each block. On a cluster, the workers cut the files into blocks."""
 
 import hashlib
+import os
 import pickle
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -9,9 +10,9 @@ from itertools import compress, groupby
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
 from msgspec import Struct, structs
 
-from tokenmill._base.answers import Verdict
 from tokenmill._base.chat import Kind
 from tokenmill._base.errors import Interrupted, UsageError
 from tokenmill._config.labelling import Labelling
@@ -26,6 +27,7 @@ from tokenmill._pipeline.encode.sampling import FirstRows
 from tokenmill._pipeline.executors import Executor
 from tokenmill._pipeline.job import Worker
 from tokenmill._pipeline.sources import SourceFile
+from tokenmill._pipeline.storage.answer_keys import Verdict
 
 _AGAIN = "Run the same command, which resumes."
 
@@ -49,14 +51,23 @@ class _SetAside(Pointer):
     """A block that one worker cut from a stream and saved for another to encode."""
 
     file: Place
+    # The data is not redacted yet, and a build that is killed leaves the file behind. So it is
+    # stored under this key, which is only ever in memory.
+    key: bytes
 
     def loaded(self) -> Block:
         content = self.file.read()
         # The file's name is its checksum and came with the task, so only our pickle is loaded.
         if not str(self.file).endswith(hashlib.sha256(content).hexdigest()):
             raise Interrupted(f"{self.file} is damaged", _AGAIN)
-        block: Block = pickle.loads(content)
+        block: Block = pickle.loads(_scrambled(content, self.key))
         return block
+
+
+def _scrambled(content: bytes, key: bytes) -> bytes:
+    """Apply SHAKE-128 as a stream cipher. Doing so again gives the content back."""
+    stream = hashlib.shake_128(key).digest(len(content))
+    return (np.frombuffer(content, np.uint8) ^ np.frombuffer(stream, np.uint8)).tobytes()
 
 
 class BlockTasks:
@@ -155,10 +166,11 @@ def _cut_and_set_aside(worker: Worker, group: Group) -> list[Cut]:
     def set_aside(block: Block) -> Block:
         if isinstance(block, Pointer):
             return block
-        content = pickle.dumps(block)
+        key = os.urandom(16)
+        content = _scrambled(pickle.dumps(block), key)
         file = worker.folders.scratch / hashlib.sha256(content).hexdigest()
         file.write(content)
-        return _SetAside(file, stored_bytes=block.stored_bytes)
+        return _SetAside(file, key, stored_bytes=block.stored_bytes)
 
     return [each._replace(block=set_aside(each.block)) for each in cut_group(group)]
 

@@ -18,7 +18,13 @@ from itertools import pairwise
 import numpy as np
 from msgspec import Struct
 
-from tokenmill._base.answers import (
+from tokenmill._base.layout import Counts, Hashes, positions_of
+from tokenmill._base.tokens import Flags, Numbers, offsets_of, ranges
+from tokenmill._config.labelling import Labelling
+from tokenmill._config.recipe import Recipe, settings_of
+from tokenmill._config.settings import Redacting
+from tokenmill._pipeline.plan.hashes import earlier_copies, equal_to_any, joined
+from tokenmill._pipeline.storage.answer_keys import (
     BAD_CODES,
     CODE_OF,
     TRAINED_ELSEWHERE,
@@ -27,11 +33,6 @@ from tokenmill._base.answers import (
     Standing,
     Verdict,
 )
-from tokenmill._base.layout import Counts, Hashes, positions_of
-from tokenmill._base.tokens import Flags, Numbers, offsets_of, ranges
-from tokenmill._config.labelling import Labelling
-from tokenmill._config.recipe import Recipe, settings_of
-from tokenmill._pipeline.plan.hashes import earlier_copies, equal_to_any, joined
 
 _RESPONSE, _LAST, _HISTORY = int(Standing.RESPONSE), int(Standing.LAST), int(Standing.HISTORY)
 _RUNS = (int(Standing.RUN), int(Standing.SIDE_RUN))
@@ -44,7 +45,7 @@ def pools_of(recipe: Recipe) -> Hashes:
     A source with a repeat or share stands alone, since the mix may use only a part of it.
     """
     keys = [
-        repr((source.split, settings_of(recipe, Labelling, source)))
+        repr([source.split, *(settings_of(recipe, own, source) for own in (Labelling, Redacting))])
         if source.repeat is None and source.share is None
         else str(number)
         for number, source in enumerate(recipe.sources)

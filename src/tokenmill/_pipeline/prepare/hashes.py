@@ -5,24 +5,26 @@ sum over the block gives the hash of every opening of every chat.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 
 import msgspec
 import numpy as np
 from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
-from tokenmill._base.answers import CODE_OF, AnswerKeys, Original, Standing
 from tokenmill._base.chat import Chat, Message, Pair, Rated, Text, chats_of
 from tokenmill._base.json_text import compact_json
 from tokenmill._base.layout import Hashes
 from tokenmill._base.notices import own_words, requests_in
 from tokenmill._base.tokens import Numbers, offsets_of, ranges
 from tokenmill._config.labelling import Labelling
+from tokenmill._input.redaction.stand_ins import with_texts
 from tokenmill._input.shapes.columns import column_value
 from tokenmill._labelling.masks import failed_calls
 from tokenmill._labelling.templates.dialect import INLINE_REASONING
 from tokenmill._pipeline.prepare.answers import Answer
 from tokenmill._pipeline.prepare.rows import Prepared
+from tokenmill._pipeline.storage.answer_keys import CODE_OF, AnswerKeys, Original, Standing
 from tokenmill._pipeline.storage.row_keys import Prompts
 
 # Given a row, this maps the path, URL or bytes of each of its images to a hash of the picture.
@@ -57,6 +59,8 @@ def hash_chats(block: Prepared, pictures: Pictures) -> ChatHashes:
     hashes: list[int] = []
     reasoning = np.zeros(offsets[-1], np.uint64)
     for row, chat in block.chats.items():
+        if own_stand_ins := block.stand_ins.get(row):
+            chat = with_texts(chat, partial(own_stand_ins.restored, for_comparing=True))
         for message in chat.messages:
             text, thought = _spelled(message, row, pictures)
             if thought:
@@ -151,8 +155,10 @@ def answer_keys(
     reasoning = hashes.reasoning[at].astype(np.uint32)
     originals = {}
     for position in np.flatnonzero((standings == Standing.RESPONSE) & (reasoning > 0)).tolist():
-        message = block.chats[answers[position].row].messages[answers[position].number - 1]
-        originals[position] = Original(message.content, message.reasoning, message.mask)
+        row = answers[position].row
+        message = block.chats[row].messages[answers[position].number - 1]
+        tags = block.stand_ins[row].tags() if row in block.stand_ins else {}
+        originals[position] = Original(message.content, message.reasoning, message.mask, tags)
     masks_failures = "failed-calls" in labelling.untrained
     found = AnswerKeys(
         lines=np.array(block.parsed.lines[:rows], np.int32),
@@ -213,9 +219,7 @@ def prompt_keys(
             (first, second or first, thread, later, opening),
             size <= _SHORT_PROMPT,
         )
-    cells = (
-        (_cell(column_value(block.parsed.values[row], column)) for row in rows) if column else ()
-    )
+    cells = (_cell(column_value(block.unredacted[row], column)) for row in rows) if column else ()
     values = np.array([xxh3_64_intdigest(cell) if cell else 0 for cell in cells], np.uint64)
     prompts, later_prompts, threads, later_threads, openings = map(np.ascontiguousarray, table.T)
     return Prompts(prompts, later_prompts, threads, later_threads, openings, is_short, values)

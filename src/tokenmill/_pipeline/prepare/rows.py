@@ -1,6 +1,6 @@
 """Takes a block from its parsed rows to the records that should be trained.
 
-    convert -> follow verdicts -> exclude -> screen -> turn answers off -> cut tool results
+    redact -> convert -> follow verdicts -> exclude -> screen -> turn answers off -> cut results
 
 Each step changes one `Prepared`, which is all that labelling, the ledger and planning read.
 """
@@ -9,7 +9,21 @@ from collections.abc import Callable, Mapping
 
 from msgspec import Struct, structs
 
-from tokenmill._base.answers import (
+from tokenmill._base.chat import Chat, Mask, Rated, Record
+from tokenmill._base.concerns import BAD_ANSWERS
+from tokenmill._base.errors import RowError
+from tokenmill._base.wording import valid_text
+from tokenmill._config.labelling import Labelling
+from tokenmill._config.settings import Redacting
+from tokenmill._input import Rows
+from tokenmill._input.overlap import EvaluationSet
+from tokenmill._input.redaction.stand_ins import StandIns
+from tokenmill._input.shapes import FileShape, Records, to_records
+from tokenmill._labelling.tool_results import cut_tool_results
+from tokenmill._pipeline.prepare.answers import Answer, Finding, answers_of, chats_to_learn
+from tokenmill._pipeline.prepare.faults import Checked, find_faults
+from tokenmill._pipeline.prepare.redact import redact, restore_images
+from tokenmill._pipeline.storage.answer_keys import (
     REASONS,
     TRAINED_ELSEWHERE,
     TURNED_OFF,
@@ -17,16 +31,6 @@ from tokenmill._base.answers import (
     Original,
     Verdict,
 )
-from tokenmill._base.chat import Chat, Mask, Rated, Record
-from tokenmill._base.concerns import BAD_ANSWERS
-from tokenmill._base.errors import RowError
-from tokenmill._config.labelling import Labelling
-from tokenmill._input import Rows
-from tokenmill._input.overlap import EvaluationSet
-from tokenmill._input.shapes import FileShape, Records, to_records
-from tokenmill._labelling.tool_results import cut_tool_results
-from tokenmill._pipeline.prepare.answers import Answer, Finding, answers_of, chats_to_learn
-from tokenmill._pipeline.prepare.faults import Checked, find_faults
 
 _FROM_ANOTHER_ROW = "another row that holds this answer shows it"
 _IN_ITS_OWN_ROW = "its own row is dropped, so it is not trained from a later row's history"
@@ -36,6 +40,7 @@ class Preparation(Struct, frozen=True):
     """One source's settings for these steps."""
 
     labelling: Labelling
+    redacting: Redacting
     excluded: EvaluationSet | None
     # These are the codes of --drop and of --allow.
     drop: frozenset[str]
@@ -51,6 +56,9 @@ class Prepared(Struct):
 
     parsed: Rows
     shape: FileShape | None
+    # These two are as in `Redacted`.
+    unredacted: list[object]
+    stand_ins: dict[int, StandIns]
     converted: Records
     # These three cover every row that could be converted, even one that is dropped.
     every_record: dict[int, Record]
@@ -66,6 +74,10 @@ class Prepared(Struct):
     def drop(self, row: int, reason: str, detail: str) -> None:
         if self.records.pop(row, None) is not None:
             self.refused[row] = RowError(detail, reason=reason)
+
+    def safe(self, row: int, text: str) -> str:
+        """Make a message about a row safe to store, since it may quote the row as it was."""
+        return valid_text(self.stand_ins[row].hide(text) if row in self.stand_ins else text)
 
     def has_history(self) -> bool:
         is_plain = self.shape is not None and self.shape.gives == "plain"
@@ -87,18 +99,24 @@ def convert(
     original: Callable[[str, int], Original],
 ) -> Prepared:
     """Convert the rows, and apply what other rows mean for them. `original` reads a response."""
+    gone = {row for row, verdict in verdicts.items() if verdict.is_all_elsewhere}
+    parsed, shape, unredacted, stand_ins = redact(parsed, shape, settings.redacting, gone)
     converted = Records()
     if shape:
-        gone = {row for row, verdict in verdicts.items() if verdict.is_all_elsewhere}
-        converted = to_records(parsed.values, shape, settings.variables, settings.words, gone)
+        converted = to_records(
+            parsed.values, shape, settings.variables, settings.words, gone, unredacted
+        )
     records = dict(zip(converted.positions, converted.records, strict=True))
     if converted.unwanted_records:
         records = dict(sorted((records | converted.unwanted_records).items()))
     refused = {row: RowError(detail) for row, detail in converted.invalid} | converted.unwanted
+    for row in stand_ins.keys() & records.keys():
+        restore_images(records[row], stand_ins[row])
     chats = chats_to_learn(records)
     for row in verdicts.keys() & chats.keys():
         if verdicts[row].originals or verdicts[row].failed_calls:
-            _complete(chats[row], verdicts[row], original)
+            own = stand_ins.setdefault(row, StandIns((), ()))
+            _complete(chats[row], verdicts[row], original, own)
     answers = {
         row: answers_of(row, records[row], c, settings.labelling) for row, c in chats.items()
     }
@@ -110,15 +128,23 @@ def convert(
         if verdict.merged:
             refused[row] = RowError(verdict.merged[1], reason=verdict.merged[0])
     wanted = {row: record for row, record in records.items() if row not in refused}
-    return Prepared(parsed, shape, converted, records, chats, answers, wanted, refused)
+    return Prepared(
+        parsed, shape, unredacted, stand_ins, converted, records, chats, answers, wanted, refused
+    )
 
 
-def _complete(chat: Chat, verdict: Verdict, original: Callable[[str, int], Original]) -> None:
+def _complete(
+    chat: Chat, verdict: Verdict, original: Callable[[str, int], Original], stand_ins: StandIns
+) -> None:
     """Give answers the reasoning from their responses, and the outcomes of their calls."""
     answers = [message for message in chat.messages if message.role == "assistant"]
     for at, place in verdict.originals.items():
-        answer = answers[at]
-        answer.content, answer.reasoning, answer.mask = structs.astuple(original(*place))
+        answer, own = answers[at], original(*place)
+        answer.content, answer.reasoning = stand_ins.adopted((own.content, own.reasoning), own.tags)
+        answer.mask = own.mask
+        # A mask's ranges count the characters of the content as it was stored.
+        if own.mask and own.mask.text:
+            answer.content = own.content
     for at, bits in verdict.failed_calls.items():
         mask = answers[at].mask or Mask()
         failed = (n for n in range(len(answers[at].tool_calls)) if bits >> min(n, 63) & 1)

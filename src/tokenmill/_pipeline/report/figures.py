@@ -40,6 +40,7 @@ def totals(
         "dropped": dict(sorted(dropped.items())),
         **{key: sum(account.counts[key] for account in chosen) for key in _COUNTED},
         "lines_passed_over": _commonest_first(account.passed_over for account in chosen),
+        "redacted": _commonest_first(account.redacted for account in chosen),
         "log_events": _commonest_first(account.events for account in chosen),
         **{key: sum(int(getattr(s, key)[at].sum()) for s in splits.values()) for key in _WRITTEN},
     }

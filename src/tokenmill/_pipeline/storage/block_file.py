@@ -16,10 +16,10 @@ import numpy as np
 from msgspec import Struct
 from xxhash import xxh3_128
 
-from tokenmill._base.answers import Original
 from tokenmill._base.layout import Positions
 from tokenmill._base.tokens import Extras, Ids
 from tokenmill._output.store import Place
+from tokenmill._pipeline.storage.answer_keys import Original
 from tokenmill._pipeline.storage.summary import Summary
 from tokenmill._pipeline.storage.token_files import TokenFiles
 

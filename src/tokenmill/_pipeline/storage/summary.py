@@ -4,10 +4,10 @@ from collections import Counter
 
 from msgspec import Struct
 
-from tokenmill._base.answers import AnswerKeys
 from tokenmill._base.concerns import Concern
 from tokenmill._base.layout import Hashes, Index
 from tokenmill._base.tokens import Numbers
+from tokenmill._pipeline.storage.answer_keys import AnswerKeys
 from tokenmill._pipeline.storage.lengths import LengthTally
 from tokenmill._pipeline.storage.row_keys import Prompts, Sketches
 
@@ -39,6 +39,8 @@ class RowFacts(Struct, frozen=True):
     # The answers that are not trained are counted by reason. Those that we left out are listed too.
     untrained: Counter[str]
     dropped_answers: list[DroppedAnswer]
+    # Each is a line, a kind of secret, and how many different values of that kind the row had.
+    redactions: list[tuple[int, str, int]]
     passed_over: Counter[str]
     events: Counter[str]
     # For each name that --where reads, this says whether any row of the block has it.

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from pathlib import Path
 from typing import Any
 
@@ -37,11 +38,16 @@ def read_image(given: str | bytes, access: Access) -> bytes:
     except (OSError, ValueError, RuntimeError) as error:
         why = getattr(error, "strerror", None) or error
         raise RowError(
-            f"the image {given[:80]!r} cannot be read: {why}", "Correct it, or check --image-root."
+            f"the image {_shown(given)} cannot be read: {why}", "Correct it, or check --image-root."
         ) from None
     if len(content) > MOST_BYTES:
         raise RowError(f"an image is over {MOST_BYTES >> 20} MB", "Scale it down.")
     return content
+
+
+def _shown(given: str | bytes) -> str:
+    """Quote an image's name for a message. A URL's password or query may be a secret."""
+    return repr(re.sub(r"(?<=://)[^/]*@|\?.*", "", str(given)[:2000])[:80])
 
 
 def _read(given: str, access: Access) -> bytes:
@@ -50,7 +56,7 @@ def _read(given: str, access: Access) -> bytes:
     if "://" in given:
         if not access.urls or not given.startswith(("http://", "https://")):
             raise RowError(
-                f"the image {given[:80]!r} is a URL",
+                f"the image {_shown(given)} is a URL",
                 "If you trust the data, fetch http and https images with --allow-image-urls.",
             )
         return _fetch(given)
@@ -62,7 +68,7 @@ def _read(given: str, access: Access) -> bytes:
     path = (access.root / given).resolve()
     if not access.outside and not path.is_relative_to(access.root.resolve()):
         raise RowError(
-            f"the image {given[:80]!r} is outside {access.root}",
+            f"the image {_shown(given)} is outside {access.root}",
             "Set --image-root, or if you trust the data, add --allow-outside-images.",
         )
     # Reading a pipe or a device might never end.

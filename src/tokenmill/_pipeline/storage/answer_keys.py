@@ -68,6 +68,8 @@ class Original(Struct, frozen=True, array_like=True):
     content: str | tuple[str, ...] | None
     reasoning: str | None
     mask: Mask | None
+    # These tell another row which of its own stand-ins those in this text are.
+    tags: dict[str, int]
 
 
 class Verdict(Struct, frozen=True):

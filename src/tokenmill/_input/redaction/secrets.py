@@ -1,0 +1,274 @@
+"""Finds the secrets in a short text, which may be JSON that holds JSON.
+
+Every pattern starts at a fixed word or is bounded, so the time is linear in the text.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from tokenmill._input.redaction.services import LATER_PARTS, SERVICES
+
+# Every stand-in starts with this.
+MARK = "REDACTED_"
+_MOST_ESCAPINGS, _LONGEST_SEARCHED_AGAIN = 4, 100
+
+
+class Found(NamedTuple):
+    at: int
+    kind: str
+    # A private key has a text for each of its lines, and anything else has one.
+    texts: tuple[str, ...]
+    # An ordinary word is replaced only where it follows one of these.
+    only_after: tuple[str, ...] = ()
+
+
+# A value that runs on in an escape is found once that escape has been undone.
+_IS_WHOLE = r"(?!\\{1,8}[/u])"
+_NAMES = (
+    r"(?i:(?:api|access|secret|private|license|account|auth|encryption|signing|master|app|client"
+    r"|subscription|service|role|admin|consumer)[ _.-]?key|token|secret|credentials?"
+    r"|pass(?:word|wd|phrase)|pwd|[_.-](?:pass|auth))|_KEY|_PAT"
+)
+_NAME_ENDS = r"(?i:_?(?:base|value|[0-9]))?"
+# The name is followed by what gives it a value in a shell, in JSON, YAML, XML, Markdown or code.
+_NAMED = re.compile(
+    rf"""(?:{_NAMES}){_NAME_ENDS}
+    (?P<gives>["'`*\]]{{0,4}}(?:
+        (?:,?\s{{0,16}}["']?value["']?|:\ ?(?i:str|string))?\ {{0,16}}(?::=|=>|:|=)\**\ {{0,16}}
+        | > | ,\ ? | \ ))
+    (?:"(?P<double>(?:[^"\\\n]|\\.){{1,2000}}+)" | ['`](?P<single>[^'`\n]{{1,2000}}+)['`]
+        | (?P<bare>[^\s"'`\\]{{1,2000}}+){_IS_WHOLE})""",
+    re.VERBOSE,
+)
+_NAME_BEFORE = re.compile(r"[\w.-]*\Z")
+_PASSWORD_NAME = re.compile(r"(?i)pass|pwd")
+_HARMLESS_NAME = re.compile(
+    r"(?i)next|page|pagination|continuation|cursor|sync|idempoten|public|publishable|cache"
+    r"|(primary|foreign|partition|sort|row|object|gpg)_key|([be]os|pad|unk|client)_?token"
+)
+# Each of these has the secret as its only group.
+_IN_CONTEXT = [
+    (kind, re.compile(before + secret))
+    for kind, before, secret in (
+        ("url_password", r"""://[^\s:/@"'\\]{0,200}+:""", r"""([^\s/"'\\]{1,200})@[\w\[$]"""),
+        (
+            "url_password",
+            r"""curl [^\n]{0,80}?(?<= )(?:-u|--user)[ =]["']?[\w.@-]{1,80}:""",
+            rf"""([^\s"'\\]{{1,200}}+){_IS_WHOLE}""",
+        ),
+        (
+            "authorization",
+            r"""(?:(?i:authorization)["'\]]{0,2} ?[:=,] ?["'`]?(?:[A-Za-z-]{3,10} )?|Bearer )""",
+            rf"([\w~+/=:-]{{4}}[\w.~+/=:-]{{8,}}+)(?!\(){_IS_WHOLE}",
+        ),
+        ("webhook", r"hooks\.slack\.com/(?:services|workflows|triggers)/", r"([\w/-]{30,})"),
+        ("webhook", r"discord(?:app)?\.com/api/webhooks/", r"([\w/-]{30,})"),
+        ("url_signature", r"[?&](?:sig|X-(?:Amz|Goog)-Signature)=", r"([\w%+/=-]{30,})"),
+    )
+]
+
+_KEY_HEADER = r"BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
+_KEY_HEADERS = re.compile(_KEY_HEADER)
+# A key's lines may be numbered, quoted or indented. Only its last line is short.
+_KEY_LINE = re.compile(
+    r"(?:(?!-----)[\s\S]){0,160}?(?<![A-Za-z0-9/])"
+    r"(?:(?P<long>[A-Za-z0-9/][A-Za-z0-9+/]{39,}+=*)"
+    r"|(?P<last>[A-Za-z0-9/][A-Za-z0-9+/=]{3,}+)(?=[^A-Za-z]{0,24}(?:=\S{4}\s+)?-----END))"
+)
+
+_QUOTES = r"""[\\"'`*\]]{0,9}"""
+_PREFIXES = "|".join(prefix for kind, (prefix, _) in SERVICES.items() if kind not in LATER_PARTS)
+_GIVES = (
+    rf"(?:,?[ n\\]{{0,20}}{_QUOTES}(?i:value){_QUOTES}|: ?(?i:str|string))?"
+    r"(?: {0,16}[:=][=>*]{0,2} {0,16}|>|, ?| )"
+)
+_SEEMS_RANDOM = r'(?:[A-Za-z-]{3,10} )?[^ "(]{0,24}(?:[0-9!@#]|[a-z][A-Z]{2}|[A-Z][a-z][A-Z])'
+# The fast search runs this over a block's JSON. It must match near anything that the patterns above
+# can find, and mean the same to Rust's `regex` as to Python's `re`.
+ANCHORS = "|".join(
+    [
+        rf"(?:[^A-Za-z0-9]|\\[nrt]|[\[0-9]m|%[0-9A-F]{{2}})(?:{_PREFIXES})[\w+/\\.-]{{14}}",
+        *LATER_PARTS.values(),
+        rf"(?:{_NAMES}|(?i:authorization)){_NAME_ENDS}{_QUOTES}{_GIVES}{_QUOTES}{_SEEMS_RANDOM}",
+        r"; ?(?i:password|pwd)=|Bearer [\w.~+/=-]{12}|hooks\.slack\.com|discord(?:app)?\.com",
+        r':\\{0,8}/\\{0,8}/[^ :/@"]{0,80}:[^ /"]| (?:-u|--user)[ =]|sig=|Signature=',
+        _KEY_HEADER,
+    ]
+)
+
+_ESCAPE = re.compile(r"""\\(?:u([0-9a-fA-F]{4})|([nrt"/\\]))""")
+_ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
+_NOT_A_KEY = re.compile(r"(?i)x{6}|0{12}|your|example|redacted|placeholder")
+_NOT_A_VALUE = re.compile(
+    r"(?i:x{4}|your|example|redacted|placeholder|change.?(me|this|it)|dummy|sample|fake|passw"
+    r"|secret|abcdef)|12345|\*{3}|\.\.\.|…|\$[{(]|\{\{|^[<{\[(].*[>}\])]$|^%.*[%s]$"
+    r"|^\$([A-Z_][A-Z0-9_]*|[a-z_]+)$"
+)
+_CODE = re.compile(
+    r"""^[&*!]?[A-Za-z_$][\w$]*(?:(?:\.|::|->)[A-Za-z_]\w*)*!?[(\[<{]|^(?:[~.]{0,2}/[a-z][a-z.]+/|\w+://)"""
+)
+_NAMES_ONLY = re.compile(r"[A-Za-z_]\w*(?:(?:\.|::|->)[A-Za-z_]\w*)+")
+_DEFAULT_PASSWORDS = frozenset(
+    ["pass", "pwd", "admin", "root", "guest", "test", "postgres", "token"]
+)
+_WORDS = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{4,}")
+_CAMEL_CASE = re.compile(r"(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,4})+")
+_UNSPEAKABLE = re.compile(r"(?i)^[^aeiouy]*$|[^aeiouy]{4}|q[^u]|[jvxz][^aeiouy]|^[a-f]+$")
+
+
+def secrets_in(text: str) -> list[Found]:
+    """Return what is found, in order. The text is searched again each time that it is unescaped."""
+    found: list[Found] = []
+    for _ in range(_MOST_ESCAPINGS):
+        found += (*_of_services(text), *_in_context(text), *_named(text))
+        if "\\" not in text:
+            break
+        text = unescaped(text)
+    found += _private_keys(text)
+    return sorted(found, key=lambda own: own.at)
+
+
+def without_secrets(text: str) -> str:
+    """Make a short text safe to quote in a message."""
+    for found in secrets_in(text):
+        for secret in found.texts:
+            text = text.replace(secret, f"{MARK}{found.kind.upper()}")
+    return text
+
+
+def unescaped(text: str) -> str:
+    """Undo one level of JSON's escapes, in a text that need not be valid JSON."""
+    return _ESCAPE.sub(lambda m: chr(int(m[1], 16)) if m[1] else _ESCAPED.get(m[2], m[2]), text)
+
+
+@cache
+def _services() -> re.Pattern[str]:
+    # A key may follow a colour code or an escape in a URL.
+    start = r"(?:(?<![A-Za-z0-9])|(?<=[\[0-9]m)|(?<=%[0-9A-F]{2}))"
+    kinds = (f"(?:{prefix}){rest}" for prefix, rest in SERVICES.values())
+    return re.compile(rf"{start}(?:{'|'.join(kinds)})(?![A-Za-z0-9]){_IS_WHOLE}", re.ASCII)
+
+
+def _of_services(text: str) -> Iterator[Found]:
+    for match in _services().finditer(text):
+        key = match[0]
+        kind, body = next(
+            (kind, own[1])
+            for kind, (prefix, rest) in SERVICES.items()
+            if (own := re.fullmatch(f"(?:{prefix})({rest})", key))
+        )
+        is_placeholder = len(key) < 100 and _NOT_A_KEY.search(key)
+        if not is_placeholder and (_share_of_words(body) < 0.6 or not _has_several_words(body)):
+            yield Found(match.start(), kind, (key.removeprefix("bot"),))
+
+
+def _in_context(text: str) -> Iterator[Found]:
+    for kind, pattern in _IN_CONTEXT:
+        for match in pattern.finditer(text):
+            value = match[1].rstrip(".") if kind == "authorization" else match[1]
+            if kind == "url_password":
+                if _is_password(value):
+                    yield _password(match.start(1), kind, value, ":")
+            elif _is_random(value):
+                yield _with_kind(match.start(1), kind, value)
+
+
+def _named(text: str) -> Iterator[Found]:
+    at = 0
+    while match := _NAMED.search(text, at):
+        start, gives, at = match.start(), match["gives"], match.end("gives")
+        own = _NAME_BEFORE.search(text[max(start - 40, 0) : match.start("gives")])
+        name = own[0] if own else ""
+        # Only an option is followed by a bare space, and only a variable's name by a comma.
+        if (gives == " " and not name.startswith("--")) or _HARMLESS_NAME.search(name):
+            continue
+        if gives.rstrip().endswith(",") and not (name.isupper() and gives[0] in "'\""):
+            continue
+        before = text[max(match.start("gives") - len(name) - 2, 0) :][:2].rstrip()[-1:]
+        value = unescaped(match["double"]) if match["double"] else match["single"]
+        if is_bare := not value:
+            is_variable = name.isupper() and gives == "=" and before != ";"
+            value = match["bare"] if is_variable else re.split("[,;&<]", match["bare"])[0]
+            value = value.rstrip(".,;:)]}")
+        # A short value may hold a further name. Looking into a long one would take too long.
+        if len(value) > _LONGEST_SEARCHED_AGAIN:
+            at += len(value)
+        if not value.isprintable() or " " in value or (is_bare and _is_code(value)):
+            continue
+        is_password = bool(_PASSWORD_NAME.search(name))
+        if is_password and before == ";" and gives == "=" and _is_password(value):
+            yield _password(at, "url_password", value, "=")
+        elif is_password and _is_strong_password(value):
+            yield _with_kind(at, "password", value)
+        elif _is_random(value):
+            yield _with_kind(at, "named_secret", value)
+
+
+def _private_keys(text: str) -> Iterator[Found]:
+    for header in _KEY_HEADERS.finditer(text):
+        lines: list[str] = []
+        at = header.end()
+        while (line := _KEY_LINE.match(text, at)) and (lines or line["long"]):
+            lines.append(line["long"] or line["last"])
+            at = line.end()
+        if lines:
+            yield Found(header.start(), "private_key", tuple(lines))
+
+
+def _with_kind(at: int, kind: str, value: str) -> Found:
+    """A service's key keeps its own kind wherever it stands."""
+    whole = (own for own in _of_services(value) if own.texts == (value,))
+    return Found(at, next((own.kind for own in whole), kind), (value,))
+
+
+def _password(at: int, kind: str, value: str, after: str) -> Found:
+    if len(value) < 6 or (len(value) < 12 and value.isalpha() and value.islower()):
+        return Found(at, kind, (value,), (after,))
+    return _with_kind(at, kind, value)
+
+
+def _is_password(value: str) -> bool:
+    is_named = value.lower() in _DEFAULT_PASSWORDS or (value.isupper() and "_" in value)
+    is_hole = _NOT_A_VALUE.search(value) or re.search(
+        r"\{\w*\}|^[$%<]\w{0,3}$|^.?$|^[0-9]{1,5}$", value
+    )
+    return _is_random(value) or not (is_named or is_hole)
+
+
+def _is_strong_password(value: str) -> bool:
+    if len(value) < 7 or _NOT_A_VALUE.search(value) or not re.search("[A-Za-z]", value):
+        return False
+    is_name = re.fullmatch(r"[\w.-]+", value) and _has_several_words(value)
+    return _is_random(value) or bool(re.search(r"[0-9]|\w[!@#%^&*]", value) and not is_name)
+
+
+def _is_code(value: str) -> bool:
+    is_named = _NAMES_ONLY.fullmatch(value) or _CODE.match(value)
+    name = re.split(r"[(\[<{]", value)[0]
+    return bool(is_named) and _share_of_words(name) > 0.4
+
+
+def _is_random(value: str) -> bool:
+    if len(value) < 12 or not value.isascii() or "://" in value or MARK in value:
+        return False
+    # A long value may hold one of the placeholders' words by chance.
+    if _NOT_A_VALUE.search(value) and (len(value) < 100 or not value[0].isalnum()):
+        return False
+    classes = sum(bool(re.search(kind, value)) for kind in ("[a-z]", "[A-Z]", "[0-9]"))
+    may_be_a_name = _has_several_words(value) or (len(value) < 20 and _CAMEL_CASE.fullmatch(value))
+    return classes > 1 and _share_of_words(value) < (0.4 if may_be_a_name else 0.7)
+
+
+def _share_of_words(value: str) -> float:
+    """Return the share of the letters and digits that stand in runs which could be spoken."""
+    words = (word for word in _WORDS.findall(value) if not _UNSPEAKABLE.search(word))
+    return sum(map(len, words)) / max(sum(map(str.isalnum, value)), 1)
+
+
+def _has_several_words(value: str) -> bool:
+    """Say whether it looks like a name that someone made of words, such as my-test-key-1."""
+    parts = re.split(r"[_./-]+|(?<=[a-z]{3})(?=[A-Z][a-z]{2})", value)
+    words = [part for part in parts if re.fullmatch(r"[A-Z]?[a-z]{2,}[0-9]{0,3}|[A-Z]{3,}", part)]
+    return len(words) > 1 and 2 * sum(map(len, words)) > len(value)
