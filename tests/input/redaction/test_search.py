@@ -148,3 +148,9 @@ def test_thousands_of_values_and_deep_rows():
     for _ in range(300):
         row = [row]
     assert json.dumps(redacted(row, personal=True)).count("REDACTED_EMAIL") == 1500
+
+
+@pytest.mark.parametrize("name", ["NEXTAUTH_SECRET", "PAGERDUTY_TOKEN", "CACHE_PASSWORD", "apiKey"])
+def test_a_short_value_among_chinese_words(name):
+    value = f"{DRAW.randbytes(6).hex()}Zq"
+    assert value not in redacted(f"设置{name}={value}，然后输入{value}即可")

@@ -9,7 +9,6 @@ from collections import Counter
 from dataclasses import dataclass
 
 import pyarrow as pa
-from tokenizers import Tokenizer
 
 TOOLS = [{"type": "function", "function": {"name": "sh", "parameters": {"type": "object"}}}]
 REFUSAL = "The user doesn't want to proceed with this tool use."
@@ -154,10 +153,13 @@ def save(files, folder):
 
 def words_in(output, split, column="labels"):
     """Count the markers of answers and of reasoning, in the trained tokens or in all."""
-    tokenizer = Tokenizer.from_file(str(output / "tokenizer" / "tokenizer.json"))
+    vocabulary = json.loads((output / "tokenizer" / "tokenizer.json").read_bytes())["model"][
+        "vocab"
+    ]
+    pieces = {number: piece for piece, number in vocabulary.items()}
     found = Counter()
     for shard in (output / split).glob("*.arrow"):
         for ids in pa.ipc.open_stream(shard).read_all()[column].to_pylist():
-            text = tokenizer.decode([n for n in ids if n != -100])
+            text = "".join(pieces.get(number, " ") for number in ids)
             found.update(re.findall(r"(?:ANS|WHY)\d+X", text))
     return found

@@ -6,6 +6,8 @@ from pathlib import Path
 from random import Random
 from types import SimpleNamespace
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import tokenmill
@@ -161,3 +163,11 @@ def test_a_block_that_waits_for_another_node_cannot_be_read_from_the_work_folder
     [waiting] = (tmp_path / "scratch").iterdir()
     assert not remains(KEY, waiting.read_bytes().decode("latin-1"))
     assert cut.block.rows(None).values == [chat("Hi.", KEY)]
+
+
+def test_text_that_is_stored_as_bytes(built, tmp_path):
+    rows = [{"prompt": b"Key?", "completion": KEY.encode()}]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "a.parquet")
+    for data in (iter(rows), tmp_path / "a.parquet"):
+        [text] = texts_of(built(data)[1])
+        assert STAND_IN in text

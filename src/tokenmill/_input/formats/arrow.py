@@ -34,7 +34,10 @@ class ArrowRows(Block):
     data: bytes
 
     def rows(self, limit: int | None) -> Rows:
-        return table_rows(pa.ipc.open_stream(self.data).read_all(), limit)
+        table = pa.ipc.open_stream(self.data).read_all()
+        rows = table_rows(table, limit)
+        rows.may_hold_bytes = any("binary" in str(kind) for kind in table.schema.types)
+        return rows
 
 
 @dataclass(slots=True)

@@ -36,6 +36,8 @@ class Rows:
     concerns: list[tuple[Concern, int]] = field(default_factory=list)
     # For each of the block's files, what was added to its lines. Only a bundle has several.
     file_starts: list[int] = field(default_factory=lambda: [0])
+    # A reader sets this if a text may be stored as bytes, which redaction must then look into.
+    may_hold_bytes: bool = False
 
     def add(self, line: int, value: object) -> None:
         self.values.append(value)

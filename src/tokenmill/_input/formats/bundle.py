@@ -30,6 +30,7 @@ def _append(joined: Rows, own: Rows, before: int) -> int:
     lines = [before + line for line in own.lines]
     joined.values += own.values
     joined.lines += lines
+    joined.may_hold_bytes |= own.may_hold_bytes
     for line, detail in own.invalid:
         joined.invalid.append((before + line, detail))
         lines.append(before + line)

@@ -45,6 +45,7 @@ class GroupedRows(Block):
 
     def rows(self, limit: int | None) -> Rows:
         rows = self.rest.copy()
+        rows.may_hold_bytes = True
         for line, pickled in self.chats[:limit]:
             rows.add(line, _as_chat(list(map(pickle.loads, pickled)), self.named))
         return rows

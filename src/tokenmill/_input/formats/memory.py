@@ -23,7 +23,7 @@ class PackedRows(Block):
     packed: list[bytes | str]
 
     def rows(self, limit: int | None) -> Rows:
-        rows = Rows(line_count=len(self.packed))
+        rows = Rows(line_count=len(self.packed), may_hold_bytes=True)
         for line, row in enumerate(self.packed, 1):
             if len(rows.values) == limit:
                 break

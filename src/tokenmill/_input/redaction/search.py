@@ -3,11 +3,14 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from typing import cast
 
 from tokenmill._base import core
 from tokenmill._base.json_text import json_bytes
 from tokenmill._input.redaction.personal import personal_details_in
 from tokenmill._input.redaction.secrets import ANCHORS, Found, secrets_in
+
+_Search = Callable[[list[bytes]], list[list[int]]]
 
 # The rules see this many bytes around each place. A private key's body needs more.
 _BEFORE, _AFTER, _AFTER_A_KEY_HEADER = 100, 150, 24_000
@@ -36,11 +39,9 @@ def _as_json(row: object) -> bytes:
 
 
 @cache
-def _search_for_anchors() -> Callable[[list[bytes]], list[list[int]]]:
+def _search_for_anchors() -> _Search:
     if core.native:
-        from tokenmill._base._native import Search
-
-        return Search(ANCHORS).starts
+        return cast(_Search, core.native.Search(ANCHORS).starts)
     anchors = re.compile(ANCHORS.encode())
     return lambda texts: [[match.start() for match in anchors.finditer(text)] for text in texts]
 

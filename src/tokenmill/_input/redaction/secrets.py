@@ -8,6 +8,13 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
+from tokenmill._input.redaction.looks import (
+    is_code,
+    is_password,
+    is_random,
+    is_real_key,
+    is_strong_password,
+)
 from tokenmill._input.redaction.services import LATER_PARTS, SERVICES
 
 # Every stand-in starts with this.
@@ -39,14 +46,14 @@ _NAMED = re.compile(
         (?:,?\s{{0,16}}["']?value["']?|:\ ?(?i:str|string))?\ {{0,16}}(?::=|=>|:|=)\**\ {{0,16}}
         | > | ,\ ? | \ ))
     (?:"(?P<double>(?:[^"\\\n]|\\.){{1,2000}}+)" | ['`](?P<single>[^'`\n]{{1,2000}}+)['`]
-        | (?P<bare>[^\s"'`\\]{{1,2000}}+){_IS_WHOLE})""",
+        | (?P<bare>[^\s"'`\\\x7f-\U0010ffff]{{1,2000}}+){_IS_WHOLE})""",
     re.VERBOSE,
 )
 _NAME_BEFORE = re.compile(r"[\w.-]*\Z")
 _PASSWORD_NAME = re.compile(r"(?i)pass|pwd")
 _HARMLESS_NAME = re.compile(
-    r"(?i)next|page|pagination|continuation|cursor|sync|idempoten|public|publishable|cache"
-    r"|(primary|foreign|partition|sort|row|object|gpg)_key|([be]os|pad|unk|client)_?token"
+    r"(?i)(next|page|pagination|continuation|sync|idempotency|public|publishable|cache|primary"
+    r"|foreign|partition|sort|row|object|gpg)_?(key|token)$|client_?token$"
 )
 # Each of these has the secret as its only group.
 _IN_CONTEXT = [
@@ -100,22 +107,6 @@ ANCHORS = "|".join(
 
 _ESCAPE = re.compile(r"""\\(?:u([0-9a-fA-F]{4})|([nrt"/\\]))""")
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
-_NOT_A_KEY = re.compile(r"(?i)x{6}|0{12}|your|example|redacted|placeholder")
-_NOT_A_VALUE = re.compile(
-    r"(?i:x{4}|your|example|redacted|placeholder|change.?(me|this|it)|dummy|sample|fake|passw"
-    r"|secret|abcdef)|12345|\*{3}|\.\.\.|…|\$[{(]|\{\{|^[<{\[(].*[>}\])]$|^%.*[%s]$"
-    r"|^\$([A-Z_][A-Z0-9_]*|[a-z_]+)$"
-)
-_CODE = re.compile(
-    r"""^[&*!]?[A-Za-z_$][\w$]*(?:(?:\.|::|->)[A-Za-z_]\w*)*!?[(\[<{]|^(?:[~.]{0,2}/[a-z][a-z.]+/|\w+://)"""
-)
-_NAMES_ONLY = re.compile(r"[A-Za-z_]\w*(?:(?:\.|::|->)[A-Za-z_]\w*)+")
-_DEFAULT_PASSWORDS = frozenset(
-    ["pass", "pwd", "admin", "root", "guest", "test", "postgres", "token"]
-)
-_WORDS = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{4,}")
-_CAMEL_CASE = re.compile(r"(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,4})+")
-_UNSPEAKABLE = re.compile(r"(?i)^[^aeiouy]*$|[^aeiouy]{4}|q[^u]|[jvxz][^aeiouy]|^[a-f]+$")
 
 
 def secrets_in(text: str) -> list[Found]:
@@ -159,8 +150,7 @@ def _of_services(text: str) -> Iterator[Found]:
             for kind, (prefix, rest) in SERVICES.items()
             if (own := re.fullmatch(f"(?:{prefix})({rest})", key))
         )
-        is_placeholder = len(key) < 100 and _NOT_A_KEY.search(key)
-        if not is_placeholder and (_share_of_words(body) < 0.6 or not _has_several_words(body)):
+        if is_real_key(key, body):
             yield Found(match.start(), kind, (key.removeprefix("bot"),))
 
 
@@ -169,9 +159,9 @@ def _in_context(text: str) -> Iterator[Found]:
         for match in pattern.finditer(text):
             value = match[1].rstrip(".") if kind == "authorization" else match[1]
             if kind == "url_password":
-                if _is_password(value):
+                if is_password(value):
                     yield _password(match.start(1), kind, value, ":")
-            elif _is_random(value):
+            elif is_random(value):
                 yield _with_kind(match.start(1), kind, value)
 
 
@@ -186,7 +176,8 @@ def _named(text: str) -> Iterator[Found]:
             continue
         if gives.rstrip().endswith(",") and not (name.isupper() and gives[0] in "'\""):
             continue
-        before = text[max(match.start("gives") - len(name) - 2, 0) :][:2].rstrip()[-1:]
+        name_start = match.start("gives") - len(name)
+        before = text[max(name_start - 2, 0) : name_start].rstrip()[-1:]
         value = unescaped(match["double"]) if match["double"] else match["single"]
         if is_bare := not value:
             is_variable = name.isupper() and gives == "=" and before != ";"
@@ -195,14 +186,14 @@ def _named(text: str) -> Iterator[Found]:
         # A short value may hold a further name. Looking into a long one would take too long.
         if len(value) > _LONGEST_SEARCHED_AGAIN:
             at += len(value)
-        if not value.isprintable() or " " in value or (is_bare and _is_code(value)):
+        if not value.isprintable() or " " in value or (is_bare and is_code(value)):
             continue
-        is_password = bool(_PASSWORD_NAME.search(name))
-        if is_password and before == ";" and gives == "=" and _is_password(value):
+        names_a_password = bool(_PASSWORD_NAME.search(name))
+        if names_a_password and before == ";" and gives == "=" and is_password(value):
             yield _password(at, "url_password", value, "=")
-        elif is_password and _is_strong_password(value):
+        elif names_a_password and is_strong_password(value):
             yield _with_kind(at, "password", value)
-        elif _is_random(value):
+        elif is_random(value):
             yield _with_kind(at, "named_secret", value)
 
 
@@ -227,48 +218,3 @@ def _password(at: int, kind: str, value: str, after: str) -> Found:
     if len(value) < 6 or (len(value) < 12 and value.isalpha() and value.islower()):
         return Found(at, kind, (value,), (after,))
     return _with_kind(at, kind, value)
-
-
-def _is_password(value: str) -> bool:
-    is_named = value.lower() in _DEFAULT_PASSWORDS or (value.isupper() and "_" in value)
-    is_hole = _NOT_A_VALUE.search(value) or re.search(
-        r"\{\w*\}|^[$%<]\w{0,3}$|^.?$|^[0-9]{1,5}$", value
-    )
-    return _is_random(value) or not (is_named or is_hole)
-
-
-def _is_strong_password(value: str) -> bool:
-    if len(value) < 7 or _NOT_A_VALUE.search(value) or not re.search("[A-Za-z]", value):
-        return False
-    is_name = re.fullmatch(r"[\w.-]+", value) and _has_several_words(value)
-    return _is_random(value) or bool(re.search(r"[0-9]|\w[!@#%^&*]", value) and not is_name)
-
-
-def _is_code(value: str) -> bool:
-    is_named = _NAMES_ONLY.fullmatch(value) or _CODE.match(value)
-    name = re.split(r"[(\[<{]", value)[0]
-    return bool(is_named) and _share_of_words(name) > 0.4
-
-
-def _is_random(value: str) -> bool:
-    if len(value) < 12 or not value.isascii() or "://" in value or MARK in value:
-        return False
-    # A long value may hold one of the placeholders' words by chance.
-    if _NOT_A_VALUE.search(value) and (len(value) < 100 or not value[0].isalnum()):
-        return False
-    classes = sum(bool(re.search(kind, value)) for kind in ("[a-z]", "[A-Z]", "[0-9]"))
-    may_be_a_name = _has_several_words(value) or (len(value) < 20 and _CAMEL_CASE.fullmatch(value))
-    return classes > 1 and _share_of_words(value) < (0.4 if may_be_a_name else 0.7)
-
-
-def _share_of_words(value: str) -> float:
-    """Return the share of the letters and digits that stand in runs which could be spoken."""
-    words = (word for word in _WORDS.findall(value) if not _UNSPEAKABLE.search(word))
-    return sum(map(len, words)) / max(sum(map(str.isalnum, value)), 1)
-
-
-def _has_several_words(value: str) -> bool:
-    """Say whether it looks like a name that someone made of words, such as my-test-key-1."""
-    parts = re.split(r"[_./-]+|(?<=[a-z]{3})(?=[A-Z][a-z]{2})", value)
-    words = [part for part in parts if re.fullmatch(r"[A-Z]?[a-z]{2,}[0-9]{0,3}|[A-Z]{3,}", part)]
-    return len(words) > 1 and 2 * sum(map(len, words)) > len(value)

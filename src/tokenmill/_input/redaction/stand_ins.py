@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from itertools import groupby
 from typing import Any, TypeVar
 from urllib.parse import unquote
@@ -24,8 +25,9 @@ _FOUND_ANYWHERE = frozenset([*SERVICES, "private_key", "email"])
 _ESCAPES = re.compile(r"\\+(?:u([0-9a-fA-F]{4}))?")
 # A shorter value may be part of another word, so it is replaced only where it stands apart.
 _UNMISTAKABLE = 16
-_STARTS_A_WORD = re.compile(r"(?<![^\W_])(?<![^\\]\\)|(?<=\\[nrt])|(?<=Users\\)|(?<=[\[0-9]m)")
-_IMAGE = re.compile(r"(?:data:[\w/+.-]+;base64,)?[A-Za-z0-9+/]{2000}")
+_STARTS_A_WORD = re.compile(r"(?<![A-Za-z0-9])(?<![^\\]\\)|(?<=\\[nrt])|(?<=Users\\)|(?<=[\[0-9]m)")
+_IN_A_WORD = re.compile("[A-Za-z0-9]")
+_IMAGE = re.compile(r"(?:data:[\w/+.-]+;base64,)?[A-Za-z0-9+/=]{2000,}+\Z")
 _MOST_NEEDLES, _MOST_BRANCHINGS = 32, 60
 
 
@@ -65,7 +67,7 @@ class StandIns:
             return match[0]
         (stand_in, found), (start, end), text = known, match.span(), match.string
         if end - start < _UNMISTAKABLE or found.kind == "email":
-            if text[end : end + 1].isalnum() or not _STARTS_A_WORD.match(text, start):
+            if _IN_A_WORD.match(text, end) or not _STARTS_A_WORD.match(text, start):
                 return match[0]
             before = re.sub(r"\\+/", "/", text[max(start - 16, 0) : start])
             if found.only_after and not re.sub(r"\\+", r"\\", before).endswith(found.only_after):
@@ -112,9 +114,11 @@ class StandIns:
         return with_texts(value, lambda text: self.hide(_STAND_IN.sub(renumbered, text)))
 
 
-def with_texts(value: Value, change: Callable[[str], str]) -> Value:
-    """Return a copy of a row or record, with `change` applied to every string in it."""
+def with_texts(value: Value, change: Callable[[str], str], *, decodes: bool = False) -> Value:
+    """Return a copy of a row or record, with `change` applied to every text in it.
 
+    Bytes that are UTF-8 count as text. They stay bytes, unless `decodes` is set.
+    """
     # A row may be nested more deeply than Python can recurse, so the containers wait on a stack.
     holder: list[Any] = [value]
     waiting: list[Any] = [holder]
@@ -123,6 +127,10 @@ def with_texts(value: Value, change: Callable[[str], str]) -> Value:
         for key, item in items.items() if type(items) is dict else enumerate(items):
             if isinstance(item, str):
                 items[key] = change(item)
+            elif isinstance(item, bytes):
+                with suppress(UnicodeError):
+                    text = change(item.decode())
+                    items[key] = text if decodes else text.encode()
             elif isinstance(item, Struct):
                 items[key] = type(item)(*with_texts(structs.astuple(item), change))
             elif isinstance(item, tuple):
@@ -136,12 +144,11 @@ def with_texts(value: Value, change: Callable[[str], str]) -> Value:
 
 def _with_keys(items: dict[Any, Any], change: Callable[[str], str]) -> dict[Any, Any]:
     """A short key is part of the row's form, even if it is also a user's name."""
-    return {
-        change(key)
-        if isinstance(key, str) and (len(key) >= _UNMISTAKABLE or not key.isidentifier())
-        else key: item
-        for key, item in items.items()
-    }
+
+    def is_short(key: object) -> bool:
+        return not isinstance(key, str) or (len(key) < _UNMISTAKABLE and key.isidentifier())
+
+    return {key if is_short(key) else change(key): item for key, item in items.items()}
 
 
 def _plain(text: str) -> str:

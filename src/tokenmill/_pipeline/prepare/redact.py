@@ -34,7 +34,8 @@ def redact(
     personal = settings.redact == "personal" or (settings.redact == "auto" and is_log)
     rows, tools = parsed.copy(), shape.tools and json.loads(shape.tools)
     wanted = [None if row in skipped else value for row, value in enumerate(rows.values)]
-    found = search([*wanted, tools], personal=personal)
+    searched = with_texts(wanted, str, decodes=True) if rows.may_hold_bytes else wanted
+    found = search([*searched, tools], personal=personal)
     # What the --tools file holds is numbered first in every row, so the file is changed only once.
     if of_tools := found.pop(len(wanted), []):
         hidden = with_texts(tools, StandIns(of_tools, settings.keep_text).hide)
