@@ -64,14 +64,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="A folder of chats, as *.jsonl.gz.")
     parser.add_argument("--model", required=True)
-    options, for_build = parser.parse_known_args()
+    parser.add_argument("--max-length", type=int, default=32768)
+    options = parser.parse_args()
+    for_build = ["--model", options.model, "--max-length", options.max_length]
     with TemporaryDirectory() as name:
         scratch, lines, runs = Path(name), [], {}
         write_both(options.data, scratch)
         for form in ("chats", "log"):
             build = [sys.executable, "-m", "tokenmill", "build", scratch / form, "--json"]
             output = scratch / f"{form}-out"
-            run = measure([*build, "--model", options.model, "-o", output, *for_build])
+            run = measure([*build, *for_build, "-o", output])
             runs[form] = Counter(trained_runs(output))
             size = sum(file.stat().st_size for file in (scratch / form).iterdir())
             answers = run.result["answers"]

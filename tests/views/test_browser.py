@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from contextlib import redirect_stdout
 from html import escape
 from pathlib import Path
@@ -35,7 +36,7 @@ def inputs(folder):
     def file(name, rows):
         return str(write_jsonl(folder / name, [*rows, chat("Unanswered")]))
 
-    odd = [chat("$x$ 自転車", f"{MARKUP} {n} " + "W" * 200) for n in range(5)]
+    odd = [chat("$x$ 自転車", f"{MARKUP} {n} " + "W" * 150) for n in range(5)]
     odd.append({"messages": [{"role": MARKUP, "content": "Hi"}]})
     sources = [
         {"path": file("chats.jsonl", chats(50)), "share": 6},
@@ -134,14 +135,15 @@ def test_the_headlines_and_warnings_are_the_reports(opened, name):
     assert f"of {train['tokens']:,} in train" in cards["Trained tokens"][1]
     assert report["warnings"]
     assert texts_in(page, ".warnings li") == [
-        [w["code"], w["message"], f"First: {', '.join(w['first'])}"] for w in report["warnings"]
+        [w["code"], w["message"], *[f"First: {', '.join(w['first'])}"] * bool(w["first"])]
+        for w in report["warnings"]
     ]
 
 
 @each_build
 def test_it_holds_the_terminals_summary_and_one_click_selects_the_trainers_lines(opened, name):
     page, (folder, report, printed) = opened(name)
-    summary = printed.partition("\n  Report ")[0].replace(f": see {folder}/dropped.jsonl", "")
+    summary = re.sub(r": see \S+\.jsonl", "", printed.partition("\n  Report ")[0])
     [shown] = texts_in(page, ".facts")
     assert shown == [part for line in summary.split("\n")[1:] for part in line.split(None, 1)]
     page.locator(".to-copy").click()
@@ -208,7 +210,8 @@ def test_every_file_that_lost_rows_is_listed_and_the_full_list_is_linked(opened,
     firsts = {(row["file"], row["reason"]): row for row in reversed(read_dropped(folder))}
     lines = {f"{row['file']}:{row['line']}: {row['detail']}" for row in firsts.values()}
     assert lines <= set(texts(page, ".drops li"))
-    assert page.locator("a").evaluate("link => link.href") == (folder / "dropped.jsonl").as_uri()
+    links = page.locator("a").evaluate_all("links => links.map(link => link.href)")
+    assert links == [file.as_uri() for file in sorted(folder.glob("dropped*.jsonl"))]
 
 
 def test_each_split_has_its_own_fill_and_samples(opened):

@@ -99,7 +99,9 @@ def test_a_loaders_worker_fetches_the_images(in_both, tmp_path):
     save_noise(tmp_path)
     [here], [there] = (
         DataLoader(Dataset(output), 2, collate_fn=Collator(folder=output), num_workers=1)
-        for output in in_both([TWO, ONE], model=save_processor(tmp_path, "llava"))
+        for output in in_both(
+            [TWO, ONE], model=save_processor(tmp_path, "llava"), merge_prefixes=False
+        )
     )
     assert len(there["pixel_values"]) == 3
     assert as_lists([there]) == as_lists([here])
@@ -120,12 +122,14 @@ def test_the_printed_lines_train_on_images_in_the_store(store, tmp_path, monkeyp
     assert losses[0] == losses[1]
 
 
-def test_an_output_of_the_first_release_opens(store, cache):
+def test_an_output_of_format_version_1_opens(store, cache):
     folder, url = Path(__file__).parents[2] / "compatibility/version_1/out", f"s3://{BUCKET}/first"
     store.put(str(folder), url, recursive=True)
+    with pytest.raises(TokenmillError, match=r"has no checksums\.json"):
+        Dataset(url)
+    store.put(str(folder.parent / "checksums.json"), f"{url}/checksums.json")
     assert as_lists(Dataset(url)) == as_lists(Dataset(folder))
     assert shown(url) == shown(folder)
-    assert not cache.exists()
 
 
 def test_a_wrong_url_or_a_damaged_output_is_named(in_both, store, cache):

@@ -16,7 +16,7 @@ TEMPLATE = (TINY_MODEL / "chat_template.jinja").read_text()
 
 
 def build(output, rows=2, **settings):
-    data = [chat("a", f"b{number}") for number in range(rows)]
+    data = [chat(f"a{number}", "b") for number in range(rows)]
     return tokenmill.build(data, output=output, **{"model": TINY_MODEL, **settings})
 
 

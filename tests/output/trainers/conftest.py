@@ -43,7 +43,9 @@ def build(base_model, tmp_path):
         folder = output or tmp_path / f"it's out, [{next(numbers)}]"
         if data is None and "recipe" not in settings:
             data = write_chats(tmp_path / "chats.jsonl")
-        settings = {"model": base_model, "workers": 1, **CHATML, **settings}
+        # One chat is the opening of another, and the tests expect a sample for each.
+        usual = {"model": base_model, "workers": 1, "merge_prefixes": False}
+        settings = {**usual, **CHATML, **settings}
         return Built(folder, tokenmill.build(data, output=folder, **settings))
 
     return build

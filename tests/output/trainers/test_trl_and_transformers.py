@@ -87,7 +87,8 @@ def test_the_validation_split_is_evaluated(build, trainer_for, samples, losses_a
     held = [chat for row in built.chats_by_row("validation") for chat in row]
     trained = sum(label != -100 for chat in held for label in samples[chat]["labels"])
     loss = trainer_for(built.settings, tiny_llama()).evaluate()["eval_loss"]
-    assert len(held) == 3
+    # Two of the chats have the same prompt, and are held out together.
+    assert len(held) in ((3, 4) if {0, 8} <= set(held) else (3,))
     assert loss == pytest.approx(sum(losses_alone[chat] for chat in held) / trained, rel=1e-5)
 
 
@@ -114,7 +115,7 @@ def test_trl_keeps_samples_apart_without_padding_free_too(build, trainer_for, me
 
 def test_trl_does_not_cut_a_long_row(build, trainer_for, tmp_path):
     chat = [CHATS[0][0], {"role": "assistant", "content": "7" * 1500}]
-    built = build(write_chats(tmp_path / "long.jsonl", [chat]))
+    built = build(write_chats(tmp_path / "long.jsonl", [chat]), allow="looping_answer")
     [batch] = trainer_for(built.settings, tiny_llama()).get_train_dataloader()
     assert (batch["labels"] != -100).sum() == 1501
 

@@ -12,7 +12,7 @@ from tokenmill import TokenmillError
 from tokenmill.torch import Collator, Dataset
 
 ADJACENT = chat("<image><image>Which is taller?", "The first.") | {"images": ["b.png", "a.png"]}
-ROWS = [TWO, chat("Hi", "Hello."), ONE, ADJACENT]
+ROWS = [TWO, chat("Hi", "Hello."), ONE | chat("<image>Which?", "Red."), ADJACENT]
 every_qwen = pytest.mark.parametrize("name", QWEN)
 
 

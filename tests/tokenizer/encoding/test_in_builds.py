@@ -74,7 +74,7 @@ def test_verify_names_the_row_on_which_the_encoder_is_wrong(built, monkeypatch):
     definition = json.loads((TINY_MODEL / "tokenizer.json").read_bytes())
     definition["model"]["merges"] = []
     wrong = core.native.Encoder(json.dumps(definition).encode())
-    monkeypatch.setattr(Encoder, "native", lambda _: wrong)
+    monkeypatch.setattr(Encoder, "native", lambda self: wrong if self._uses_core else None)
     with pytest.raises(tokenmill.TokenmillError, match=r"data.jsonl:2: the "):
         built([{"text": "a"}, {"text": "the"}], verify=True)
 

@@ -1,7 +1,6 @@
 """Downloads a Hub model's tokenizer and config files, never its weights, into the Hub's cache."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -77,11 +76,7 @@ def _doubts(repository: str, folder: Path, only: tuple[str, ...]) -> Iterator[Co
         if only and name not in only:
             continue
         place: dict[str, Any] = {"repo_id": repository, "filename": name, "revision": folder.name}
-        if huggingface_hub.try_to_load_from_cache(**place) is None:
-            # If the Hub answers, this makes the cache record that the model has no such file.
-            with suppress(Exception):
-                huggingface_hub.hf_hub_download(**place)
-        if huggingface_hub.try_to_load_from_cache(**place) is None:
+        if huggingface_hub.try_to_load_from_cache(**place) is None and not _hub_answers(place):
             yield concern(
                 "model_partly_cached",
                 f"the Hub was not reached and the cache has no {name}, so {lost} may be missing. "
@@ -89,10 +84,23 @@ def _doubts(repository: str, folder: Path, only: tuple[str, ...]) -> Iterator[Co
             )
 
 
+def _hub_answers(place: dict[str, Any]) -> bool:
+    """Ask for a file. If the model has none, the cache records that for builds that are offline."""
+    try:
+        huggingface_hub.hf_hub_download(**place)
+    except Exception as error:
+        return _status(error) == 404 or _status(error.__cause__) == 404
+    return True
+
+
+def _status(error: BaseException | None) -> int | None:
+    return getattr(getattr(error, "response", None), "status_code", None)
+
+
 def _explain(error: BaseException, repository: str, revision: str | None) -> TokenmillError:
     if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__:
         error = error.__cause__
-    status = getattr(getattr(error, "response", None), "status_code", None)
+    status = _status(error)
     mistyped = nearest_path(repository)
     if isinstance(error, errors.GatedRepoError):
         return TokenmillError(
