@@ -142,7 +142,7 @@ def test_the_headlines_and_warnings_are_the_reports(opened, name):
 
 @each_build
 def test_it_holds_the_terminals_summary_and_one_click_selects_the_trainers_lines(opened, name):
-    page, (folder, report, printed) = opened(name)
+    page, (_, report, printed) = opened(name)
     summary = re.sub(r": see \S+\.jsonl", "", printed.partition("\n  Report ")[0])
     [shown] = texts_in(page, ".facts")
     assert shown == [part for line in summary.split("\n")[1:] for part in line.split(None, 1)]

@@ -89,7 +89,7 @@ _QUOTES = r"""[\\"'`*\]]{0,9}"""
 _PREFIXES = "|".join(prefix for kind, (prefix, _) in SERVICES.items() if kind not in LATER_PARTS)
 _GIVES = (
     rf"(?:,?[ n\\]{{0,20}}{_QUOTES}(?i:value){_QUOTES}|: ?(?i:str|string))?"
-    r"(?: {0,16}[:=][=>*]{0,2} {0,16}|>|, ?| )"
+    r"(?: {0,16}[:=][=>*]{0,2} {0,16}|>)"
 )
 _SEEMS_RANDOM = r'(?:[A-Za-z-]{3,10} )?[^ "(]{0,24}(?:[0-9!@#]|[a-z][A-Z]{2}|[A-Z][a-z][A-Z])'
 # The fast search runs this over a block's JSON. It must match near anything that the patterns above
@@ -99,8 +99,11 @@ ANCHORS = "|".join(
         rf"(?:[^A-Za-z0-9]|\\[nrt]|[\[0-9]m|%[0-9A-F]{{2}})(?:{_PREFIXES})[\w+/\\.-]{{14}}",
         *LATER_PARTS.values(),
         rf"(?:{_NAMES}|(?i:authorization)){_NAME_ENDS}{_QUOTES}{_GIVES}{_QUOTES}{_SEEMS_RANDOM}",
+        rf"""(?:_KEY|TOKEN|SECRET|PASSWORD)\\*["'], ?{_QUOTES}{_SEEMS_RANDOM}""",
+        rf"-(?:key|token|secret|pass[a-z]{{0,6}}) {_QUOTES}{_SEEMS_RANDOM}",
         r"; ?(?i:password|pwd)=|Bearer [\w.~+/=-]{12}|hooks\.slack\.com|discord(?:app)?\.com",
-        r':\\{0,8}/\\{0,8}/[^ :/@"]{0,80}:[^ /"]| (?:-u|--user)[ =]|sig=|Signature=',
+        r':\\{0,8}/\\{0,8}/[^ :/@"]{0,80}:[^ /"]+@|sig=|Signature=',
+        rf" (?:-u|--user)[ =]{_QUOTES}[\w.@-]+:",
         _KEY_HEADER,
     ]
 )

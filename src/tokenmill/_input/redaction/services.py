@@ -67,7 +67,7 @@ SERVICES = {
     "tavily_key": ("tvly-", f"{_URL_SAFE}{{30,}}"),
     "telegram_token": ("(?:bot)?[0-9]{8,10}:", f"{_URL_SAFE}{{35}}"),
     "terraform_token": (rf"{_ALNUM}{{14}}\.atlasv1\.", f"{_URL_SAFE}{{60,}}"),
-    "twilio_key": ("SK", f"{_HEX}{{32}}"),
+    "twilio_key": (f"SK{_HEX}{{4}}", f"{_HEX}{{28}}"),
     "vault_token": (r"hv[sbr]\.", f"{_URL_SAFE}{{24,}}"),
     "wandb_key": ("wandb_v1_", r"\w{40,}"),
     "xai_key": ("xai-", f"{_ALNUM}{{60,}}"),
