@@ -59,7 +59,7 @@ def examine(
     progress: bool,
     settings: Mapping[str, Any],
 ) -> tuple["Report | Audit", bool]:
-    """Like `check`, but never fails on a warning. Also returns whether `strict` is set."""
+    """Do what `check` does, but never fail on a warning. Also returns whether `strict` is set."""
     sample = checked("sample", Count | None, sample)
     page = None if report is None else _page_path(checked("report", str, report))
     resolved, running = resolve(data, recipe, settings)

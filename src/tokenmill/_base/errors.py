@@ -42,7 +42,7 @@ class RowError(TokenmillError):
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A remedy for an unknown name: the nearest known one, or else all of them."""
+    """Return a remedy for an unknown name: the nearest known one, or else all of them."""
     names = sorted(known)
     nearest = get_close_matches(name, names, n=1)
     return f'Did you mean "{nearest[0]}"?' if nearest else f"Known: {', '.join(names)}."

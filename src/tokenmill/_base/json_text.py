@@ -29,7 +29,10 @@ def json_bytes(value: object) -> bytes:
 
 
 def _plain(value: Any) -> object:
-    """The readers give a subclass of float. Rows in memory may hold objects of any type."""
+    """Convert what msgspec cannot.
+
+    The readers give a subclass of float. Rows in memory may hold objects of any type.
+    """
     if isinstance(value, float):
         return float(value)
     return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -103,5 +103,5 @@ class Extras(Struct, frozen=True, omit_defaults=True):
 
     is_good: bool | None = None
     images: tuple[str, ...] = ()
-    # What the processor gives for each token, beside its id.
+    # This is what the processor gives for each token, beside its id.
     token_types: dict[str, list[int]] = {}

@@ -33,14 +33,14 @@ class Segment(Struct, frozen=True):
     number: int
     source: str
     place: str
-    # Which window of its chat it is, and of how many.
+    # This says which window of its chat it is, and of how many.
     window: tuple[int, int] | None
     start: int
     ids: NDArray[np.integer]
     labels: NDArray[np.integer]
-    # In preference data: chosen, rejected, good or bad.
+    # In preference data, this is chosen, rejected, good or bad.
     answer: str = ""
-    # Its value in each column of --keep-column.
+    # This has its value in each column of --keep-column.
     kept: dict[str, Any] = {}
 
 
@@ -58,7 +58,7 @@ class ShownToken(NamedTuple):
     label: int
     text: str
     is_special: bool
-    # Whether the token holds only part of the character in `text`.
+    # This says whether the token holds only part of the character in `text`.
     is_part: bool
 
 
@@ -115,7 +115,10 @@ class BuiltFolder:
         return (self.row(split, number) for number in sorted(chosen))
 
     def from_origin(self, origin: str, split: str | None) -> Iterator[ShownRow]:
-        """The samples that came from the input row FILE:LINE. FILE may be just the path's end."""
+        """Return the samples that came from the input row FILE:LINE.
+
+        FILE may be just the path's end.
+        """
         wanted, _, line = valid_text(origin).rpartition(":")
         if not wanted or not re.fullmatch("[0-9]{1,18}", line):
             raise UsageError(f'--origin cannot be "{origin}"', "Write it as chats.jsonl:812")
@@ -175,7 +178,7 @@ class BuiltFolder:
     def _starts(
         self, columns: Row, ids: NDArray[np.integer], labels: NDArray[np.integer]
     ) -> list[int]:
-        """Where each sample of a row, and its padding, begins."""
+        """Return where each sample of a row, and its padding, begins."""
         later = np.empty(0, np.int64)
         if "seq_lengths" in columns:
             later = np.cumsum(columns["seq_lengths"][:-1], dtype=np.int64)
@@ -227,7 +230,7 @@ def _is_end_of(given: str, name: str) -> bool:
 
 
 def _meant(given: str, names: set[str]) -> str:
-    """The one name in `names` that `given` matches. If there is none, `given` itself."""
+    """Return the one name in `names` that `given` matches. If there is none, `given` itself."""
     if given in names:
         return given
     matches = sorted(name for name in names if _is_end_of(given, name) or _is_end_of(name, given))

@@ -76,13 +76,16 @@ class Labeller:
 
     @cached_property
     def variables(self) -> frozenset[str]:
-        """The template variables that a row may set."""
+        """Return the template variables that a row may set."""
         read = {name for t in self.templates.values() for name in t.jinja.names_read()}
         return frozenset(n for n in read - _OWN_VARIABLES if not n.endswith("_token"))
 
     @cached_property
     def words(self) -> frozenset[str]:
-        """Every word of the templates. A message's key that is not among them is never read."""
+        """Return every word of the templates.
+
+        A message's key that is not among them is never read.
+        """
         sources = (template.jinja.source for template in self.templates.values())
         return frozenset(re.findall(r"\w+", " ".join(sources)))
 
@@ -90,7 +93,10 @@ class Labeller:
         return bool(any_of(self._guarded).search(text))
 
     def label(self, records: Mapping[int, Record], limit: int | None = None) -> Samples:
-        """With a `limit`, longer samples may come back cut to it. Their outline is still whole."""
+        """Label the records.
+
+        With a `limit`, longer samples may come back cut to it. Their outline is still whole.
+        """
         chats: dict[ChatTemplate, dict[int, Chat]] = defaultdict(dict)
         plain: dict[int, Text | Completion] = {}
         judged: dict[int, Pair | Rated] = {}

@@ -67,7 +67,10 @@ def _masked(messages: list[Message], number: int, untrained: Sequence[str]) -> M
 
 
 def failed_calls(messages: list[Message], number: int) -> list[int]:
-    """A result belongs to the call with its id or, where ids are missing, to that in its place."""
+    """List an answer's failed calls.
+
+    A result belongs to the call with its id, or else to that in its place.
+    """
     calls, failed = messages[number].tool_calls, []
     ids = [call.id for call in calls]
     for at, result in enumerate(messages[number + 1 : number + 1 + len(calls)]):

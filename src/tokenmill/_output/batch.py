@@ -21,19 +21,20 @@ class Cells(NamedTuple):
     """A value for each row."""
 
     values: list[Any]
-    # As Arrow names it, such as "bool" or "list<string>".
+    # This is Arrow's name for the type, such as "bool" or "list<string>".
     type: str
 
 
 class OutputRows(Struct, frozen=True):
-    # The rows' tokens, in segments. A segment is a sample, a piece of one, or a row's padding.
+    # These are the rows' tokens, in segments. A segment is a sample, a piece of one, or a row's
+    # padding.
     segments: Tokens
     is_padding: Flags
     # Row i has the segments row_segments[i]:row_segments[i + 1].
     row_segments: Numbers
-    # One for each segment. Empty unless the data has images or rated answers.
+    # Each segment has one. Empty unless the data has images or rated answers.
     extras: Sequence[Extras] = ()
-    # For each segment, the JSON of its value in each kept column.
+    # Each segment has the JSON of its value in each kept column.
     kept: Sequence[Sequence[str]] = ()
 
     def input_ids(self) -> Column:
@@ -53,7 +54,7 @@ class OutputRows(Struct, frozen=True):
         return self._per_token(positions)
 
     def sample_numbers(self) -> Column:
-        """For each token, the number of its sample in the row, from 1. Padding has 0."""
+        """Return for each token the number of its sample in the row, from 1. Padding has 0."""
         seen = offsets_of(~self.is_padding)
         before_row = np.repeat(seen[self.row_segments[:-1]], np.diff(self.row_segments))
         numbers = np.where(self.is_padding, 0, seen[1:] - before_row).astype(np.int32)

@@ -34,7 +34,7 @@ def _token_types(name: str, trained_is_type: bool, batch: OutputRows) -> Column:
 
 def image_settings(output: Output) -> list[str]:
     is_pairs = output.kind == "pairs"
-    # Not TRL's own collators: on seeing an images column, they would tokenize the rows again.
+    # TRL's own collators would tokenize the rows again if they saw an images column.
     for_chats = [
         f"collator = {output.collator_call(f'folder={output.folder!r}')}",
         "args.remove_unused_columns = False",

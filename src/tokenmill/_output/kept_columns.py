@@ -17,12 +17,12 @@ from tokenmill._output.trainer import Columns
 
 _PYTHON_TYPES: dict[str, Any] = {"bool": bool, "int64": int, "float64": float, "string": str}
 _SCALAR_TYPES = {kind: name for name, kind in _PYTHON_TYPES.items()} | {type(None): "null"}
-# An int64 that a float64 cannot hold exactly.
+# This is an int64 that a float64 cannot hold exactly.
 _WIDE = "wide int64"
 
 
 def kept_names(given: Iterable[str]) -> dict[str, str]:
-    """From each column's name in the output to its name or dotted path in the input."""
+    """Map each column's name in the output to its name or dotted path in the input."""
     names: dict[str, str] = {}
     for option in given:
         new, equals, old = option.partition("=")
@@ -37,7 +37,7 @@ def kept_names(given: Iterable[str]) -> dict[str, str]:
 
 
 def type_of(value: object) -> str:
-    """The narrowest type that holds one value, which must have come from JSON."""
+    """Return the narrowest type that holds one value, which must have come from JSON."""
     if isinstance(value, list):
         item = "json" if list in map(type, value) else reduce(_wider, map(type_of, value), "null")
         return "json" if item == "json" else f"list<{item}>"
@@ -47,7 +47,7 @@ def type_of(value: object) -> str:
 
 
 def column_type(types: Iterable[str]) -> str:
-    """The type of a column whose values have these types."""
+    """Return the type of a column whose values have these types."""
     return reduce(_wider, types, "null").replace(_WIDE, "int64").replace("null", "string")
 
 
@@ -62,7 +62,10 @@ def _wider(a: str, b: str) -> str:
 
 
 def stored_type(column: str, packed: bool) -> str:
-    """The type of the column's cells. A packed row has a list, with a value for each sample."""
+    """Return the type of the column's cells.
+
+    A packed row has a list, with a value for each sample.
+    """
     value = "string" if column == "json" else column
     return f"list<{value}>" if packed else value
 

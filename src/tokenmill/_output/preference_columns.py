@@ -60,7 +60,7 @@ def holds_preferences(names: Mapping[str, Any] | list[str]) -> bool:
 
 
 def sides_of(row: Mapping[str, Any]) -> dict[str, tuple[NDArray[np.integer], NDArray[np.integer]]]:
-    """The ids and labels of each side of an output row, as chosen, rejected, good or bad."""
+    """Return the ids and labels of each side of an output row, as chosen, rejected, good or bad."""
     if "chosen_input_ids" in row:
         return {side: (row[f"{side}_input_ids"], row[f"{side}_labels"]) for side in SIDES}
     if "label" in row:

@@ -26,7 +26,10 @@ def sample_starts(batch: OutputRows) -> Column:
 
 
 def unshifted_row(row: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The row as `input_ids`, `labels` and `seq_lengths`. Another trainer's is left as it is."""
+    """Return the row as `input_ids`, `labels` and `seq_lengths`.
+
+    Another trainer's is left as it is.
+    """
     if "loss_mask" not in row or "seq_start_id" not in row:
         return row
     ids, mask, starts = (

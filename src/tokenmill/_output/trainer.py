@@ -14,7 +14,7 @@ from tokenmill._base.chat import Kind
 from tokenmill._base.layout import Counts
 from tokenmill._output.batch import Cells, Column, OutputRows
 
-# A folder of the output for what a trainer derives from it. --overwrite removes it.
+# This is a folder of the output for what a trainer derives from it. --overwrite removes it.
 TRAINER_CACHE = "trainer-cache"
 
 Columns = Mapping[str, Callable[[OutputRows], Column | Cells]]
@@ -34,21 +34,21 @@ class Output(Struct, frozen=True):
     packed: bool
     padded: bool
     max_length: int | None
-    # By split: each Megatron file's name without its suffix, and its share of the mix's tokens.
+    # Each split has its Megatron files' names without their suffix, and their shares of the tokens.
     weights: dict[str, dict[str, float]] = {}
     kind: Kind = "plain"
-    # The columns of --keep-column, which the trainer must not be given.
+    # These are the columns of --keep-column, which the trainer must not be given.
     kept: tuple[str, ...] = ()
-    # The type of every column, where the loader must not guess them from the first rows.
+    # This has the type of every column, where the loader must not guess them from the first rows.
     types: Mapping[str, str] = {}
     sample_multiple: int = 1
     vocabulary_size: int = 0
     pad_id: int = 0
     eos_id: int | None = None
     stop_ids: tuple[int, ...] = ()
-    # Whether the model's own config lacks one of `stop_ids`.
+    # This says whether the model's own config lacks one of `stop_ids`.
     has_new_stop: bool = False
-    # Whether the model has recurrent or convolutional layers.
+    # This says whether the model has recurrent or convolutional layers.
     is_hybrid: bool = False
 
     @property
@@ -69,14 +69,14 @@ class Output(Struct, frozen=True):
 
     @property
     def builder(self) -> str:
-        """What `datasets.load_dataset` calls the format."""
+        """Return what `datasets.load_dataset` calls the format."""
         return "json" if self.format == "jsonl" else self.format
 
     def path(self, name: str) -> str:
         return f"{self.folder.rstrip('/')}/{name}"
 
     def pattern(self, split: str) -> str:
-        """The glob pattern of a split's shards."""
+        """Return the glob pattern of a split's shards."""
         return f"{glob.escape(self.path(split))}/*.{self.format}"
 
     def load_call(self) -> str:
@@ -111,7 +111,7 @@ class Output(Struct, frozen=True):
         return f"tokenmill.torch.Collator({', '.join(arguments)})"
 
     def dataset_arguments(self) -> str:
-        """For a transformers `Trainer`, given the splits as `data`."""
+        """Write the arguments that give a transformers `Trainer` the splits in `data`."""
         validation = ", eval_dataset=data['validation']" if self.has_validation else ""
         return f"train_dataset=data['train']{validation}"
 
@@ -121,7 +121,10 @@ def _feature(kind: str) -> str:
 
 
 def yaml_path(path: str) -> str:
-    """The path as a YAML value. It is quoted unless YAML is sure to read it as plain text."""
+    """Return the path as a YAML value.
+
+    It is quoted unless YAML is sure to read it as plain text.
+    """
     import yaml
 
     is_plain = re.fullmatch(r"[\w./-]+", path) and yaml.safe_load(path) == path
@@ -131,22 +134,23 @@ def yaml_path(path: str) -> str:
 class Trainer(Struct, frozen=True):
     settings: Callable[[Output], list[str]]
     columns: Columns
-    # None for a trainer that packs for itself.
+    # This is None for a trainer that packs for itself.
     packed_columns: Columns | None = None
-    # The columns of padded rows that are not packed, if they differ from `columns`.
+    # These are the columns of padded rows that are not packed, if they differ from `columns`.
     padded_columns: Columns | None = None
     # Its collator stacks packed rows, so they must be of one length.
     pads_packed_rows: bool = False
     # Packed rows must be a multiple of this long: its collator pads the tokens to one, but not the
     # positions.
     packed_length_multiple: int = 1
-    # The sides on which rows may be padded.
+    # These are the sides on which rows may be padded.
     pad_sides: tuple[str, ...] = ("left", "right")
     # Its collator makes its own attention mask, so the model would attend to left padding.
     ignores_attention_mask: bool = False
     # The first is used where --format is left at its default, arrow.
     formats: tuple[Literal["arrow", "parquet", "jsonl"], ...] = ("arrow", "parquet", "jsonl")
-    # The module of `formats/` that writes its files. Only tables have columns and a --format.
+    # This is the module of `formats/` that writes its files. Only tables have columns and a
+    # --format.
     storage: Literal["tables", "indexed", "flat_arrays"] = "tables"
     # Its settings must name a length, and it would cut or fail on a longer row.
     needs_max_length: bool = False
@@ -162,22 +166,24 @@ class Trainer(Struct, frozen=True):
     pads_with_eos: bool = False
     # It trains transformers' model classes, not all of which can keep packed samples apart.
     uses_transformers_models: bool = False
-    # The only hybrid model types whose samples it keeps apart. None if it does so for all.
+    # These are the only hybrid model types whose samples it keeps apart. None if it does so for
+    # all.
     hybrid_types: tuple[str, ...] | None = None
     # Its printed lines make a transformers `Trainer`. That can take tokenmill.torch's collator,
     # which makes the pixels of images.
     takes_our_collator: bool = False
-    # The columns of each kind of preference data that it reads.
+    # These are the columns of each kind of preference data that it reads.
     preferences: Mapping[Kind, Columns] = {}
 
     @property
     def is_indexed(self) -> bool:
-        """Whether it reads one Megatron file for each source, with no labels, and mixes them."""
+        """Say whether it reads and mixes one Megatron file for each source, with no labels."""
         return self.storage == "indexed"
 
     @property
     def takes_kept_columns(self) -> bool:
-        """Whether its printed lines load the data with `load_call`, which removes those columns.
+        """Say whether its printed lines load the data with `load_call`, which removes those
+        columns.
 
         A trainer that opens the folder by itself would pass them on to its collator.
         """
@@ -191,11 +197,11 @@ class Trainer(Struct, frozen=True):
         return lengths + (np.int32(self.drops_last_token) - lengths) % multiple
 
     def longest_sample(self, max_length: int, multiple: int) -> int:
-        """The longest sample that still fits in a row once it is padded."""
+        """Return the longest sample that still fits in a row once it is padded."""
         return max_length - (max_length - self.drops_last_token) % multiple
 
     def row_length_for(self, sample_length: int, multiple: int) -> int:
-        """The shortest packed row that the trainer accepts, and that holds such a sample."""
+        """Return the shortest packed row that the trainer accepts, and that holds such a sample."""
         padded = sample_length + (self.drops_last_token - sample_length) % multiple
         return padded + -padded % math.lcm(multiple, self.packed_length_multiple)
 

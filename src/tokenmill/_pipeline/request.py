@@ -10,7 +10,7 @@ from tokenmill._config.settings import Running
 from tokenmill._pipeline.sources import SourceFile
 from tokenmill._tokenizer.encoding import Encoder
 
-# Begins a stage with a name and a total, and returns what to call with each amount done.
+# This begins a stage with a name and a total, and returns what to call with each amount done.
 Progress = Callable[[str, int | None], Callable[[int], None]]
 
 
@@ -18,7 +18,7 @@ class Goal(Struct, frozen=True):
     output: str
     # A check writes no dataset. Its `output` only appears in the printed trainer settings.
     is_check: bool = False
-    # The most rows to read of each source.
+    # This is the most rows to read of each source.
     sample: int | None = None
 
 

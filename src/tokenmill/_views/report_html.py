@@ -42,7 +42,10 @@ def report_title(report: Report, output: str | None) -> str:
 def report_html(
     report: Report, passages: Sequence[Passage], output: str | None, *, has_links: bool
 ) -> Html:
-    """A check has no `output`. Only a page that is stored in the output can link to its files."""
+    """Make the page.
+
+    A check has no `output`. Only a page that is stored in the output can link to its files.
+    """
     where = f"written to {output}" if output else "a check: no dataset was written"
     return joined(
         [
@@ -205,7 +208,7 @@ def _why_several_samples(report: Report) -> str:
 
 
 def _by_source(report: Report, passages: Sequence[Passage]) -> Iterator[Html]:
-    """The passages of one split. Only the first source's start open."""
+    """Return the passages of one split. Only the first source's start open."""
     for at, (name, group) in enumerate(groupby(passages, lambda passage: passage.source)):
         figures = list(map(passage_figure, group))
         count = len(figures) // 2 if report.kind == "pairs" else len(figures)

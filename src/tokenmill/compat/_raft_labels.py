@@ -32,7 +32,7 @@ class DialogLabeller:
         self._rows_seen = 0
 
     def label(self, chats: list[Chat], places: list[str]) -> Tokens:
-        """One sample for each chat. An error begins with that chat's place."""
+        """Return one sample for each chat. An error begins with that chat's place."""
         records = dict(enumerate(chats))
         samples = self._labeller.label(records)
         checked = range(-self._rows_seen % CHECK_ONE_IN, len(chats), CHECK_ONE_IN)

@@ -73,6 +73,7 @@ ORDINARY = [
     f'{{"sha256": "{DRAW.randbytes(32).hex()}", "id": "{uuid.UUID(int=DRAW.getrandbits(128))}"}}',
     f"data:image/png;base64,{base64.b64encode(DRAW.randbytes(300_000)).decode()}",
     f'{{"next_page_token": "{DRAW.randbytes(16).hex()}"}} CACHE_KEY={DRAW.randbytes(16).hex()}',
+    f"Culture=neutral, PublicKeyToken={DRAW.randbytes(8).hex()}",
     f"password_hash = '{DRAW.randbytes(32).hex()}'",
     *("API_KEY=YOUR_API_KEY", "API_KEY=<your key>", "PASSWORD=${DB_PASSWORD}", "TOKEN=$TOKEN_2"),
     *("sk-" + "x" * 48, "ghp_" + "X" * 36, "AKIA" + "IOSFODNN7" + "EXAMPLE", "sk-ant-api03-..."),

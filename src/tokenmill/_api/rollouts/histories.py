@@ -9,27 +9,29 @@ from msgspec import Struct, structs
 
 from tokenmill._base.chat import Chat, Message, Role, ToolCall
 
-# The last texts of the last answer and of its last call. The new text is found after them.
+# These are the last texts of the last answer and of its last call. The new text is found after
+# them.
 ANSWER_END, _CALL_END = "Zq2end", "Zq5end"
 _SEARCHING_METHODS = ("startswith", "endswith", "find", "rfind", "count")
 _WHOLE_CHAT = "Render the whole chat with prompt()."
 
 
 class History(Struct, frozen=True):
-    # Whether the last answer is tool calls: one for each result that follows, and at least one.
+    # This says whether the last answer is tool calls: one for each result that follows, and at
+    # least one.
     has_calls: bool
     system: str = ""
     system_role: Role = "system"
     tools: int = 0
-    # Rounds of a question and its answer, before the last question.
+    # This counts the rounds of a question and its answer before the last question.
     rounds: int = 0
-    # Calls and their results, in every round.
+    # Every round has this many calls, each with its result.
     steps: int = 0
     question: str = "Zq1"
     reasoning: str | None = None
-    # What the last answer begins with. With calls, it has text only if it has this.
+    # The last answer begins with this. An answer with tool calls has no text unless this is set.
     lead_in: str = ""
-    # Of the last calls. A result's own `name` and `tool_call_id` win.
+    # The last calls have this name. A result's own `name` and `tool_call_id` win.
     call_name: str = "zq3"
     call_id: str = "zq6"
     argument: str = ""
@@ -49,7 +51,7 @@ class History(Struct, frozen=True):
         return Chat(messages, tools or None, new.template_args)
 
     def answer_end(self, text: str) -> int | None:
-        """Where the last answer's own text ends in a rendering, if the template shows it."""
+        """Return where the last answer's own text ends in a rendering, if the template shows it."""
         before, end, _ = text.partition(_CALL_END if self.has_calls else ANSWER_END)
         return len(before + end) if end else None
 
@@ -71,7 +73,7 @@ class History(Struct, frozen=True):
 
 class Variation(NamedTuple):
     history: History
-    # What the text depends on if this history changes it, and what to do then.
+    # If this history changes the text, this says what the text depends on, and what to do.
     cause: str
     remedy: str = _WHOLE_CHAT
 
@@ -119,7 +121,9 @@ def fullest(plain: History, knows_tools: bool) -> Variation:
 
 
 def words_looked_for(template: nodes.Template) -> Iterator[str]:
-    """The texts that a template may look for in messages, as SmolLM3's looks for "/no_think"."""
+    """Return the texts that a template may look for in messages, as SmolLM3's looks for
+    "/no_think".
+    """
     for test in template.find_all(nodes.Compare):
         sides = [test.expr, *(operand.expr for operand in test.ops)]
         if not any(map(_is_role_or_type, sides)):

@@ -33,17 +33,17 @@ class NextTurn(NamedTuple):
     seam: Seam
     # It begins with the seam.
     text: str
-    # Where the data spells a special token.
+    # This says where the data spells a special token.
     control_text: list[Span]
 
 
 class _Outline(NamedTuple):
     """New messages without their text. Each outline is tried after every history just once."""
 
-    # Each message's role, and which of `_LINKING_KEYS` it has.
+    # This has each message's role, and which of `_LINKING_KEYS` it has.
     messages: tuple[tuple[Role, tuple[str, ...]], ...]
     follows_call: bool
-    # None if the caller did not say.
+    # This is None if the caller did not say.
     has_tools: bool | None = None
     template_args_json: str = "null"
 
@@ -64,7 +64,7 @@ _USUAL_OUTLINES = (
 class _Rendering(NamedTuple):
     history: History
     template: ChatTemplate
-    # What follows the last answer's own text.
+    # This is what follows the last answer's own text.
     text: str
 
     def from_stop(self, seam: Seam) -> str | None:
@@ -99,7 +99,7 @@ class NextTurns:
 
     @cached_property
     def usual_seams(self) -> dict[Role, Seam]:
-        """From an answer to a user and from a call to its result, where the template has them."""
+        """Return the template's seams from an answer to a user, and from a call to its result."""
         seams: dict[Role, Seam] = {}
         for outline in _USUAL_OUTLINES:
             with suppress(RowError):
@@ -138,7 +138,7 @@ class NextTurns:
         return False
 
     def _plainest(self, outline: _Outline) -> _Rendering:
-        """The outline after the plainest history that lets the template show all of it."""
+        """Return the outline after the plainest history that lets the template show all of it."""
         new = outline.chat()
         dialect = self._labeller.prepare(new, trains=False)[0].dialect
         plain = History(

@@ -17,12 +17,13 @@ class Seam(Struct, frozen=True, dict=True):
     """Under ChatML, `stop` is `<|im_end|>`, and `lead` is `\\n<|im_start|>user\\n`."""
 
     template: ChatTemplate
-    # What the closing has before its stop token, such as Command R's <|END_RESPONSE|>.
+    # This is what the closing has before its stop token, such as Command R's <|END_RESPONSE|>.
     before_stop: str
     # Empty where a header in plain text is all that lies between two turns.
     stop: str
     lead: str
-    # Whether the stop token opens the next turn, as GLM's <|user|> does, and closes nothing.
+    # This says whether the stop token opens the next turn, as GLM's <|user|> does, and closes
+    # nothing.
     stop_is_header: bool
     # After a call: the marker that ends the call itself, such as </tool_call>, if it has one.
     call_end: str = ""
@@ -32,7 +33,7 @@ class Seam(Struct, frozen=True, dict=True):
         return self.before_stop + self.stop + self.lead
 
     def written(self, tail: str) -> int:
-        """How many of the seam's characters are not needed after ids that end in `tail`."""
+        """Return how many of the seam's characters are not needed after ids that end in `tail`."""
         if self.stop and not self.stop_is_header:
             # Any other stop token closes the turn as well as the template's own.
             tail = any_of(self.template.grammar.history_stops).sub(lambda _: self.stop, tail)
@@ -45,7 +46,7 @@ class Seam(Struct, frozen=True, dict=True):
         return next(length for length in spaces if tail.endswith(self.text[:length]))
 
     def header_in(self, tail: str) -> str:
-        """As much of the next turn's header as `tail` ends in."""
+        """Return as much of the next turn's header as `tail` ends in."""
         return self.text[self._header_start : self.written(tail)]
 
     @property
@@ -58,7 +59,9 @@ class Seam(Struct, frozen=True, dict=True):
 
     @cached_property
     def _pieces(self) -> list[tuple[str, int]]:
-        """The parts of the seam that ids may end in, and where each ends. Longest comes first.
+        """Return the parts of the seam that ids may end in, and where each ends.
+
+        Longest comes first.
 
         A part starts where the closing, the stop token or the header does. A later start would
         take the end of a generation prompt, such as <|end_header_id|>, for the next header.

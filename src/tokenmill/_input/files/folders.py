@@ -27,7 +27,7 @@ from tokenmill._input.files.stores import LocalFiles, PathInfo, Remote, Store
 _GLOB = re.compile(r"[*?[]")
 _HIDDEN = re.compile(r"\.|~\$|__MACOSX$|__pycache__$|_temporary$")
 _NOT_DATA = re.compile(r"(readme|licen[cs]e|requirements)\.txt|dataset_infos?\.json", re.IGNORECASE)
-# What Claude Code and the two SWE agents save beside their logs.
+# Claude Code and the two SWE agents save these files beside their logs.
 _BESIDE_A_LOG = re.compile(
     r"(?:^|/)(?:[0-9a-f-]{36}/tool-results/|agent-[\w-]+\.meta\.json$|sessions-index\.json$)"
 )
@@ -45,7 +45,7 @@ class Listing(NamedTuple):
 def list_files(
     given: str, reading: Reading, data_suffixes: Collection[str], *, by_split: bool
 ) -> Listing:
-    """With `by_split`, files whose names put them in different splits are not mixed unasked."""
+    """List the files. With `by_split`, those named for different splits are not mixed unasked."""
     with reaching(given):
         store: Store = Remote(given) if re.match(r"[\w+]+(://|::)", given) else LocalFiles()
         search = _Search(store, data_suffixes, reading.data_split)
@@ -87,10 +87,11 @@ class _Search:
         self._store = store
         self._data_suffixes = data_suffixes
         self._split = split
-        # Whether a `save_to_disk` folder, which lists its own splits, was found.
+        # This says whether a `save_to_disk` folder, which lists its own splits, was found.
         self._has_saved_splits = False
         self._card: PathInfo | None = None
-        # Names by reason. A folder that is left out counts once, and is not listed.
+        # This lists the names that were left out, by reason. A folder that is left out counts once,
+        # and is not listed.
         self.left_out: defaultdict[str, list[str]] = defaultdict(list)
 
     def file(self, info: PathInfo, reading: Reading) -> File:
@@ -206,7 +207,10 @@ class _Search:
                 self.left_out[f'in the split "{name}"'].append(children.pop(name).name)
 
     def _saved_shards(self, children: dict[str, PathInfo]) -> list[PathInfo]:
-        """A `save_to_disk` folder lists its shards. It may also hold the caches of `map` calls."""
+        """Return the shards that a `save_to_disk` folder lists.
+
+        It may also hold the caches of `map` calls.
+        """
         state_file = self.file(children.pop("state.json"), Reading())
         try:
             listed = read_json(state_file)["_data_files"]
@@ -222,12 +226,15 @@ def _base_name(info: PathInfo) -> str:
 
 
 def _root(pattern: str) -> str:
-    """The folder before a pattern's first wildcard."""
+    """Return the folder before a pattern's first wildcard."""
     return _GLOB.split(pattern)[0].rpartition("/")[0]
 
 
 def _relative_paths(found: list[PathInfo], root: str) -> list[str]:
-    """The paths below `root`. The name of the folder that the user chose says nothing of splits."""
+    """Return the paths below `root`.
+
+    The name of the folder that the user chose says nothing of splits.
+    """
     names = (root, *(info.name for info in found))
     top, *paths = (normpath(name.partition("::")[0].replace(os.sep, "/")) for name in names)
     prefix = "" if top == "." else f"{top.rstrip('/')}/"

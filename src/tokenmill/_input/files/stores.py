@@ -11,7 +11,7 @@ from typing import NamedTuple
 class PathInfo(NamedTuple):
     name: str
     is_folder: bool
-    # None for a pipe, or where a server does not say.
+    # The size is None for a pipe, or where a server does not say.
     size: int | None
     # Changes whenever the file does, as far as its store can tell.
     version: str = ""

@@ -30,7 +30,7 @@ _OFFSET_TYPES = {
 
 @dataclass(slots=True)
 class ArrowRows(Block):
-    # In Arrow's IPC format, since pickling a slice would copy the whole table.
+    # The rows are in Arrow's IPC format, since pickling a slice would copy the whole table.
     data: bytes
 
     def rows(self, limit: int | None) -> Rows:

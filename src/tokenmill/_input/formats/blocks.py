@@ -24,17 +24,18 @@ class Rows:
 
     values: list[object] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)
-    # The line and the cause of each row that could not be parsed.
+    # This has the line and the cause of each row that could not be parsed.
     invalid: list[tuple[int, str]] = field(default_factory=list)
-    # What to add to the next block's lines. It may be too low if `read` was given a limit.
+    # This is what to add to the next block's lines. It may be too low if `read` was given a limit.
     line_count: int = 0
-    # Lines that hold no row, counted by kind, such as "blank", "title" or "repeated header".
+    # These are lines that hold no row, counted by kind, such as "blank", "title" or "repeated
+    # header".
     passed_over: Counter[str] = field(default_factory=Counter)
-    # The events of an agent's log that are not part of a chat, counted by type.
+    # These are the events of an agent's log that are not part of a chat, counted by type.
     events: Counter[str] = field(default_factory=Counter)
-    # Warnings about the file, each with its line. They hold even if no row there is kept.
+    # These are warnings about the file, each with its line. They hold even if no row there is kept.
     concerns: list[tuple[Concern, int]] = field(default_factory=list)
-    # For each of the block's files, what was added to its lines. Only a bundle has several.
+    # This has what was added to the lines of each of the block's files. Only a bundle has several.
     file_starts: list[int] = field(default_factory=lambda: [0])
     # A reader sets this if a text may be stored as bytes, which redaction must then look into.
     may_hold_bytes: bool = False
@@ -54,7 +55,7 @@ class Rows:
 
 @dataclass(slots=True)
 class Block(ABC):
-    # This block's part of the file's stored size.
+    # This is this block's part of the file's stored size.
     stored_bytes: int = field(default=0, kw_only=True, compare=False)
 
     @abstractmethod
@@ -109,7 +110,7 @@ def content_hash(block: Block) -> str:
 
 
 def read(block: Block, limit: int | None = None) -> Rows:
-    """The block's rows, or only the first `limit` that can be parsed."""
+    """Return the block's rows, or only the first `limit` that can be parsed."""
     rows = block.rows(limit)
     if limit is not None:
         del rows.values[limit:], rows.lines[limit:]

@@ -9,7 +9,7 @@ from tokenmill._input.formats.blocks import Block, Rows
 class Bundle(Block):
     """Its lines run on from each file to the next, and `Rows.file_starts` tells them apart."""
 
-    # All the blocks of each file, loaded.
+    # These are all the blocks of each file, loaded.
     files: list[list[Block]]
 
     def rows(self, limit: int | None) -> Rows:

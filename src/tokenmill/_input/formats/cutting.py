@@ -56,7 +56,7 @@ def _cut(file: File) -> Iterator[Block]:
 
 
 def _cut_text(kind: TextType, text: Stream, file: File, *, in_place: bool) -> Iterator[Block]:
-    """With `in_place`, workers can read their own ranges of the file."""
+    """Cut a text into blocks. With `in_place`, workers can read their own ranges of the file."""
     unit = file.reading.text_unit
     if kind == "json":
         return _cut_json(text, file)
@@ -148,7 +148,7 @@ def _cut_binary(kind: BinaryType, file: File, content: BinaryIO) -> Iterator[Blo
 
 
 def read_file(file: File) -> Iterator[Rows]:
-    """Each block's rows, valid and invalid, with lines counted from the start of the file."""
+    """Yield each block's rows, valid and invalid, with lines counted from the file's start."""
     return map(LineCounter().renumber, map(read, cut(file)))
 
 

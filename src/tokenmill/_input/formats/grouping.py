@@ -36,11 +36,12 @@ _CHAT_COLUMNS = {"system", "tools", "functions", "chat_template_kwargs"}
 class GroupedRows(Block):
     """Its lines count from the start of the file, since a chat's rows can be anywhere in it."""
 
-    # For each chat, the line of its first row, and its rows, pickled.
+    # Each chat has the line of its first row, and its rows, pickled.
     chats: list[tuple[int, list[bytes]]]
-    # What --column gives as the columns of a message's role and content.
+    # This is what --column gives as the columns of a message's role and content.
     named: dict[str, str]
-    # The invalid rows among these chats and, in the first block, the counts for the whole file.
+    # These are the invalid rows among these chats and, in the first block, the counts for the whole
+    # file.
     rest: Rows
 
     def rows(self, limit: int | None) -> Rows:

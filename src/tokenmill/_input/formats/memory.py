@@ -19,7 +19,7 @@ NAME = "<rows>"
 class PackedRows(Block):
     """A copy of the rows, so that the caller cannot change them and any worker can load them."""
 
-    # Each row in MessagePack, or the reason why it could not be packed.
+    # This has each row in MessagePack, or the reason why it could not be packed.
     packed: list[bytes | str]
 
     def rows(self, limit: int | None) -> Rows:
@@ -120,7 +120,7 @@ def _plain(value: Any) -> object:
         return str.__str__(value) if isinstance(value, str) else value.real
     if type(value).__name__ == "NAType":
         return None
-    # A placeholder. It makes the row invalid only if its column is used.
+    # This is only a placeholder. It makes the row invalid only if its column is used.
     return msgspec.msgpack.Ext(0, b"")
 
 

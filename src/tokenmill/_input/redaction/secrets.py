@@ -53,7 +53,7 @@ _NAME_BEFORE = re.compile(r"[\w.-]*\Z")
 _PASSWORD_NAME = re.compile(r"(?i)pass|pwd")
 _HARMLESS_NAME = re.compile(
     r"(?i)(next|page|pagination|continuation|sync|idempotency|public|publishable|cache|primary"
-    r"|foreign|partition|sort|row|object|gpg)_?(key|token)$|client_?token$"
+    r"|foreign|partition|sort|row|object|gpg)_?(key|token)$|(client|publickey)_?token$"
 )
 # Each of these has the secret as its only group.
 _IN_CONTEXT = [

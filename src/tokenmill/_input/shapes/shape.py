@@ -41,7 +41,7 @@ class FileShape(Struct, frozen=True):
 
     @property
     def gives(self) -> Kind:
-        """The kind of the records, which --chosen-only makes plain whatever the rows hold."""
+        """Return the records' kind. --chosen-only makes it plain, whatever the rows hold."""
         return "plain" if self.chosen_only else self.holds
 
 

@@ -44,7 +44,7 @@ def has_items(value: object) -> bool:
 
 
 def kind_of(value: object) -> str:
-    """The value's type in a message's words, such as "a list"."""
+    """Return the value's type in a message's words, such as "a list"."""
     if is_missing(value):
         return "null"
     if isinstance(value, bool):
@@ -61,7 +61,7 @@ def kind_of(value: object) -> str:
 
 
 def quoted(value: object) -> str:
-    """A user's name or value, made short and safe for a message."""
+    """Make a user's name or value short and safe enough for a message."""
     text = str(value) if isinstance(value, str | int | float) else kind_of(value)
     # A shape is detected, and a log is parsed, before the rows are redacted.
     text = without_secrets(text[:4000])
@@ -70,7 +70,7 @@ def quoted(value: object) -> str:
 
 
 def shell_word(text: str) -> str:
-    """An argument in a remedy, quoted so that it can be pasted into a shell."""
+    """Quote an argument of a remedy, so that it can be pasted into a shell."""
     if len(text) <= 200 and text.isprintable():
         return shlex.quote(text)
     escaped = text[:200].encode("unicode_escape").decode().replace("'", "\\'")
@@ -87,7 +87,7 @@ def as_text(value: object, what: str) -> str:
                     f"{what} has a lone surrogate, \\u{ord(value[error.start]):04x}",
                     "It is half of a character, often a cut-off emoji: remove it.",
                 ) from None
-        # Not str(), which gives the member's name for an enum of strings.
+        # str() would give the member's name for an enum of strings.
         return value if type(value) is str else str.__str__(value)
     if is_missing(value):
         raise RowError(f"{what} is missing", "Fill it in, or remove the row.")
@@ -105,7 +105,7 @@ def as_text(value: object, what: str) -> str:
 
 
 def as_flag(value: object) -> bool | None:
-    """True or false however it was spelled, or None for anything else."""
+    """Read a flag however it was spelled. Anything else gives None."""
     if isinstance(value, str):
         return _FLAGS.get(value.strip().lower())
     if isinstance(value, int | float | Decimal) and value in (0, 1):
@@ -114,7 +114,7 @@ def as_flag(value: object) -> bool | None:
 
 
 def as_json(value: object, what: str, depth: int = 0) -> Any:
-    """A copy that holds only JSON's types, with keys in their order."""
+    """Return a copy that holds only JSON's types, with keys in their order."""
     if depth > MAX_NESTING:
         raise RowError(f"{what} is nested over {MAX_NESTING} levels deep", "Flatten it.")
     if isinstance(value, (dict, Mapping)):
@@ -143,7 +143,7 @@ def as_json(value: object, what: str, depth: int = 0) -> Any:
 
 
 def parse_strict_json(text: str) -> Any:
-    """A shortcut for `as_json(unpacked(text))`. None if the text needs their checks."""
+    """Do what `as_json(unpacked(text))` does, but faster. None if the text needs their checks."""
     try:
         data = text.encode()
         is_shallow = data.count(b"{") + data.count(b"[") <= MAX_NESTING
@@ -153,7 +153,7 @@ def parse_strict_json(text: str) -> Any:
 
 
 def unpacked(value: object, what: str) -> Any:
-    """The value itself or, if it is a string, the list or object that the string spells."""
+    """Return the value itself or, if it is a string, the list or object that the string spells."""
     if not isinstance(value, str):
         # pandas and NumPy give a list as an array.
         return value.tolist() if hasattr(value, "tolist") else value
@@ -181,7 +181,10 @@ def unpacked(value: object, what: str) -> Any:
 
 
 def as_variable(value: object, what: str) -> Any:
-    """A column's value as a template's variable. As text, a CSV cell's "false" would be true."""
+    """Return a column's value as a template's variable.
+
+    As text, a CSV cell's "false" would be true.
+    """
     if not isinstance(value, str):
         value = unpacked(value, what)
     elif value.lower() in ("true", "false"):

@@ -22,12 +22,12 @@ class AnswerOpening(Struct, frozen=True):
 
     header: tuple[int, ...] = ()
     prefill: str = ""
-    # What is prefilled after a tool's result, or with thinking turned on or off.
+    # This is what is prefilled after a tool's result, or with thinking turned on or off.
     other_prefills: frozenset[str] = frozenset()
     reasoning_ends: tuple[str, ...] = ()
 
     def may_be_untrained(self, lead: str) -> bool:
-        """Whether training may start after this text, which follows the header.
+        """Say whether training may start after this text, which follows the header.
 
         Tools differ on whether they train a prefill, and none is wrong. Nor is it a slip to leave
         out exactly the reasoning.

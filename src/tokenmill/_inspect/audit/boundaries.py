@@ -18,7 +18,7 @@ from tokenmill._tokenizer.decoder import Decoder
 
 # No prefill has more tokens than this. Of a longer untrained start, only the end is read.
 _LONGEST_LEAD = 32
-# How many tokens of whitespace, or further stop tokens, are looked past after a stop token.
+# We look past this many tokens of whitespace, or further stop tokens, after a stop token.
 _LONGEST_TRAILER = 4
 
 
@@ -57,7 +57,7 @@ def find_slips(rows: AuditedRows, landmarks: Landmarks, decoder: Decoder) -> Sli
     late = starts[is_first]
     late = late[~_may_be_untrained(rows, opened[is_first], late, landmarks, decoder)]
 
-    # The stop token that this run has reached, or that a later run of its answer must.
+    # This is the stop token that this run has reached, or that a later run of its answer must.
     closing = _first_from(stops, ends - 1)
     is_closed = _first_from(stops, starts) < ends
     unfinished = in_answer & ~is_closed & (closing < sample_ends)
@@ -70,7 +70,7 @@ def find_slips(rows: AuditedRows, landmarks: Landmarks, decoder: Decoder) -> Sli
 
 
 def _runs(rows: AuditedRows, trained: Flags) -> tuple[Numbers, Numbers]:
-    """Where each run of trained tokens starts and ends. None crosses into another sample."""
+    """Return where each run of trained tokens starts and ends. None crosses into another sample."""
     changes = np.flatnonzero(trained[1:] != trained[:-1]) + 1
     edges = np.union1d(changes, rows.segment_offsets)
     is_trained = trained[edges[:-1]]
@@ -88,7 +88,10 @@ def _last_up_to(positions: Numbers, at: Numbers) -> Numbers:
 def _may_be_untrained(
     rows: AuditedRows, starts: Numbers, ends: Numbers, landmarks: Landmarks, decoder: Decoder
 ) -> Flags:
-    """For the ids between each header and its run. Sound data has only a few distinct ones."""
+    """Say whether the ids between each header and its run may be untrained.
+
+    Sound data has only a few distinct ones.
+    """
     at = ends[:, None] + np.arange(-_LONGEST_LEAD, 0)
     leads = np.where(at >= starts[:, None], rows.ids[at.clip(0)], -1)
     distinct, places = np.unique(leads, axis=0, return_inverse=True)
@@ -105,7 +108,7 @@ def _overruns(
     landmarks: Landmarks,
     decoder: Decoder,
 ) -> Numbers:
-    """The trained `stops` after which a judged run goes on into the next turn."""
+    """Return the trained `stops` after which a judged run goes on into the next turn."""
     runs = np.searchsorted(starts, stops, side="right") - 1
     stops, limits = stops[judged[runs]], ends[runs[judged[runs]]]
     # A sample may be cut inside the header that follows gpt-oss's reasoning.

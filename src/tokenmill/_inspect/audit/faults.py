@@ -20,14 +20,14 @@ _SHORTEST_JUDGED = 3
 
 class Found(NamedTuple):
     rows: Numbers
-    # The position of a token in the first sample that has the fault.
+    # This is the position of a token in the first sample that has the fault.
     first_position: int
 
 
 class Fault(NamedTuple):
     code: str
     message: str
-    # None for a wrong boundary: `find_slips` looks for all of those at once.
+    # This is None for a wrong boundary, since `find_slips` looks for all of those at once.
     find: Callable[[AuditedRows, Landmarks, Intent], Found] | None = None
 
 
@@ -48,7 +48,7 @@ def find_faults(
 def _meant_otherwise(
     slips: Slips, landmarks: Landmarks, intent: Intent
 ) -> Iterator[tuple[str, Numbers]]:
-    """Each kind of slip that the user cannot have asked for, under its fault's code."""
+    """Return each kind of slip that the user cannot have asked for, under its fault's code."""
     if intent.trains_prompts or (intent.is_ours and intent.keeps_control_text):
         return
     yield "trained_header", slips.starts_early
@@ -155,7 +155,7 @@ def _no_stop_token(rows: AuditedRows, landmarks: Landmarks, intent: Intent) -> F
 
 
 def _was_cut(rows: AuditedRows, trained_counts: Numbers, intent: Intent) -> Flags:
-    """The samples that were cut on purpose, by --max-length and --overflow."""
+    """Return the samples that were cut on purpose, by --max-length and --overflow."""
     starts, stops = rows.segment_offsets[:-1], rows.segment_offsets[1:]
     lengths, cut = stops - starts, np.zeros(len(starts), np.bool_)
     if intent.max_length is None:
@@ -176,7 +176,7 @@ def _was_cut(rows: AuditedRows, trained_counts: Numbers, intent: Intent) -> Flag
 
 
 def prompts(rows: AuditedRows, landmarks: Landmarks) -> tuple[Numbers, Numbers]:
-    """Where the text of each system or user message starts and stops."""
+    """Return where the text of each system or user message starts and stops."""
     closers = np.append(rows.matches(landmarks.closer), len(rows.ids))
     stop_tokens = np.append(np.flatnonzero(np.isin(rows.ids, landmarks.stops)), len(rows.ids))
     starts, stops = [_NOWHERE], [_NOWHERE]

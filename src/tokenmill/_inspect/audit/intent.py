@@ -15,21 +15,21 @@ class Intent(Struct, frozen=True):
     trains_prompts: bool
     omits_eos: bool
     is_packed: bool
-    # Whether we built it. If so, a row with no boundaries is one sample, whatever its tokens
-    # suggest.
+    # This says whether we built it. If so, a row with no boundaries is one sample, whatever its
+    # tokens suggest.
     is_ours: bool
     keeps_control_text: bool
-    # Whether parts of answers may be untrained on purpose. Our recipes do not show the flags that
-    # rows had, so any output of ours may have them.
+    # This says whether parts of answers may be untrained on purpose. Our recipes do not show the
+    # flags that rows had, so any output of ours may have them.
     masks_parts: bool
-    # The length at which a sample is cut.
+    # This is the length at which a sample is cut.
     max_length: int | None
     sample_multiple: int
     overflows: set[str | None]
 
 
 def our_output(given: str) -> Path | None:
-    """The folder that a build wrote, if this is it, one of its splits or one of its shards.
+    """Return the folder that a build wrote, if this is it, one of its splits or one of its shards.
 
     An output in a newer format is refused, since its columns may mean something else.
     """

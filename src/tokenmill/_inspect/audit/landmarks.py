@@ -30,20 +30,22 @@ class Landmarks(Struct, frozen=True):
     pad: int | None
     special: list[int]
     stops: list[int]
-    # The stop tokens that never stand between two turns.
+    # These are the stop tokens that never stand between two turns.
     text_ends: list[int]
     # False where answers end in ordinary text, which has no one id to look for.
     stops_are_tokens: bool
-    # What begins a prompt, and what ends one.
+    # These markers begin a prompt, and end one.
     openers: Sequence[Marker] = ()
     closer: Marker = ()
-    # What ends an answer that more turns follow, where that is a special token.
+    # This is what ends an answer that more turns follow, where that is a special token.
     middle_stops: Sequence[int] = ()
-    # What begins a chat that has a system message, where that differs from every other turn.
+    # This is what begins a chat that has a system message, where that differs from every other
+    # turn.
     system_opener: Marker = ()
-    # Whether the template writes a BOS for each turn.
+    # This says whether the template writes a BOS for each turn.
     repeats_bos: bool = False
-    # The first token, past any whitespace, of each kind of turn that may follow an answer.
+    # These are the first token, past any whitespace, of each kind of turn that may follow an
+    # answer.
     turn_starts: Sequence[int] = ()
     opening: AnswerOpening = field(default_factory=AnswerOpening)
 
@@ -143,7 +145,7 @@ def _shared_start(lists: list[list[int]]) -> list[int]:
 
 
 def _before_first_answer(samples: Sequence[Tokens]) -> list[int]:
-    """The template's ids between the first question and the start of training."""
+    """Return the template's ids between the first question and the start of training."""
     prompts = [sample.ids[: sample.trained.argmax()].tolist() for sample in samples]
     return _shared_start([prompt[::-1] for prompt in prompts])[::-1]
 

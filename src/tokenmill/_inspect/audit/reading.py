@@ -50,7 +50,8 @@ _IDS = ("input_ids", "labels")
 
 class Table(Struct, frozen=True):
     columns: dict[str, Column]
-    # Each row's line, from 1. In a file with no lines, such as Parquet, it is the row's number.
+    # This is each row's line, from 1. In a file with no lines, such as Parquet, it is the row's
+    # number.
     lines: Numbers
 
     def rows(self, start: int, stop: int) -> "Table":
@@ -62,7 +63,7 @@ class Table(Struct, frozen=True):
 
 
 def find_tokenized(given: str) -> list[File]:
-    """The files of every split."""
+    """Return the files of every split."""
     path = Path(given).expanduser()
     if not path.is_dir():
         return find(given, Reading())

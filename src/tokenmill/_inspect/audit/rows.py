@@ -22,13 +22,12 @@ class AuditedRows(Struct, frozen=True):
     trained: Flags
     is_padding: Flags
     offsets: Numbers
-    # The rows cut into segments: one for each sample that their columns mark, and for each run of
-    # padding.
+    # A row has a segment for each sample that its columns mark, and for each run of padding.
     segment_offsets: Numbers
     has_boundary_columns: bool
-    # The rows whose columns differ in length. They are checked for no other fault.
+    # These are the rows whose columns differ in length. They are checked for no other fault.
     is_misshapen: Flags
-    # Where position ids restart under an attention mask that does not.
+    # Position ids restart at these places, under an attention mask that does not.
     unmasked_restarts: Numbers
 
     def rows_at(self, positions: Numbers) -> Numbers:
@@ -38,7 +37,7 @@ class AuditedRows(Struct, frozen=True):
         return np.searchsorted(self.segment_offsets, positions, side="right") - 1
 
     def matches(self, marker: Marker) -> Numbers:
-        """Where these ids begin, each time that they stand together."""
+        """Return where these ids begin, each time that they stand together."""
         if not marker:
             return np.empty(0, np.int64)
         at = np.flatnonzero(self.ids[: max(len(self.ids) - len(marker) + 1, 0)] == marker[0])
@@ -128,7 +127,7 @@ def _aligned(column: Column, fits: Flags, offsets: Numbers, otherwise: int) -> N
 
 
 def _listed_ends(seq_lengths: Column, offsets: Numbers) -> tuple[Numbers, Flags]:
-    """Where each sample ends, and which rows have seq_lengths that add up to too much.
+    """Return where each sample ends, and which rows have seq_lengths that add up to too much.
 
     Adding up to less is no fault, since padding need not be listed.
     """
@@ -140,7 +139,7 @@ def _listed_ends(seq_lengths: Column, offsets: Numbers) -> tuple[Numbers, Flags]
 
 
 def _listed_starts(seq_start_id: Column, offsets: Numbers) -> tuple[Numbers, Flags]:
-    """Where each sample starts, and which rows list a start outside them."""
+    """Return where each sample starts, and which rows list a start outside them."""
     row_of = np.repeat(np.arange(len(offsets) - 1), np.diff(seq_start_id.offsets))
     starts = offsets[row_of] + seq_start_id.values
     is_outside = (starts < offsets[row_of]) | (starts > offsets[row_of + 1])

@@ -40,7 +40,7 @@ class _Tally(Struct):
     saw_a_header: bool = False
     columns: dict[str, None] = {}
     warnings: dict[str, ReportWarning] = {}
-    # For each fault's code, the first sample with that fault. "" has the very first sample.
+    # This has the first sample with each fault, by the fault's code. "" has the very first sample.
     passages: dict[str, Passage] = {}
 
 

@@ -18,7 +18,7 @@ class Turn(NamedTuple):
 
     # There are several where the template writes one message as several turns.
     spans: list[Span]
-    # The stop token to append, where the page ends with this answer and has none.
+    # This is the stop token to append, where the page ends with this answer and has none.
     missing_stop: str = ""
 
     @property
@@ -78,7 +78,7 @@ class RenderedAnswer:
         self.departure = prompt and self._departure(prompt, start)
 
     def find(self, page: Page) -> Turn | None:
-        """This answer on a page where more messages may follow it, if its place is certain."""
+        """Find this answer on a page where more messages may follow, if its place is certain."""
         if page.messages == self.page.messages:
             return self.turn
         found = self._start(page)
@@ -119,12 +119,12 @@ class RenderedAnswer:
         return not self._message.tool_calls and _lacks(page, end, self.segments("assistant"))
 
     def _reached(self, page: Page) -> int:
-        """Where the text of this message, or of a later one, first appears."""
+        """Return where the text of this message, or of a later one, first appears."""
         placed = ((at, mark.segment) for mark, at in page.first.items() if mark.segment.is_placed)
         return next((at for at, s in placed if s.message >= self.number), len(page.text))
 
     def _start(self, page: Page) -> tuple[int, str] | None:
-        """Where training starts, and the end of the prompt that the page does not follow."""
+        """Return where training starts, and the end of the prompt that the page does not follow."""
         grammar, header, text = self._grammar, self._grammar.header, page.text
         reached = self._reached(page)
         at, lead = _anchor(page, reached), self._lead
@@ -161,14 +161,14 @@ class RenderedAnswer:
             at, lead = reached - len(written), asked
 
     def _body(self, page: Page, start: int) -> tuple[int, int] | None:
-        """Where the answer's own text ends, and where another message's begins."""
+        """Return where the answer's own text ends, and where another message's begins."""
         own = (at + 1 for mark, at in page.first.items() if mark.segment.message == self.number)
         others = (at for at, m in page.marks if at >= start and m.segment.message != self.number)
         body_end, limit = max([start, *own]), next(others, len(page.text))
         return (body_end, limit) if body_end <= limit else None
 
     def _own_closing(self, body_end: int, limit: int) -> tuple[str, bool]:
-        """What follows the answer's text on its own page, and whether that ends in a stop token."""
+        """Return what follows the answer's text on its own page, and if it ends in a stop token."""
         grammar, page = self._grammar, self.page
         stops = grammar.stops if page.messages == self.number + 1 else grammar.history_stops
         closing = page.text[body_end:limit].rstrip().removesuffix(grammar.trailer).rstrip()
@@ -245,12 +245,12 @@ class RenderedAnswer:
 
 
 def _lacks(page: Page, end: int, segments: list[Segment]) -> bool:
-    """Whether there are segments, and none of them is on the page before `end`."""
+    """Say whether there are segments, and none of them is on the page before `end`."""
     marks = (Mark(segment, is_last) for segment in segments for is_last in (False, True))
     return bool(segments) and not any(page.shows(mark, end) for mark in marks)
 
 
 def _anchor(page: Page, before: int) -> int:
-    """The end of the last text before this position that shows where a turn is."""
+    """Return the end of the last text before this position that shows where a turn is."""
     ends = (at + 1 for mark, at in page.first.items() if at < before and mark.segment.is_placed)
     return max(ends, default=0)

@@ -19,7 +19,7 @@ class _Placed(NamedTuple):
     answer: RenderedAnswer
     turn: Turn
     differs: bool = False
-    # The first of the user's text that the answer's own page has and this one lacks.
+    # This is the first of the user's text that the answer's own page has and this one lacks.
     lost: Mark | None = None
 
 
@@ -60,7 +60,10 @@ def label_chat(template: ChatTemplate, chat: Chat, labelling: Labelling) -> Rend
 def place_answers(
     template: ChatTemplate, chat: Chat, labelling: Labelling, wanted: Mapping[int, int]
 ) -> Iterator[RenderedSample | None]:
-    """For spot checks: each answer alone in the sample of so many messages, if it belongs there."""
+    """Place each answer alone in the sample of so many messages, if it belongs there.
+
+    Spot checks use this.
+    """
     pages = Pages(template, chat)
     rendered = {messages: pages.render(messages) for messages in set(wanted.values())}
     for number, messages in wanted.items():
@@ -70,7 +73,7 @@ def place_answers(
 
 
 def render_prompt(template: ChatTemplate, chat: Chat) -> RenderedSample:
-    """What the model is given at inference."""
+    """Return what the model is given at inference."""
     return _all_trained(template, Pages(template, chat).render(len(chat.messages), prompt=True), "")
 
 
@@ -99,7 +102,7 @@ def _share_out(
 
 
 def _place(answer: RenderedAnswer, page: Page, history: str, free_from: int = 0) -> _Placed | None:
-    """The answer on this page, unless it belongs in a shorter sample."""
+    """Return the answer on this page, unless it belongs in a shorter sample."""
     turn, own = answer.find(page), answer.turn
     if turn is None or turn.spans[0][0] < free_from:
         return None
@@ -176,7 +179,7 @@ def _restored(pages: Pages, sample: RenderedSample, restoration: Restoration) ->
 def _notes_on_answers(
     template: ChatTemplate, shared: list[tuple[Page, list[_Placed]]]
 ) -> list[Note]:
-    """One note of each kind. Its example is the first that `_share_out` met."""
+    """Return one note of each kind. Its example is the first that `_share_out` met."""
     notes: dict[str, Note] = {}
 
     def add(kind: str, message: int, at_inference: str, in_training: str, cost: int = 0) -> None:

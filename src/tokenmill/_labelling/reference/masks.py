@@ -34,7 +34,7 @@ def untrained_spans(pages: Pages, page: Page, number: int, turn: Span) -> list[S
         return [turn] if parts else []
 
     def begins(at: int) -> int:
-        """Where a part starts, with its wrapper."""
+        """Return where a part starts, with its wrapper."""
         part, floor = parts[at], parts[at - 1].end if at else turn[0]
         if part.kind == "text":
             return part.start
@@ -46,7 +46,7 @@ def untrained_spans(pages: Pages, page: Page, number: int, turn: Span) -> list[S
         return ends(at - 1) if at and parts[at - 1].kind == "reasoning" else floor
 
     def ends(at: int) -> int:
-        """Where a part that is not the last ends, with its wrapper."""
+        """Return where a part that is not the last ends, with its wrapper."""
         part, following = parts[at], parts[at + 1]
         if part.kind == "text":
             return part.end

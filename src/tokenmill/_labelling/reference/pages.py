@@ -25,7 +25,7 @@ NONE = -1
 class Segment(Struct, frozen=True, eq=False):
     """A run of a message's text between the template's markers, without whitespace at its ends."""
 
-    # A role, "reasoning", "name" or "arguments" of a call, or "tools".
+    # This is a role, "reasoning", "tools", or the "name" or "arguments" of a call.
     kind: str
     message: int
     call: int
@@ -37,7 +37,7 @@ class Segment(Struct, frozen=True, eq=False):
         return self.kind not in ("system", "developer", "tools")
 
 
-# A segment of a text, or a marker between two.
+# This is a segment of a text, or a marker between two.
 Piece = Segment | str
 
 
@@ -56,7 +56,7 @@ class Page(Struct, frozen=True):
     # Every mark with its position, in the page's order, and the first position of each.
     marks: list[tuple[int, Mark]]
     first: dict[Mark, int]
-    # The positions of all flags. A marker with a flag inside it came from the data.
+    # These are the positions of all flags. A marker with a flag inside it came from the data.
     flags: list[int]
 
     def shows(self, mark: Mark, before: int) -> bool:
@@ -67,7 +67,7 @@ class Page(Struct, frozen=True):
         return after < len(self.flags) and self.flags[after] < end
 
     def find_stop(self, stops: tuple[str, ...], start: int, end: int) -> Span | None:
-        """The first of these tokens that the template itself wrote between two positions."""
+        """Return the first of these tokens that the template itself wrote between two positions."""
         found = (stop.span() for stop in any_of(stops).finditer(self.text, start, end))
         return next((span for span in found if not self.is_data(*span)), None)
 
@@ -80,13 +80,14 @@ class Pages:
         self._size = len(spelt)
         # Digits and tildes pass unchanged through `upper`, `tojson` and escaping.
         self._flag = next(f"~{n}~" for n in count(73829164) if f"~{n}~" not in spelt)
-        # What each flag stands for: a segment, or None inside a marker that the data spells.
+        # Each flag stands for a segment, or for None inside a marker that the data spells.
         self._flagged: list[Segment | None] = []
         self._cuts = re.compile(f"({any_of(template.cuts).pattern})")
         self._watched = any_of(template.watched)
-        # The flags that would change what the template does, as when it tests a text's length.
+        # These are the flags that would change what the template does, as when it tests a text's
+        # length.
         self._left_off: set[int] = set()
-        # For each partly trained answer: the pieces of its text, and whether each is trained.
+        # Each partly trained answer has the pieces of its text, and whether each is trained.
         self.pieces: dict[int, list[tuple[Piece, bool]]] = {}
         self._with_flags = self._flag_chat(lambda _: True)
         self.segments = [segment for segment in self._flagged if segment]
@@ -145,7 +146,7 @@ class Pages:
         return page
 
     def _flag_chat(self, is_wanted: Callable[[int], bool]) -> dict[str, Any]:
-        """The template's variables for a copy of the chat that has the wanted flags."""
+        """Return the template's variables for a copy of the chat that has the wanted flags."""
         numbers = count()
 
         def flag(segment: Segment | None) -> tuple[str, str, Segment | None]:

@@ -27,7 +27,7 @@ from tokenmill._labelling.templates.probing import (
     probe,
 )
 
-# The assistant's name in a header, with the punctuation or marker that ends it.
+# This is the assistant's name in a header, with the punctuation or marker that ends it.
 _ROLE_NAME = re.compile(
     r"(?i)(?:assistant|model|bot|gpt|response)[^\w\s<]*(?:<[^<>\s]*end[^<>\s]*>)?\n*"
 )
@@ -39,18 +39,21 @@ class Grammar(Struct, frozen=True):
     header: str
     last_closing: str
     trailer: str
-    # Whether an answer has no closing of its own, so that the next turn's marker has to stop it.
+    # This says whether an answer has no closing of its own, so that the next turn's marker has to
+    # stop it.
     is_open_ended: bool
-    # The tokens to append where a chat ends with an answer, or a call, that nothing closes.
+    # These are the tokens to append where a chat ends with an answer, or a call, that nothing
+    # closes.
     stop_after_answer: str
     stop_after_call: str
-    # The stop tokens that were found here, and those that the model's files declare.
+    # These are the stop tokens that were found here, and those that the model's files declare.
     stops: tuple[str, ...]
-    # What ends an answer once more turns follow, where that differs, as gpt-oss's <|end|> does.
+    # This is what ends an answer once more turns follow, where that differs, as gpt-oss's <|end|>
+    # does.
     history_stops: tuple[str, ...]
-    # The template's other markers that may end an answer, since they close no pair.
+    # These are the template's other markers that may end an answer, since they close no pair.
     possible_stops: tuple[str, ...]
-    # What begins each of several calls, such as <tool_call>. Empty if the name begins it.
+    # This is what begins each of several calls, such as <tool_call>. Empty if the name begins it.
     call_opener: str
 
 
@@ -127,7 +130,7 @@ def _between(text: str, first: str, second: str) -> str:
 
 
 def _through_stop(text: str, stops: Sequence[str]) -> str | None:
-    """The text up to the end of the first stop in it."""
+    """Return the text up to the end of the first stop in it."""
     ends = [text.find(stop) + len(stop) for stop in stops if stop and stop in text]
     return text[: min(ends)] if ends else None
 
@@ -135,7 +138,7 @@ def _through_stop(text: str, stops: Sequence[str]) -> str | None:
 def _header(
     generation_prompt: str, prompt: str, before_answers: list[str], markers: Markers
 ) -> str:
-    """The longest start of the generation prompt that finished answers have too."""
+    """Return the longest start of the generation prompt that finished answers have too."""
     asked = generation_prompt.lstrip()
     if asked:
         starts = (before[at:] for before in before_answers[:1] for at in range(len(before)))
@@ -185,7 +188,7 @@ def _middle_closing(last_closing: str, middle: str, opening: str, markers: Marke
 
 
 def _call_opener(two_calls: str, stops: list[str], markers: Markers) -> str:
-    """The first marker, or else the first text, of what comes before the name of both calls."""
+    """Return the first marker, or else the first text, that comes before both calls' names."""
     first, _, rest = two_calls.partition("Zq1")[2].partition("zq3")
     second, named, _ = rest.partition("Zq5")[2].partition("zq3")
     # A call's id and number may come before its name, and differ from call to call.
@@ -198,6 +201,6 @@ def _call_opener(two_calls: str, stops: list[str], markers: Markers) -> str:
 
 
 def _next_marker(gap: str, markers: Markers, declared: Sequence[str]) -> str:
-    """The next role's marker, if the model can write it as one token, or else the EOS."""
+    """Return the next role's marker, if the model can write it as one token, or else the EOS."""
     marker = markers.through_first(gap).strip()
     return marker if marker in markers.tokens else next(iter(declared), "")

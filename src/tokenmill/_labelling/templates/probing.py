@@ -34,7 +34,7 @@ def probe(
     prompt: bool = False,
     arguments: dict[str, Any] | None = None,
 ) -> str:
-    """A small chat's text, or nothing if the template refuses it."""
+    """Return a small chat's text, or nothing if the template refuses it."""
     chat = [_SYSTEM] if dialect.needs_system and messages[0].role != "system" else []
     for message in messages:
         lacks = dialect.needs_reasoning and message.role == "assistant" and not message.reasoning
@@ -86,7 +86,10 @@ def _learn_parts(jinja: Jinja, dialect: Dialect) -> Dialect:
 
 
 def _learn_calls(jinja: Jinja, dialect: Dialect, declared_stops: Sequence[str]) -> Dialect:
-    """The first form that renders a call best. `merits` lists what counts, weightiest first."""
+    """Return the first form that renders a call best.
+
+    `merits` lists what counts, weightiest first.
+    """
     closing = probe(jinja, dialect, QUESTION, ANSWER).partition("Zq2")[2].strip()
 
     def merits(trial: Dialect) -> tuple[bool, ...]:

@@ -23,7 +23,7 @@ FORMAT_VERSION = 1
 class Origins(Struct, frozen=True):
     """One shard's origins. `source`, `file` and `line` have an item for each sample, in order."""
 
-    # The number of the shard's first row within its split.
+    # This is the number of the shard's first row within its split.
     first_row: int
     # Row i of the shard holds the samples row_offsets[i]:row_offsets[i + 1].
     row_offsets: Numbers
@@ -64,22 +64,22 @@ def _named(numbers: Positions, names: Mapping[int, str]) -> pa.DictionaryArray:
 
 class Origin(NamedTuple):
     source: str
-    # As file:line.
+    # The place is written as file:line.
     place: str
-    # Which window of its chat the sample is, from 1, and of how many.
+    # This says which window of its chat the sample is, from 1, and of how many.
     window: tuple[int, int] | None = None
 
 
 class RowPlace(NamedTuple):
-    # The shard's name without its suffix, and the row's number in it.
+    # These are the shard's name without its suffix, and the row's number in it.
     shard: str
     row: int
-    # One for each sample, in their order in the row.
+    # Each sample has one, in the order of the row.
     origins: list[Origin]
 
 
 def files_of_shard(shard: str, table_format: str) -> tuple[str, ...]:
-    """The files that `RowPlace.shard` stands for. The first is the one to open."""
+    """Return the files that `RowPlace.shard` stands for. The first is the one to open."""
     if IDS_FILE.fullmatch(f"{shard}.npy"):
         return shard_files(f"{shard}.npy")
     suffixes = [table_format] if shard.startswith("data-") else ["bin", "idx"]
@@ -121,7 +121,7 @@ class SplitOrigins:
         return {name for table in map(_read, self._files) for name in _file_names(table)}
 
     def rows_from(self, name: str, line: int) -> list[int]:
-        """The output rows that hold a sample from this line of the input file `name`."""
+        """Return the output rows that hold a sample from this line of the input file `name`."""
         rows: list[int] = []
         for table in map(_read, self._files):
             if name in (names := _file_names(table)):

@@ -22,7 +22,8 @@ from tokenmill._output.formats.flat_arrays import read_arrays
 from tokenmill._output.formats.indexed import read_indexed
 from tokenmill._output.store.reading import OutputFolder
 
-# By column. A list of integers is read as a NumPy array, and anything else as a Python value.
+# A row is keyed by column. A list of integers is read as a NumPy array, and anything else as a
+# Python value.
 Row = dict[str, Any]
 
 
@@ -107,7 +108,7 @@ def open_shard(path: Path) -> _Shard:
 
 
 def _locate(offsets: Numbers, number: int) -> tuple[int, int]:
-    """The shard or batch that holds this row, and the row's number within it."""
+    """Return the shard or batch that holds this row, and the row's number within it."""
     part = int(np.searchsorted(offsets, number, side="right")) - 1
     return part, number - int(offsets[part])
 
@@ -119,7 +120,7 @@ def mapped(path: Path) -> pa.Buffer:
 
 
 def numbers_of(array: pa.Array) -> NDArray[Any]:
-    """A NumPy view of an Arrow array of integers."""
+    """Return a NumPy view of an Arrow array of integers."""
     if array.null_count:
         raise TypeError("a list of numbers holds a null")
     # `to_numpy` would import pandas, where that is installed, which takes half a second.

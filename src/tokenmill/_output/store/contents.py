@@ -106,7 +106,7 @@ def refuse_losses(name: str, folder: Disk, inputs: Collection[Path]) -> None:
 
 
 def named_files(recipe: Recipe) -> list[Path]:
-    """The templates and evaluation sets that a build reads from this machine."""
+    """Return the templates and evaluation sets that a build reads from this machine."""
     templates = [settings_of(recipe, Labelling, source).template for source in recipe.sources]
     names = [name for name in templates if name and os.path.lexists(name)]
     names += [name.removeprefix("file://") for name in recipe.exclude]
@@ -114,7 +114,7 @@ def named_files(recipe: Recipe) -> list[Path]:
 
 
 def files_below(folder: Path, prefix: str = "") -> Iterator[str]:
-    """Every file, link and empty folder, except the output's own folders when they are empty."""
+    """List every file, link and empty folder, except the output's own empty folders."""
     for path in folder.iterdir():
         name = prefix + path.name
         if path.is_symlink() or not path.is_dir():
@@ -138,7 +138,7 @@ def in_use(name: str) -> TokenmillError:
 
 
 def _listed(folder: Place) -> dict[str, Checksum]:
-    """What checksums.json lists. Empty if that is missing or cannot be understood."""
+    """Return what checksums.json lists. Empty if that is missing or cannot be understood."""
     try:
         return read_checksums(folder, str(folder))
     except TokenmillError:

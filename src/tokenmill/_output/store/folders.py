@@ -36,11 +36,11 @@ class Workplace(Struct, frozen=True):
     """The workers' folders, and those that only the main process uses."""
 
     folders: Folders
-    # For scratch files that must be on this machine.
+    # Scratch files that must be on this machine go here.
     local: Path
     # On this machine too: for the reports, the tokenizer and the output's other small files.
     small_files: Path
-    # The checksums of the files that workers have written to `folders.unfinished`.
+    # These are the checksums of the files that workers have written to `folders.unfinished`.
     checksums: dict[str, Checksum] = {}
 
 

@@ -18,7 +18,7 @@ from msgspec import Struct
 
 from tokenmill._base.errors import TokenmillError
 
-# A part of a file in a folder: (name, start, stop), in bytes.
+# This is a part of a file in a folder: (name, start, stop), in bytes.
 Range = tuple[str, int, int]
 
 PARTIAL = ".partial"
@@ -50,7 +50,7 @@ class Disk(Struct, frozen=True):
         return self.path.exists()
 
     def sizes(self) -> dict[str, int]:
-        """The size of every file below this folder, by its relative path."""
+        """Return the size of every file below this folder, by its relative path."""
         return {
             (file := Path(folder, name)).relative_to(self.path).as_posix(): file.lstat().st_size
             for folder, _, names in os.walk(self.path)
@@ -58,7 +58,7 @@ class Disk(Struct, frozen=True):
         }
 
     def files(self) -> list[Listed]:
-        """The files that are directly in this folder."""
+        """Return the files that are directly in this folder."""
         with os.scandir(self.path) as entries:
             found = ((e.name, e.stat()) for e in entries if e.is_file(follow_symlinks=False))
             return [Listed(name, status.st_size, status.st_mtime) for name, status in found]
@@ -79,7 +79,7 @@ class Disk(Struct, frozen=True):
             self.path.unlink(missing_ok=True)
 
     def read(self, start: int = 0, stop: int | None = None) -> bytes:
-        """A negative `start` counts from the end."""
+        """Read a range of the file. A negative `start` counts from the end."""
         with self.path.open("rb") as file:
             file.seek(start, os.SEEK_END if start < 0 else os.SEEK_SET)
             return file.read(-1 if stop is None else stop - start)
@@ -147,7 +147,7 @@ class Remote(Struct, frozen=True):
         """Does nothing: a store can change a file's time only by writing it again."""
 
     def remove(self) -> None:
-        # Not `rm`, which would read a [ or * in the folder's name as a glob pattern.
+        # `rm` would read a [ or * in the folder's name as a glob pattern.
         with suppress(FileNotFoundError), self._opened() as (store, path):
             self._each(store, "rm_file", [(name,) for name in store.find(path)])
 

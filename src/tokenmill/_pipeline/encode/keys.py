@@ -64,7 +64,7 @@ def source_keys(job: Job) -> tuple[str, ...]:
 
 
 def block_key(task: BlockTask) -> str:
-    """The task's block must be loaded."""
+    """Hash all that a block's file depends on. The task's block must be loaded."""
     schema = task.schema and (
         structs.replace(task.schema, ignored=frozenset()),
         sorted(task.schema.ignored),

@@ -309,7 +309,10 @@ def _train_once(group: list[_Copy], homes: list[_Copy], settled: Settled, dedupe
 
 
 def _carriers(group: list[_Copy], home: _Copy, dedupes: bool) -> list[_Copy]:
-    """The carrier shows the answer in the context that produced it, and with all its reasoning."""
+    """Choose the copies to train.
+
+    They have the context that produced the answer, and its reasoning.
+    """
     has_original = home.standing == _RESPONSE or not home.reasoning
     able = [
         copy

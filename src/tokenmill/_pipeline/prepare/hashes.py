@@ -123,7 +123,8 @@ def _mixed(values: Hashes) -> Hashes:
 def answer_keys(
     block: Prepared, hashes: ChatHashes, labelling: Labelling, *, wanted: bool
 ) -> tuple[AnswerKeys, dict[int, Original]]:
-    """Also return the responses that have reasoning, by their position among the answers.
+    """Return the answers' keys, and the responses that have reasoning by their position among the
+    answers.
 
     Both are empty unless they are `wanted`, and for preference data, which is never merged.
     """
@@ -191,7 +192,7 @@ def _marks(answers: Sequence[Answer], hashes: ChatHashes, at: Numbers) -> Hashes
 
 
 def _failures(chats: Mapping[int, Chat], answers: Iterable[Answer]) -> Hashes:
-    """The highest bit stands for the 64th call and all later ones."""
+    """Set a bit for each failed call. The highest stands for the 64th call and all later ones."""
     failed = (failed_calls(chats[a.row].messages, a.number - 1) for a in answers)
     return np.array([sum({1 << min(call, 63) for call in calls}) for calls in failed], np.uint64)
 

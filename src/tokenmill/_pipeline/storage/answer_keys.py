@@ -79,7 +79,7 @@ class Verdict(Struct, frozen=True):
     codes: bytes
     # If other rows train all that this one would, these are the reason and detail of its drop.
     merged: tuple[str, str] | None
-    # For an answer that lacks its reasoning: the block file and position of its `Original`.
+    # An answer that lacks its reasoning has the block file and position of its `Original` here.
     originals: dict[int, tuple[str, int]]
     failed_calls: dict[int, int]
     # Shorter rows that were merged into this one ended with these answers.

@@ -60,7 +60,7 @@ def tally_lengths(
     train_on: str,
     pairs: Samples | None,
 ) -> LengthTally:
-    """Where there are `pairs`, `samples` are their longer sides."""
+    """Count the samples' lengths. Where there are `pairs`, `samples` are their longer sides."""
     trainable = _trainable(samples, records)
     if not len(trainable.lengths):
         return LengthTally()

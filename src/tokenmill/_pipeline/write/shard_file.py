@@ -32,10 +32,11 @@ class Pieces(Struct, frozen=True):
     files: Positions
     starts: Numbers
     lengths: Counts
-    # The room that each takes in its row: its length, and its padding under --sample-multiple.
+    # Each piece takes this much room in its row: its length, and its padding under
+    # --sample-multiple.
     spans: Counts
     sources: Positions
-    # Each piece's block, and its sample counted from that block's first.
+    # This has each piece's block, and its sample counted from that block's first.
     blocks: Positions
     samples: Positions
     offsets: Numbers
@@ -66,7 +67,7 @@ class ShardSettings(Struct, frozen=True):
     pad_id: int
     kind: Kind
     image_columns: tuple[str, ...]
-    # The type of each column of --keep-column.
+    # This has the type of each column of --keep-column.
     kept_columns: dict[str, str]
     # A check makes and counts the rows, and writes no file.
     writes: bool
@@ -78,11 +79,11 @@ class ShardSettings(Struct, frozen=True):
 
 
 class ShardTask(Struct, frozen=True):
-    # Its path in the output.
+    # This is its path in the output.
     name: str
     pieces: Pieces
     tokens: TokenFiles
-    # The block files of its samples, which hold their extras and kept columns.
+    # These are the block files of its samples, which hold their extras and kept columns.
     block_files: TokenFiles
     origins: Origins
     shared: ShardSettings

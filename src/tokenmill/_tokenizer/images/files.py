@@ -90,7 +90,7 @@ def _fetch(url: str) -> bytes:
 
 
 def decode_image(content: bytes) -> tuple[Any, str]:
-    """The Pillow image, upright and in RGB as transformers loads it, and its file suffix."""
+    """Return the Pillow image, upright and in RGB as transformers loads it, and its file suffix."""
     try:
         from PIL import Image, ImageOps
     except ImportError as error:

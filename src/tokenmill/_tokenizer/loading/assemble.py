@@ -113,7 +113,7 @@ def _extra_ids(kind: TokenizerClass, config: Json) -> list[str]:
 
 
 def _misplaced_tokens(document: Document, declared: Declared) -> list[Concern]:
-    """A warning for the first token that did not get the id that the model's files give it."""
+    """Warn of the first token that did not get the id that the model's files give it."""
     for token in [*document.listed, *declared.by_id.values()]:
         actual = document.id_of(token.content)
         if token.content and actual != token.id:

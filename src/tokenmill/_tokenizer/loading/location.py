@@ -34,7 +34,7 @@ def local_path(source: str | os.PathLike[str]) -> Path | None:
 
 
 def hub_id(source: object) -> tuple[str, str | None] | None:
-    """The repository and revision, if this can be a Hub id."""
+    """Return the repository and revision, if this can be a Hub id."""
     if isinstance(source, str) and not source.endswith(_FILE_SUFFIXES):
         found = _HUB_ID.fullmatch(source)
         return (found["repository"], found["revision"]) if found else None

@@ -20,5 +20,5 @@ class ModelParts(Struct):
 
 
 def concern(code: str, message: str) -> Concern:
-    """A warning about the model as a whole."""
+    """Return a warning about the model as a whole."""
     return Concern(code, message, unit="model")

@@ -58,6 +58,9 @@ def refuse_invalid(name: str, rows: Rows) -> None:
 def _encode_block(
     encode: EncodeRows[Result], encoder: BareEncoder, block: Block
 ) -> tuple[Result, Rows]:
-    """The result, and the block's invalid rows. The valid ones are dropped to save memory."""
+    """Return the result, and the block's invalid rows.
+
+    The valid ones are dropped to save memory.
+    """
     rows = read(block)
     return encode(encoder, rows), Rows([], [], rows.invalid, rows.line_count)

@@ -15,19 +15,21 @@ from tokenmill._tokenizer.loading.files import Json
 
 
 class TokenizerClass(Struct, frozen=True):
-    # Builds the class's pipeline from the config and the file's normaliser. None keeps the file's.
+    # This builds the class's pipeline from the config and the file's normaliser. None keeps the
+    # file's.
     rebuild: Callable[[Json, Json | None], Pipeline] | None = None
     default_tokens: dict[str, str] = {}
-    # What it reads when there is neither a tokenizer.json nor a tokenizer.model.
+    # This is what it reads when there is neither a tokenizer.json nor a tokenizer.model.
     vocabulary_file: str | None = None
-    # The named tokens that it puts before and after a text, whatever the file says.
+    # These are the named tokens that it puts before and after a text, whatever the file says.
     frame: tuple[tuple[str, ...], tuple[str, ...]] | None = None
-    # Whether add_bos_token and add_eos_token replace even a post-processor that the file has.
+    # This says whether add_bos_token and add_eos_token replace even a post-processor that the file
+    # has.
     always_reframes: bool = False
-    # Whether it marks the named and extra tokens as special once they are added. "plain special"
-    # also clears their other flags, such as lstrip.
+    # This says whether it marks the named and extra tokens as special once they are added. "plain
+    # special" also clears their other flags, such as lstrip.
     marks_again: Literal["special", "plain special"] | None = None
-    # The default number of <extra_id_N> tokens.
+    # This is the default number of <extra_id_N> tokens.
     extra_ids: int = 0
 
 
@@ -119,7 +121,7 @@ _CLS_AND_SEP = (("cls_token",), ("sep_token",))
 
 AS_WRITTEN = TokenizerClass()
 
-# By class name, without a final "Fast".
+# A class is listed by its name, without a final "Fast".
 CLASSES = {
     "TokenizersBackend": AS_WRITTEN,
     "PreTrainedTokenizer": AS_WRITTEN,

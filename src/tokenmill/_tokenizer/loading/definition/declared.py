@@ -17,13 +17,14 @@ STANDARD_NAMES = tuple(f"{n}_token" for n in ("bos", "eos", "unk", "sep", "pad",
 class Declared(Struct):
     """The tokens in tokenizer_config.json, special_tokens_map.json and added_tokens.json."""
 
-    # By name, such as "eos_token". None means that a file says null, which overrules the default.
+    # These are keyed by name, such as "eos_token". None means that a file says null, which
+    # overrules the default.
     named: dict[str, AddedToken | None] = {}
     # Special tokens without a name, from "extra_special_tokens".
     extra: list[AddedToken] | None = None
     # Used only if `extra` is None: from "additional_special_tokens", or the tokenizer class.
     fallback_extra: list[AddedToken] | None = None
-    # The tokens that a file gives an id to.
+    # These are the tokens that a file gives an id to.
     by_id: dict[int, AddedToken] = {}
 
     def default_to(self, tokens: dict[str, str]) -> None:

@@ -10,9 +10,9 @@ from tokenmill._base.model import AddedToken
 from tokenmill._tokenizer.loading.definition.vocabulary import Vocabulary
 from tokenmill._tokenizer.loading.files import Json
 
-# The two large parts of the "model" object, which stay as JSON text.
+# These are the two large parts of the "model" object, which stay as JSON text.
 _BULK = ("vocab", "merges")
-# The id of a token that `Document.add` has yet to number.
+# This is the id of a token that `Document.add` has yet to number.
 UNASSIGNED = -1
 
 
@@ -40,7 +40,7 @@ class _File(msgspec.Struct):
 class _Original(NamedTuple):
     """The parsed file, which `to_json` returns as it was if nothing has been changed."""
 
-    # From `_head`, with no added tokens.
+    # This is what `_head` gives with no added tokens.
     head: bytes
     text: bytes
 
@@ -48,7 +48,7 @@ class _Original(NamedTuple):
 class Pipeline(Struct):
     """The steps of a tokenizer that a tokenizer class may replace."""
 
-    # The "model" object without its vocabulary and merges.
+    # This is the "model" object without its vocabulary and merges.
     options: Json
     normalizer: Json | None = None
     pre_tokenizer: Json | None = None
@@ -62,9 +62,10 @@ class Document(Struct):
     bulk: dict[str, msgspec.Raw]
     vocabulary: Vocabulary
     post_processor: Json | None = None
-    # The added tokens by their text, with the ids that the tokenizers library would give them.
+    # These are the added tokens by their text, with the ids that the tokenizers library would give
+    # them.
     added: dict[str, AddedToken] = {}
-    # The added tokens as the file lists them, with the ids that it gives them.
+    # These are the added tokens as the file lists them, with the ids that it gives them.
     listed: list[AddedToken] = []
     pad_token: str | None = None
     original: _Original | None = None
@@ -132,7 +133,7 @@ class Document(Struct):
         return b"".join([*parts, b"}}"])
 
     def _head(self, added: list[AddedToken]) -> bytes:
-        """The whole file except the vocabulary and merges, with these added tokens."""
+        """Return the whole file except the vocabulary and merges, with these added tokens."""
         return msgspec.json.encode(
             {
                 "version": "1.0",

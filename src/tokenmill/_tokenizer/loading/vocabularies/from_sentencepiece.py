@@ -20,8 +20,9 @@ from tokenmill._tokenizer.loading.definition.document import UNASSIGNED, Documen
 from tokenmill._tokenizer.loading.files import Json
 from tokenmill._tokenizer.loading.vocabularies.merges import splits
 
-# The fields of sentencepiece_model.proto that we read, as (number, type, default). sentencepiece
-# ships the whole schema, but that fails to import under any protobuf older than it was built with.
+# These are the fields of sentencepiece_model.proto that we read, as (number, type, default).
+# sentencepiece ships the whole schema, but that fails to import under any protobuf older than it
+# was built with.
 _SCHEMA = {
     "Model": {
         "pieces": (1, "Piece", ""),
