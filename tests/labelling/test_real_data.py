@@ -9,6 +9,7 @@ import os
 import re
 
 import pytest
+from labelling.oracle.sweep import AS_GIVEN
 from transformers import AutoTokenizer
 
 from support.real_models import model_folder, template_file, template_text
@@ -50,7 +51,7 @@ def test_bulk_rows_have_transformers_ids_and_the_twins_labels(built, tmp_path, n
     spelt = re.compile("|".join(map(re.escape, special)))
     rows = [row for row in rows if not spelt.search(json.dumps(row))]
     data = write_jsonl(tmp_path / "bulk.jsonl", rows)
-    report, output = built(data, model=model_folder(name), history="keep")
+    report, output = built(data, model=model_folder(name), history="keep", **AS_GIVEN)
     assert (report.rows_kept, report.departures["control_text"]) == (len(rows), 0)
     assert report.encoder != "tokenizers"
     written = read_rows(output)
@@ -58,7 +59,9 @@ def test_bulk_rows_have_transformers_ids_and_the_twins_labels(built, tmp_path, n
     on_twin = written
     if name == "qwen3":
         on_twin = read_rows(
-            built(data, model=model_folder(name), template=template_file("qwen3_training"))[1]
+            built(
+                data, model=model_folder(name), template=template_file("qwen3_training"), **AS_GIVEN
+            )[1]
         )
 
     for start in range(0, len(rows), 500):

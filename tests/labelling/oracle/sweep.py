@@ -113,7 +113,11 @@ def tokenizer_for(template):
 
 
 # The oracle judges how each row is labelled, so no answer may be left out for what it says.
-AS_GIVEN = {"merge_prefixes": False, "allow": ["empty_answer", "looping_answer", "cut_off_answer"]}
+AS_GIVEN = {
+    "merge_prefixes": False,
+    "allow": ["empty_answer", "looping_answer", "cut_off_answer"],
+    "redact": "none",
+}
 
 
 def build(tokenizer, rows, *, declare_stops=False, **settings):

@@ -59,8 +59,12 @@ def options(draw, form_has_rows):
     return settings
 
 
+# With the last two seeds, the limit ends a chat between a failed call and its result.
+SEEDS = [*range(48), 62, 82]
+
+
 @pytest.mark.parametrize(
-    "seed", [*range(48), *(pytest.param(n, marks=pytest.mark.sweep) for n in range(48, 400))]
+    "seed", [n if n in SEEDS else pytest.param(n, marks=pytest.mark.sweep) for n in range(400)]
 )
 def test_each_good_answer_is_trained_once_and_every_other_is_counted(
     built, tmp_path, monkeypatch, seed

@@ -6,6 +6,7 @@ Each step changes one `Prepared`, which is all that labelling, the ledger and pl
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from msgspec import Struct, structs
 
@@ -19,6 +20,7 @@ from tokenmill._input import Rows
 from tokenmill._input.overlap import EvaluationSet
 from tokenmill._input.redaction.stand_ins import StandIns
 from tokenmill._input.shapes import FileShape, Records, to_records
+from tokenmill._labelling.masks import with_masks
 from tokenmill._labelling.tool_results import cut_tool_results
 from tokenmill._pipeline.prepare.answers import Answer, Finding, answers_of, chats_to_learn
 from tokenmill._pipeline.prepare.faults import Checked, find_faults
@@ -210,6 +212,13 @@ def finish(block: Prepared, labelling: Labelling) -> None:
             if (answer.reason or answer.is_copy) and row in block.records:
                 _turn_off(block, row, labelling)
                 break
+    if "failed-calls" in labelling.untrained:
+        # A chat may be shortened to end in a call, without the result which shows that it failed.
+        for row, record in block.records.items():
+            with suppress(RowError):
+                block.records[row] = (
+                    with_masks(record, labelling) if type(record) is Chat else record
+                )
     if most := labelling.max_tool_result:
         for row, record in block.records.items():
             block.records[row], block.results_cut[row] = cut_tool_results(record, most)

@@ -98,7 +98,8 @@ def test_the_audit_does_not_take_padding_for_an_untrained_stop_token(build):
 def test_a_sample_that_its_padding_would_push_over_the_limit_is_too_long(build, samples):
     lengths = [len(sample["input_ids"]) for sample in samples]
     length = next(n for n in sorted(lengths, reverse=True) if n % 2 == 0 and n > min(lengths))
-    built = build(trainer="megatron-bridge", pack=True, max_length=length, sample_multiple=2)
+    limit = {"max_length": length, "overflow": "drop"}
+    built = build(trainer="megatron-bridge", pack=True, sample_multiple=2, **limit)
     dropped = map(json.loads, (built.folder / "dropped.jsonl").read_text().splitlines())
     assert [(drop["line"], drop["reason"]) for drop in dropped] == [
         (line, "too_long") for line, own in enumerate(lengths, 1) if own >= length

@@ -39,15 +39,15 @@ def test_a_large_vocabulary_is_stored_in_32_bits(read_by_megatron, tmp_path_fact
 
 
 def test_it_blends_the_sources_in_the_shares_of_the_mix(read_by_megatron, samples, tmp_path):
-    for name, chats in {"a": CHATS[:4], "b": CHATS[4:8], "held": CHATS[8:]}.items():
+    for name, chats in {"a": CHATS[:4], "b": CHATS[4:8], "held": CHATS[9:]}.items():
         write_chats(tmp_path / f"{name}.jsonl", chats)
     (tmp_path / "mix.yaml").write_text(
         "sources: [{path: a.jsonl, repeat: 3}, {path: b.jsonl},"
-        " {path: held.jsonl, split: validation}]"
+        " {path: held.jsonl, split: validation}]\nvalidation_by: row"
     )
     read = read_by_megatron(recipe=tmp_path / "mix.yaml")
     ids = [sample["input_ids"] for sample in samples]
     assert [file["samples"] for file in read["train"]] == [ids[:4], ids[4:8]]
-    assert [file["samples"] for file in read["validation"]] == [ids[8:]]
+    assert [file["samples"] for file in read["validation"]] == [ids[9:]]
     a, b = 3 * sum(map(len, ids[:4])), sum(map(len, ids[4:8]))
     assert read["shares"] == pytest.approx([a / (a + b), b / (a + b)], abs=0.002)
