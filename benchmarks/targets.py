@@ -70,8 +70,8 @@ class Trial:
     def windows(self) -> None:
         data = self._whole("agents")
         options = ["--max-length", 32768, "--max-tool-result", 8000, "--pack"]
-        windowed = self._median_build("qwen3", data, *options, "--overflow", "window")
-        dropping = self._median_build("qwen3", data, *options)
+        windowed = self._median_build("qwen3", data, *options)
+        dropping = self._median_build("qwen3", data, *options, "--overflow", "drop")
         self._record("qwen3", "agents, windows of 32,768", "tokenmill", windowed)
         self._record("qwen3", "agents, dropped over 32,768", "tokenmill", dropping)
         speeds = [timing.made.tokens / timing.seconds / 1e6 for timing in (windowed, dropping)]
