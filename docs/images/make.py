@@ -72,7 +72,7 @@ def draw_session(browser: Browser, commands: list[str], folder: Path) -> bytes:
 
 
 def draw_report(browser: Browser, folder: Path) -> bytes:
-    page = browser.new_page(viewport={"width": 900, "height": 845})
+    page = browser.new_page(viewport={"width": 900, "height": 700})
     page.goto((folder / "out" / "report.html").as_uri())
     return page.screenshot()
 
