@@ -139,9 +139,9 @@ def test_a_users_name(text, expected):
 
 
 def test_addresses():
-    text = json.dumps("To:\nn.b+x@harbour.org, <b+x@harbour.org> and n.b+x@harbour.org.")
+    text = json.dumps("http://a.org\nn.b+x@harbour.org, <b+x@harbour.org> and n.b+x@harbour.org.")
     one, two = (f"REDACTED_EMAIL_{number}@example.com" for number in (1, 2))
-    assert json.loads(redacted(text, personal=True)) == f"To:\n{one}, <{two}> and {one}."
+    assert json.loads(redacted(text, personal=True)) == f"http://a.org\n{one}, <{two}> and {one}."
 
 
 def test_thousands_of_values_and_deep_rows():

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from tokenmill._input.redaction.secrets import MARK, Found
+from tokenmill._input.redaction.secrets import Found
 
 _NAME = rb"([\w\x80-\xff][\w.\x80-\xff-]{0,63}+)"
 # Each pattern starts with a fixed word, which Python finds quickly. A path may follow an escaped
@@ -15,110 +15,21 @@ _HOMES = [
 ]
 _AFTER_HOME = ("home/", "Users/", "Users\\", "-home-", "-Users-")
 # These name no person.
-_SHARED_NAMES = frozenset(
-    [
-        "user",
-        "users",
-        "username",
-        "user1",
-        "name",
-        "yourname",
-        "you",
-        "me",
-        "root",
-        "admin",
-        "administrator",
-        "ubuntu",
-        "debian",
-        "runner",
-        "runneradmin",
-        "shared",
-        "public",
-        "default",
-        "guest",
-        "test",
-        "dev",
-        "developer",
-        "app",
-        "node",
-        "ec2-user",
-        "vagrant",
-        "jovyan",
-        "vscode",
-        "codespace",
-        "linuxbrew",
-        "circleci",
-        "jenkins",
-        "travis",
-        "git",
-        "pi",
-        "docker",
-        "sandbox",
-        "agent",
-        "assistant",
-        "claude",
-        "codex",
-        "foo",
-        "example",
-    ]
-)
+_SHARED_NAMES = {
+    *("user", "users", "username", "user1", "name", "yourname", "you", "me", "root", "admin"),
+    *("administrator", "ubuntu", "debian", "runner", "runneradmin", "shared", "public"),
+    *("default", "guest", "test", "dev", "developer", "app", "node", "ec2-user", "vagrant"),
+    *("jovyan", "vscode", "codespace", "linuxbrew", "circleci", "jenkins", "travis", "git"),
+    *("pi", "docker", "sandbox", "agent", "assistant", "claude", "codex", "foo", "example"),
+}
 # These are names, but also words of code or prose.
-_ALSO_WORDS = frozenset(
-    [
-        "max",
-        "min",
-        "mark",
-        "will",
-        "bill",
-        "art",
-        "ray",
-        "rob",
-        "pat",
-        "sue",
-        "may",
-        "sam",
-        "don",
-        "eve",
-        "joy",
-        "dawn",
-        "frank",
-        "grant",
-        "chase",
-        "drew",
-        "hope",
-        "king",
-        "lane",
-        "page",
-        "rich",
-        "miles",
-        "sky",
-        "sun",
-        "data",
-        "work",
-        "code",
-        "home",
-        "main",
-        "src",
-        "web",
-        "build",
-        "deploy",
-        "project",
-        "workspace",
-        "service",
-        "system",
-        "tool",
-        "human",
-        "model",
-        "text",
-        "type",
-        "content",
-        "bot",
-        "api",
-        "lab",
-        "demo",
-        "local",
-    ]
-)
+_ALSO_WORDS = {
+    *("max", "min", "mark", "will", "bill", "art", "ray", "rob", "pat", "sue", "may", "sam"),
+    *("don", "eve", "joy", "dawn", "frank", "grant", "chase", "drew", "hope", "king", "lane"),
+    *("page", "rich", "miles", "sky", "sun", "data", "work", "code", "home", "main", "src"),
+    *("web", "build", "deploy", "project", "workspace", "service", "system", "tool", "human"),
+    *("model", "text", "type", "content", "bot", "api", "lab", "demo", "local"),
+}
 
 # Any two letters may be a country. Other endings are listed, since `a@b.weight` is Python.
 _ENDINGS = b"com|org|net|edu|gov|mil|int|info|biz|dev|app|xyz|tech|cloud|online|email|pro|name"
@@ -140,11 +51,8 @@ def personal_details_in(row: bytes) -> Iterator[Found]:
                 continue
             seen.add(match[1])
             name = match[1].decode(errors="ignore").rstrip(".-")
-            if (
-                name.lower() in _SHARED_NAMES
-                or name.startswith(MARK)
-                or name.upper() == name != name.lower()
-            ):
+            # A name in capitals is a placeholder, or one of our own stand-ins.
+            if name.lower() in _SHARED_NAMES or name.isupper():
                 continue
             is_word = len(name) < 3 or name.lower() in _ALSO_WORDS or name.isdigit()
             yield Found(match.start(), "user", (name,), _AFTER_HOME * is_word)
@@ -152,7 +60,7 @@ def personal_details_in(row: bytes) -> Iterator[Found]:
         before = row[max(match.start() - 72, 0) : match.start()]
         mailbox = _MAILBOX.search(before)
         # A URL's user and password stand before an @ too.
-        if mailbox and not re.search(rb"//[^ /]*\Z", before):
+        if mailbox and not re.search(rb'//[^ /\\"]*\Z', before):
             address = (mailbox[1] + match[0]).decode()
             if not _NOT_AN_ADDRESS.search(address):
                 yield Found(match.start(), "email", (address,))
