@@ -4,32 +4,16 @@ use std::ops::Range;
 
 use super::chat::{Kind, Message, Role};
 use super::grammar::{trim_end, trim_start};
-use super::pages::{Extent, Mark, Node, Page, Tree};
+use super::pages::{Extent, Mark, Node, Page, Part, Tree};
 use super::{Labeller, Stopped};
 
 /// An answer's place on a page.
-#[derive(Clone, Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Turn<'a> {
-    /// There are several where the template writes one message as several turns.
-    pub spans: Vec<Range<usize>>,
+    pub start: usize,
     pub end: usize,
     /// The stop token to append, where the page ends with this answer and has none.
     pub missing_stop: &'a str,
-}
-
-/// Reasoning to put back: `text` replaces `span` of the answer's own page.
-pub struct Restoration {
-    pub span: Range<usize>,
-    pub text: String,
-    /// Where the reasoning lies in `text`.
-    pub reasoning: Range<usize>,
-}
-
-/// How an answer's own page departs from its prompt.
-#[derive(Clone, Copy)]
-pub enum Departure {
-    NotFollowed,
-    Rewritten(Node),
 }
 
 /// One assistant message. Its own page is the chat up to and including it.
@@ -37,6 +21,7 @@ pub struct Answer<'a> {
     labeller: &'a Labeller,
     tree: &'a Tree<'a>,
     pub message: &'a Message,
+    follows_result: bool,
     pub number: usize,
     /// Its own page, with that page's number of messages and of bytes.
     pub node: Node,
@@ -48,10 +33,15 @@ pub struct Answer<'a> {
     closing: String,
     is_closed: bool,
     pub turn: Turn<'a>,
-    pub restoration: Option<Restoration>,
-    pub departure: Option<Departure>,
+    /// The kinds of departure that mending its own page took.
+    pub mends: Vec<&'static str>,
+    /// Whether its own page has exactly its prompt before it.
+    pub follows_prompt: bool,
+    pub goes_on_after_stop: bool,
     /// A mark that the answer needs and that the last page tried lacked.
     pub lost: Option<usize>,
+    /// Whether later turns have been seen to take its stop token away.
+    pub needs_own_page: bool,
 }
 
 /// Reads a chat's answers in order, moving two buffers forward as it goes.
@@ -81,7 +71,7 @@ impl<'a, 'b> Reader<'a, 'b> {
 
     pub fn read(
         &mut self,
-        message: &'a Message,
+        chat: &'a [Message],
         number: usize,
         prompt: Option<Node>,
         (node, messages): (Node, usize),
@@ -89,34 +79,40 @@ impl<'a, 'b> Reader<'a, 'b> {
         self.agreed.shrink_to(self.own.go_to(self.tree, node));
         let lead = prompt.map(|node| {
             self.agreed.shrink_to(self.prompt.go_to(self.tree, node));
+            self.agreed.grow(self.prompt, self.own);
             self.prompt.text[self.prompt.anchor(usize::MAX)..].to_owned()
         });
-        let page = &*self.own;
         let mut answer = Answer {
             labeller: self.labeller,
             tree: self.tree,
-            message,
+            message: &chat[number],
+            follows_result: chat[..number].last().is_some_and(|m| m.role == Role::Tool),
             number,
             node,
             messages,
-            size: page.text.len(),
+            size: self.own.text.len(),
             lead,
             closing: String::new(),
             is_closed: false,
             turn: Turn::default(),
-            restoration: None,
-            departure: None,
+            mends: Vec::new(),
+            follows_prompt: false,
+            goes_on_after_stop: false,
             lost: None,
+            needs_own_page: false,
         };
         let refused = |kind| Stopped::Refused(kind, number);
-        if answer.lacks_a_call(page, answer.size) {
+        if answer.lacks_a_call(self.own, answer.size) {
             return Err(refused("call_left_out"));
         }
-        if answer.lacks_its_text(page, answer.size) {
+        if answer.lacks_its_text(self.own, answer.size) {
             return Err(refused("answer_left_out"));
         }
-        let (start, unfollowed) = answer.start(page).ok_or(refused("not_found"))?;
-        let unfollowed = unfollowed.to_owned();
+        if prompt.is_some() && messages == number + 1 {
+            self.mend(&mut answer);
+        }
+        let page = &*self.own;
+        let start = answer.start(page).ok_or(refused("not_found"))?;
         let after = answer.after_body(page, start).ok_or(refused("not_found"))?;
         answer.read_closing(page, after.clone());
         let closed = after.start + answer.closing.len();
@@ -126,32 +122,70 @@ impl<'a, 'b> Reader<'a, 'b> {
                 .open_end(page, closed..after.end)
                 .ok_or(refused("no_stop"))?,
         };
-        let spans = answer
-            .spans(page, start..after.start, end)
-            .ok_or(refused("stop_inside"))?;
+        if page
+            .find_stop(&self.labeller.grammar.stops, start..after.start)
+            .is_some()
+        {
+            return Err(refused("stop_inside"));
+        }
         answer.turn = Turn {
-            spans,
+            start,
             end,
             missing_stop,
         };
-        answer.restoration = answer.restoration(page, start, unfollowed.clone());
-        let is_restored = answer.restoration.is_some();
-        if !is_restored && answer.is_only_reasoning() && answer.lacks(page, end, Kind::Reasoning) {
+        if answer.is_only_reasoning() && answer.lacks(page, end, Kind::Reasoning) {
             return Err(refused("answer_left_out"));
         }
-        if let (Some(prompt), Some(lead)) = (prompt, &answer.lead) {
-            // Restoring reasoning puts back the end of the prompt too.
-            let restored = if is_restored { unfollowed.len() } else { 0 };
-            self.agreed.grow(self.prompt, page);
-            if start + restored != self.prompt.text.len() || self.agreed.text < start {
-                let followed = page.text.get(page.anchor(page.reached(number))..start);
-                answer.departure = Some(match followed == lead.get(..lead.len() - restored) {
-                    true => Departure::Rewritten(prompt),
-                    false => Departure::NotFollowed,
-                });
-            }
-        }
+        answer.follows_prompt =
+            prompt.is_some() && start == self.prompt.text.len() && self.agreed.text >= start;
+        answer.goes_on_after_stop = answer.marks_on(page).any(|mark| mark.start >= end);
         Ok(answer)
+    }
+
+    /// Makes the answer's own page its prompt, followed by what the model would write.
+    fn mend(&mut self, answer: &mut Answer) {
+        let (prompt, page) = (&*self.prompt, &*self.own);
+        let Some((mut start, unfollowed)) = answer.parting(page) else {
+            return;
+        };
+        let (mut opening, mut parts, mut mends) = ((page, start), Vec::new(), Vec::new());
+        let mut unknown = prompt.marks[self.agreed.marks..].iter();
+        if self.agreed.text < prompt.anchor(usize::MAX)
+            || unknown.any(|mark| !page.shows(mark.id, start))
+        {
+            opening = (prompt, prompt.text.len() - unfollowed.len());
+            mends.push("prompt_restored");
+        }
+        let is_removed = answer.lacks(page, usize::MAX, Kind::Reasoning);
+        let wrapper = is_removed
+            .then(|| answer.reasoning_wrapper(page, start))
+            .flatten();
+        if let (Some((before, after, resumes)), Some(text)) = (&wrapper, &answer.message.reasoning)
+        {
+            (opening, start) = ((prompt, prompt.text.len()), *resumes);
+            parts.extend([
+                Part::Template(before),
+                Part::Data(text),
+                Part::Template(after),
+            ]);
+            mends.push("reasoning_restored");
+        }
+        let first_call = answer.marks_of_calls(page).map(|mark| mark.start).min();
+        let before_calls = page.reached(answer.number)..first_call.unwrap_or(0);
+        if let Some(gap) = answer.stop_and_header(page, before_calls) {
+            // Training these would teach the model to stop before it has made its call.
+            parts.push(Part::Of(page, start..gap.start));
+            start = gap.end;
+            mends.push("call_joined");
+        }
+        if !mends.is_empty() {
+            parts.push(Part::Of(page, start..page.text.len()));
+            answer.node = self.tree.splice(opening.0, opening.1, &parts);
+            self.agreed
+                .shrink_to(self.own.go_to(self.tree, answer.node));
+            self.agreed.grow(self.prompt, self.own);
+            (answer.size, answer.mends) = (self.own.text.len(), mends);
+        }
     }
 }
 
@@ -159,7 +193,7 @@ impl<'a> Answer<'a> {
     /// This answer on a page where more messages follow it, if its place is certain.
     pub fn find(&self, page: &Page) -> Option<Turn<'a>> {
         let grammar = &self.labeller.grammar;
-        let (start, _) = self.start(page)?;
+        let start = self.start(page)?;
         let after = self.after_body(page, start)?;
         let following = &page.text[after.clone()];
         let bare = self
@@ -176,9 +210,9 @@ impl<'a> Answer<'a> {
                 "",
             )
         };
-        let spans = self.spans(page, start..after.start, end)?;
-        Some(Turn {
-            spans,
+        let stops_early = page.find_stop(&grammar.stops, start..after.start).is_some();
+        (!stops_early).then_some(Turn {
+            start,
             end,
             missing_stop,
         })
@@ -195,6 +229,7 @@ impl<'a> Answer<'a> {
         self.mark_ids().filter_map(|id| page.first(id))
     }
 
+    /// A call must show one of its text arguments, and its name or an id that holds the name.
     pub fn lacks_a_call(&self, page: &Page, end: usize) -> bool {
         self.message.calls.iter().enumerate().any(|(at, call)| {
             if self
@@ -205,16 +240,13 @@ impl<'a> Answer<'a> {
             {
                 return false;
             }
-            if self.marks_of(Kind::Arguments(at)).next().is_some() {
-                return self.lacks(page, end, Kind::Arguments(at));
-            }
-            // Some templates name a call by its id alone.
-            let turn = page
-                .text
-                .get(page.anchor(page.reached(self.number))..end)
-                .unwrap_or("");
-            let id = call.id.as_ref().filter(|id| !id.text.is_empty());
-            self.lacks(page, end, Kind::Name(at)) && !id.is_some_and(|id| turn.contains(&id.text))
+            let is_named = || {
+                let turn = page.text.get(page.anchor(page.reached(self.number))..end);
+                let id = call.id.as_ref().filter(|_| call.is_named_by_id);
+                id.is_some_and(|id| turn.unwrap_or("").contains(&id.text))
+            };
+            self.lacks(page, end, Kind::Arguments(at))
+                || (self.lacks(page, end, Kind::Name(at)) && !is_named())
         })
     }
 
@@ -241,8 +273,37 @@ impl<'a> Answer<'a> {
         2 * segments.start..2 * segments.end
     }
 
-    /// Where training starts, and the end of the prompt that the page does not follow.
-    fn start(&self, page: &Page) -> Option<(usize, &str)> {
+    fn marks_of_calls<'p>(&self, page: &'p Page) -> impl Iterator<Item = &'p Mark> {
+        self.marks_on(page).filter(|mark| {
+            let kind = self.tree.segment_of(mark.id).kind;
+            matches!(kind, Kind::Name(_) | Kind::Arguments(_))
+        })
+    }
+
+    /// Where training starts.
+    fn start(&self, page: &Page) -> Option<usize> {
+        let ((start, _), grammar) = (self.parting(page)?, &self.labeller.grammar);
+        let reached = page.reached(self.number);
+        if let Some(gap) = self.stop_and_header(page, start..reached) {
+            // The prompt has left the turn before this one open.
+            return Some(gap.end);
+        }
+        let is_lacking = self
+            .lead
+            .as_ref()
+            .is_some_and(|lead| !lead.contains(&grammar.header));
+        // Where a prompt has no header after a tool's result, the model must write one itself.
+        let is_the_models =
+            self.follows_result && !trim_start(&grammar.generation_prompt).is_empty();
+        let unspaced = trim_start(page.text.get(start..reached).unwrap_or(""));
+        match is_lacking && !is_the_models && unspaced.starts_with(&grammar.header) {
+            true => Some(reached - unspaced.len() + grammar.header.len()),
+            false => Some(start),
+        }
+    }
+
+    /// Where the page parts from the prompt, and what the prompt has after that.
+    fn parting(&self, page: &Page) -> Option<(usize, &str)> {
         let Labeller {
             grammar, markers, ..
         } = self.labeller;
@@ -289,20 +350,22 @@ impl<'a> Answer<'a> {
             // The turn before is not closed yet, and nothing shows where it ends.
             return None;
         }
-        let unspaced = trim_start(gap(start));
-        if !header.is_empty() && unspaced.starts_with(header) && !lead.contains(header) {
-            // A header is never trained, even where the template's prompt lacks it.
-            start = reached - unspaced.len() + header.len();
-        }
         Some((start, rest))
     }
 
     /// From the end of the answer's own text to the start of another message's.
     fn after_body(&self, page: &Page, start: usize) -> Option<Range<usize>> {
-        let body_end = self
+        let mut body_end = self
             .marks_on(page)
             .map(|mark| mark.end)
             .fold(start, usize::max);
+        let stops = &self.labeller.grammar.stops;
+        if let Some(calls_end) = self.marks_of_calls(page).map(|mark| mark.end).max()
+            && page.find_stop(stops, calls_end..body_end).is_some()
+        {
+            // The template writes the text beside a call after the call's stop token.
+            body_end = calls_end;
+        }
         let other = page
             .marks_around(start)
             .1
@@ -364,53 +427,31 @@ impl<'a> Answer<'a> {
         (is_last && !stop.is_empty()).then_some((after.end, stop))
     }
 
-    /// Training never runs past a stop token. It resumes after the header that follows it.
-    fn spans(&self, page: &Page, body: Range<usize>, end: usize) -> Option<Vec<Range<usize>>> {
-        let grammar = &self.labeller.grammar;
-        let (mut spans, mut start, mut at) = (Vec::with_capacity(1), body.start, body.start);
-        while let Some(stop) = page.find_stop(&grammar.stops, at..body.end) {
-            at = stop.end;
-            let own = || self.marks_on(page).map(|mark| mark.start);
-            let next_text = own().filter(|mark| *mark >= at).min().unwrap_or(body.end);
-            let header = page.text[at..next_text].find(&grammar.header);
-            let header = header.filter(|_| !grammar.header.is_empty())?;
-            // A first turn with none of the answer's text would teach an empty answer.
-            if own().any(|mark| (start..at).contains(&mark)) {
-                spans.push(start..at);
-            }
-            at += header + grammar.header.len();
-            start = at;
-        }
-        spans.push(start..end);
-        Some(spans)
-    }
-
-    /// Where the prompt opens <think> and the template removes the reasoning, we put it back.
-    fn restoration(&self, page: &Page, start: usize, mut text: String) -> Option<Restoration> {
-        let (reasoning, lead) = (self.message.reasoning.as_ref()?, self.lead.as_deref()?);
+    /// What goes before and after restored reasoning, and where the page resumes.
+    fn reasoning_wrapper(&self, page: &Page, start: usize) -> Option<(&'a str, String, usize)> {
+        let (lead, grammar) = (self.lead.as_deref()?, &self.labeller.grammar);
         let opened = trim_end(lead);
-        let is_removed =
-            opened.ends_with("<think>") && self.lacks(page, usize::MAX, Kind::Reasoning);
-        if !is_removed || self.messages != self.number + 1 || start != self.turn.spans[0].start {
+        if opened.ends_with("<think>") {
+            let (gap, rest) = (&lead[opened.len()..], trim_start(&page.text[start..]));
+            let inside = rest.strip_prefix("<think>").map_or(rest, trim_start);
+            return Some(match inside.strip_prefix("</think>") {
+                Some(after) => ("", format!("{gap}</think>"), page.text.len() - after.len()),
+                None => ("", format!("{gap}</think>{gap}{gap}"), start),
+            });
+        }
+        let (opening, closing) = (&grammar.reasoning_opening, &grammar.reasoning_closing);
+        if opening.is_empty() || opened.ends_with(trim_start(trim_end(closing))) {
             return None;
         }
-        let (gap, rest) = (&lead[opened.len()..], trim_start(&page.text[start..]));
-        let after_empty = rest
-            .strip_prefix("<think>")
-            .map_or(rest, trim_start)
-            .strip_prefix("</think>");
-        let begins = text.len();
-        text.push_str(reasoning.text.trim_matches('\n'));
-        let reasoning = begins..text.len();
-        text.extend([gap, "</think>"]);
-        if after_empty.is_none() {
-            text.extend([gap, gap]);
-        }
-        let span = start..after_empty.map_or(start, |after| page.text.len() - after.len());
-        Some(Restoration {
-            span,
-            text,
-            reasoning,
-        })
+        let before = if lead.ends_with(opening) { "" } else { opening };
+        Some((before, closing.clone(), start))
+    }
+
+    fn stop_and_header(&self, page: &Page, within: Range<usize>) -> Option<Range<usize>> {
+        let grammar = &self.labeller.grammar;
+        let stop = page.find_stop(&grammar.stops, within.clone())?;
+        let header = page.text[stop.end..within.end].find(&grammar.header);
+        let header = header.filter(|_| !grammar.header.is_empty())?;
+        Some(stop.start..stop.end + header + grammar.header.len())
     }
 }

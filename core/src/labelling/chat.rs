@@ -10,6 +10,8 @@ use super::history::excerpt;
 
 /// The origin of all the user's text, but for the first and last character of a segment.
 pub const DATA: Origin = 1;
+/// That origin, in a tool's result.
+pub const RESULT: Origin = 2;
 const IS_FIRST: Origin = 1;
 const IS_LAST: Origin = 2;
 
@@ -80,6 +82,8 @@ pub struct Call {
     pub name: Text,
     pub arguments: Data,
     pub id: Option<Text>,
+    /// Whether the id spells the tool's name, as functions.tide:0 does.
+    pub is_named_by_id: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -182,6 +186,7 @@ impl Segments {
         mut mask: Option<(&mut Mask, usize)>,
     ) {
         let Text { text, runs } = marked;
+        let data = runs.first().map_or(DATA, |run| run.origin);
         runs.clear();
         let mut covered = 0;
         let mut cover = |to: usize, origin: Origin| {
@@ -220,10 +225,10 @@ impl Segments {
                         beginning,
                     });
                     let origin = (self.all.len() as Origin) << 2;
-                    cover(start, DATA);
+                    cover(start, data);
                     if last > 0 {
                         cover(start + core.ceil_char_boundary(1), origin | IS_FIRST);
-                        cover(start + last, DATA);
+                        cover(start + last, data);
                     }
                     let is_first = if last == 0 { IS_FIRST } else { 0 };
                     cover(start + core.len(), origin | IS_LAST | is_first);
@@ -234,7 +239,7 @@ impl Segments {
                 from = cut.end;
             }
         }
-        cover(text.len(), DATA);
+        cover(text.len(), data);
     }
 }
 
@@ -268,6 +273,7 @@ pub struct Dialect {
     pub no_content: NoContent,
     pub wants_json_arguments: bool,
     pub reasoning_keys: Vec<String>,
+    pub wants_reasoning_part: bool,
     pub inline_reasoning_gap: Option<String>,
 }
 
@@ -302,7 +308,17 @@ impl Dialect {
             NoContent::Null => texts.len() < 2 && texts.iter().all(|text| text.text.is_empty()),
             NoContent::Empty => false,
         };
-        if !message.calls.is_empty() && has_no_content {
+        let part = |text| dict([("type", literal("text")), ("text", Data::Str(text))]);
+        if let Some(reasoning) = message
+            .reasoning
+            .as_ref()
+            .filter(|_| self.wants_reasoning_part)
+        {
+            let thought = Data::Str(reasoning.clone());
+            let mut parts = vec![dict([("type", literal("thinking")), ("thinking", thought)])];
+            parts.extend(texts.into_iter().filter(|t| !t.text.is_empty()).map(part));
+            set("content", Data::List(parts));
+        } else if !message.calls.is_empty() && has_no_content {
             if matches!(self.no_content, NoContent::Null) {
                 set("content", Data::None);
             }
@@ -310,7 +326,6 @@ impl Dialect {
             || (texts.len() > 1 && self.takes_parts.contains(&role))
         {
             texts.resize(texts.len().max(1), Text::default());
-            let part = |text| dict([("type", literal("text")), ("text", Data::Str(text))]);
             set("content", Data::List(texts.into_iter().map(part).collect()));
         } else {
             set("content", Data::Str(joined(texts)));

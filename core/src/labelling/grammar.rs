@@ -17,6 +17,9 @@ pub struct Grammar {
     pub history_stops: Tokens,
     pub possible_stops: Vec<String>,
     pub call_opener: String,
+    pub reasoning_tail: String,
+    pub reasoning_opening: String,
+    pub reasoning_closing: String,
 }
 
 /// Some texts, found as a tokenizer finds added tokens: leftmost, then longest.
@@ -39,6 +42,14 @@ impl Tokens {
         let end = if self.longest == 0 { 0 } else { within.end };
         let input = Input::new(text).span(within.start.min(end)..end);
         self.searcher.find_iter(input).map(|found| found.range())
+    }
+
+    pub fn ends(&self, text: &str) -> bool {
+        let first = text.len().saturating_sub(self.longest);
+        (first..text.len()).any(|at| {
+            self.find_in(text, at..text.len())
+                .any(|found| found.end == text.len())
+        })
     }
 }
 

@@ -1,7 +1,6 @@
 //! Which samples a chat gives, and which answers each one trains.
 
-use super::answers::{Answer, Departure, Turn};
-use super::chat::Kind;
+use super::answers::{Answer, Turn};
 use super::pages::{Extent, Node, Page, Tree};
 use super::{Buffers, Labeller, Stopped};
 
@@ -23,6 +22,7 @@ pub struct Note {
     pub at_inference: String,
     pub in_training: String,
     pub cost: usize,
+    pub answers: Vec<usize>,
 }
 
 impl Note {
@@ -57,6 +57,10 @@ struct Placed<'a> {
     turn: Turn<'a>,
     differs: bool,
     lost: Option<usize>,
+    /// Here the answer ends in a token that does not stop generation.
+    goes_on: bool,
+    /// Whether this page has the same text before the answer as its own page.
+    has_own_context: bool,
 }
 
 struct Sharer<'a, 'b> {
@@ -84,7 +88,7 @@ pub fn share_out<'a>(
         agreed: Extent::default(),
         notes,
     };
-    let mut shares = Vec::new();
+    let (mut shares, mut inexact) = (Vec::new(), Vec::new());
     let mut pending: Vec<usize> = (0..answers.len()).collect();
     while !pending.is_empty() {
         sharer
@@ -94,15 +98,19 @@ pub fn share_out<'a>(
         let mut losing = None;
         for at in pending {
             let (answer, free_from) = (&mut answers[at], turns.last().map_or(0, |(_, t)| t.end));
-            match sharer.place(answer, messages, free_from) {
+            let is_own = (node, messages) == (answer.node, answer.messages);
+            match sharer.place(answer, is_own, free_from) {
                 Some(placed) => {
                     sharer.take_note(answer, &placed, &mut losing);
+                    if !(answer.follows_prompt && placed.has_own_context) {
+                        inexact.push(answer.number);
+                    }
                     turns.push((at, placed.turn));
                 }
                 None if labeller.history == History::Keep => {
                     return Err(Stopped::Refused("lost_in_history", answer.number));
                 }
-                None if messages == answer.messages => {
+                None if is_own => {
                     return Err(Stopped::Refused("not_found", answer.number));
                 }
                 None => waiting.push(at),
@@ -120,6 +128,13 @@ pub fn share_out<'a>(
         }
         pending = waiting;
     }
+    if !inexact.is_empty() {
+        inexact.sort_unstable();
+        notes.push(Note {
+            answers: inexact,
+            ..Note::of("inexact_prompt")
+        });
+    }
     shares.reverse();
     Ok(shares)
 }
@@ -135,27 +150,25 @@ impl<'a> Sharer<'a, '_> {
     fn place(
         &mut self,
         answer: &mut Answer<'a>,
-        messages: usize,
+        is_own: bool,
         free_from: usize,
     ) -> Option<Placed<'a>> {
         let history = self.labeller.history;
-        let unchanged = |turn| {
-            Some(Placed {
-                turn,
-                differs: false,
-                lost: None,
-            })
+        let unchanged = |turn| Placed {
+            turn,
+            differs: false,
+            lost: None,
+            goes_on: false,
+            has_own_context: true,
         };
-        let is_free = |turn: &Turn| turn.spans[0].start >= free_from;
-        if messages == answer.messages {
-            return unchanged(Some(answer.turn.clone()).filter(is_free)?);
+        let is_free = |turn: &Turn| turn.start >= free_from;
+        if is_own {
+            return Some(answer.turn).filter(is_free).map(unchanged);
         }
         // A chat with a sample for each answer tries each answer on every longer page. This makes
         // all but the first try quick.
-        if answer
-            .lost
-            .is_some_and(|mark| self.buffers.sample.first(mark).is_none())
-        {
+        let is_lacking = |mark| self.buffers.sample.first(mark).is_none();
+        if answer.needs_own_page || answer.lost.is_some_and(is_lacking) {
             return None;
         }
         let turn = answer.find(&self.buffers.sample).filter(is_free)?;
@@ -171,25 +184,26 @@ impl<'a> Sharer<'a, '_> {
         let at_inference = own.text.as_bytes()[same..own_end]
             .iter()
             .chain(own_stop.as_bytes());
-        let lost = if answer.restoration.is_some() {
-            answer.marks_of(Kind::Reasoning).next()
-        } else if here.eq(at_inference) {
-            return unchanged(turn);
-        } else {
-            let shown = own.marks_around(own_end).0;
-            let known = self
-                .agreed
-                .marks
-                .min(sample.marks_around(turn.end).0.len())
-                .min(shown.len());
-            shown[known..]
-                .iter()
-                .map(|mark| mark.id)
-                .find(|id| !sample.shows(*id, turn.end))
+        let has_own_context = turn.start == answer.turn.start && same >= turn.start;
+        let as_it_is = Placed {
+            has_own_context,
+            ..unchanged(turn)
         };
-        if lost.is_none() && !own_stop.is_empty() && same == own_end {
+        if here.eq(at_inference) {
+            return Some(as_it_is);
+        }
+        let shown = own.marks_around(own_end).0;
+        let before = sample.marks_around(turn.end).0;
+        let known = self.agreed.marks.min(before.len()).min(shown.len());
+        let mut unknown = shown[known..].iter().map(|mark| mark.id);
+        let lost = unknown.find(|id| !sample.shows(*id, turn.end));
+        let (grammar, text) = (&self.labeller.grammar, &sample.text[..turn.end]);
+        let goes_on = turn.missing_stop.is_empty()
+            && grammar.history_stops.ends(text)
+            && !grammar.stops.ends(text);
+        if lost.is_none() && !goes_on && !own_stop.is_empty() && same == own_end {
             // Only the next turn's marker differs, and that depends on who speaks next.
-            return unchanged(turn);
+            return Some(as_it_is);
         }
         let moves = match history {
             History::Keep => {
@@ -199,39 +213,38 @@ impl<'a> Sharer<'a, '_> {
             }
             History::Auto => {
                 // Some templates move a later system message to the top, where no earlier prompt had it.
-                let before = sample.marks_around(turn.end).0;
                 let mut unknown = before.iter().skip(self.agreed.marks);
                 let is_later = |id| self.tree.segment_of(id).message > Some(answer.number);
-                lost.is_some() || unknown.any(|mark| is_later(mark.id))
+                lost.is_some() || goes_on || unknown.any(|mark| is_later(mark.id))
             }
             History::Split => true,
         };
         answer.lost = lost;
+        answer.needs_own_page = moves && goes_on;
         (!moves).then_some(Placed {
-            turn,
             differs: true,
             lost,
+            goes_on,
+            ..as_it_is
         })
     }
 
     /// `losing` is the last lost mark in this sample, and the size of its answer's own page.
     fn take_note(&mut self, answer: &Answer, placed: &Placed, losing: &mut Option<(usize, usize)>) {
         let (tree, number) = (self.tree, answer.number);
-        match answer.departure {
-            Some(Departure::NotFollowed) if self.is_first("prompt_not_followed", 0) => {
-                let own = self.own_page(answer);
-                let followed = own.text[own.anchor(own.reached(number))..].to_owned();
-                self.add_example(number, answer.lead.as_deref().unwrap_or(""), &followed);
+        let departs = answer.lead.is_some() && !answer.follows_prompt;
+        if departs && self.is_first("prompt_not_followed", 0) {
+            let own = self.own_page(answer);
+            let followed = own.text[own.anchor(own.reached(number))..].to_owned();
+            self.add_example(number, answer.lead.as_deref().unwrap_or(""), &followed);
+        }
+        for (kind, happened) in [
+            ("text_after_call", answer.goes_on_after_stop),
+            ("history_loses_stop", placed.goes_on),
+        ] {
+            if happened && self.is_first(kind, 0) {
+                self.add_example(number, "", "");
             }
-            Some(Departure::Rewritten(prompt)) if self.is_first("prompt_rewritten", 0) => {
-                self.buffers.prompt.go_to(tree, prompt);
-                let (prompt, own) = (
-                    self.buffers.prompt.text.clone(),
-                    self.own_page(answer).text.clone(),
-                );
-                self.add_example(number, &prompt, &own);
-            }
-            _ => {}
         }
         if let Some(mark) = placed.lost {
             // Under --history auto, answers whose lost text a later one shows share its sample.
@@ -245,7 +258,7 @@ impl<'a> Sharer<'a, '_> {
                 self.add_example(segment.message.unwrap_or(number), &segment.beginning, "");
             }
         } else if placed.differs
-            && !matches!(answer.departure, Some(Departure::NotFollowed))
+            && !(departs || placed.goes_on)
             && self.is_first("history_differs", answer.size)
         {
             let own = self.own_page(answer).text[..answer.turn.end].to_owned();

@@ -26,6 +26,8 @@ struct Turn<'a> {
     labeller: &'a Labeller,
     text: &'a str,
     start: usize,
+    /// Whether the reasoning is untrained, and so all that comes before the answer's first part.
+    masks_opening: bool,
     parts: Vec<Part>,
 }
 
@@ -47,6 +49,7 @@ pub fn untrained_spans(
         labeller,
         text,
         start: turn.start,
+        masks_opening: mask.reasoning,
         parts,
     };
     let mut found = Vec::new();
@@ -75,7 +78,8 @@ impl Turn<'_> {
     fn begins(&self, at: usize) -> Option<usize> {
         let (part, before) = (&self.parts[at], at.checked_sub(1).map(|at| &self.parts[at]));
         if part.what == What::Text {
-            return Some(part.span.start);
+            let opens = self.masks_opening && at == 0;
+            return Some(if opens { self.start } else { part.span.start });
         }
         let floor = before.map_or(self.start, |before| before.span.end);
         let opener = &self.labeller.grammar.call_opener;
@@ -100,7 +104,9 @@ impl Turn<'_> {
             What::Reasoning => {
                 let gap = between(self.text, part.span.end, following.span.start);
                 let closed = self.labeller.markers.first_end(gap).unwrap_or(gap.len());
-                Some(following.span.start - trim_start(&gap[closed..]).len())
+                let (rest, tail) = (&gap[closed..], &self.labeller.grammar.reasoning_tail);
+                let rest = rest.strip_prefix(tail).unwrap_or(rest);
+                Some(following.span.start - trim_start(rest).len())
             }
         }
     }

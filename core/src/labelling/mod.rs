@@ -49,6 +49,8 @@ pub struct Labeller {
     pub markers: Markers,
     /// The special tokens that stay ordinary text where the data spells them.
     pub guarded: Tokens,
+    /// The other markers that stay ordinary text in a tool's result.
+    pub guarded_in_results: Tokens,
     /// The markers at which a message's text is cut into segments.
     pub cuts: Tokens,
     pub train_on: TrainOn,
@@ -104,17 +106,19 @@ impl Labeller {
             };
             let own = unless_refused(tree.page_of(at))?;
             let own = own.map_or((whole, count), |node| (node, number + 1));
-            answers.push(reader.read(&chat.messages[number], number, prompt, own)?);
+            answers.push(reader.read(&chat.messages, number, prompt, own)?);
         }
 
         let mut notes = Vec::new();
+        let last = answers.last().filter(|last| last.messages == count);
+        let longest = last.map_or(whole, |last| last.node);
         let shares = match self.train_on {
             TrainOn::All => Vec::new(),
             _ => history::share_out(
                 self,
                 &tree,
                 &mut answers,
-                (whole, count),
+                (longest, count),
                 buffers,
                 &mut notes,
             )?,
@@ -133,7 +137,7 @@ impl Labeller {
         if shares.len() > 1 || shares.first().is_some_and(|share| share.messages < count) {
             notes.push(Note::of("history_split"));
         }
-        writer.add_notes(&mut notes, &numbers);
+        writer.add_notes(&mut notes, &chat.messages, &numbers);
         Ok(notes)
     }
 

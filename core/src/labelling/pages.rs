@@ -3,11 +3,12 @@
 //! A page is the rendering of a chat's first messages. Pages that begin with the same pieces share
 //! a path from the root, so moving to a nearby page costs only the text in which the two differ.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
-use tokenmill_template::{Failure, REPLACED, Rendering};
+use tokenmill_template::{Failure, Origin, REPLACED, Rendering, Text, Worlds};
 
-use super::chat::{Segment, Segments};
+use super::chat::{RESULT, Segment, Segments};
 use super::grammar::{Tokens, shared_bytes};
 
 pub type Node = usize;
@@ -20,10 +21,28 @@ struct Branch {
     child: Node,
 }
 
-pub struct Tree<'a> {
-    rendering: Rendering,
-    pub segments: &'a Segments,
+/// A stretch of `Growth::text` that has one origin.
+type Piece = (Range<usize>, Origin);
+
+/// What a tree is made of. It grows when a page is spliced from others.
+struct Growth {
+    text: String,
+    pieces: Vec<Piece>,
     branches: Vec<Branch>,
+}
+
+/// What a spliced page has after the start that it takes from another.
+pub enum Part<'a> {
+    Of(&'a Page, Range<usize>),
+    Template(&'a str),
+    /// A text of the chat, without the line breaks at its ends.
+    Data(&'a Text),
+}
+
+pub struct Tree<'a> {
+    growth: RefCell<Growth>,
+    failures: Vec<(Worlds, Failure)>,
+    pub segments: &'a Segments,
     /// The first of each run of worlds that have the same page so far, and that page.
     tips: Vec<(u32, Node)>,
 }
@@ -58,18 +77,61 @@ impl<'a> Tree<'a> {
                 }
             }
         }
-        Tree {
-            rendering,
-            segments,
+        let pieces = rendering.pieces.into_iter().map(|p| (p.bytes, p.origin));
+        let growth = Growth {
+            text: rendering.text,
+            pieces: pieces.collect(),
             branches,
+        };
+        Tree {
+            growth: RefCell::new(growth),
+            failures: rendering.failures,
+            segments,
             tips,
         }
+    }
+
+    /// Adds the page that has the first `kept` bytes of `opening`, and then the parts.
+    pub fn splice(&self, opening: &Page, kept: usize, parts: &[Part]) -> Node {
+        let mut growth = self.growth.borrow_mut();
+        let depth = opening
+            .path
+            .partition_point(|step| step.1.text <= kept)
+            .saturating_sub(1);
+        let parent = depth.checked_sub(1).map_or(0, |at| opening.path[at].0);
+        let rest = Part::Of(
+            opening,
+            opening.path.get(depth).map_or(0, |step| step.1.text)..kept,
+        );
+        let first = growth.pieces.len();
+        for part in std::iter::once(&rest).chain(parts) {
+            match part {
+                Part::Of(page, range) => growth.copy(page, range),
+                Part::Template(text) => growth.write(text, 0),
+                Part::Data(Text { text, runs }) => {
+                    let start = text.len() - text.trim_start_matches('\n').len();
+                    let (end, mut at) = (text.trim_end_matches('\n').len(), 0);
+                    for run in runs {
+                        let own = at.max(start)..(at + run.len as usize).min(end);
+                        growth.write(text.get(own).unwrap_or(""), run.origin);
+                        at += run.len as usize;
+                    }
+                }
+            }
+        }
+        let pieces = first..growth.pieces.len();
+        growth.branches.push(Branch {
+            parent,
+            depth: depth + 1,
+            pieces,
+            child: 0,
+        });
+        growth.branches.len() - 1
     }
 
     pub fn page_of(&self, world: usize) -> Result<Node, Failure> {
         let world = world as u32;
         match self
-            .rendering
             .failures
             .iter()
             .find(|(worlds, _)| worlds.contains(world))
@@ -81,6 +143,33 @@ impl<'a> Tree<'a> {
 
     pub fn segment_of(&self, mark: usize) -> &Segment {
         &self.segments.all[mark / 2]
+    }
+}
+
+impl Growth {
+    fn write(&mut self, text: &str, origin: Origin) {
+        if !text.is_empty() {
+            let start = self.text.len();
+            self.text.push_str(text);
+            self.pieces.push((start..self.text.len(), origin));
+        }
+    }
+
+    fn copy(&mut self, page: &Page, range: &Range<usize>) {
+        let first = page.path.partition_point(|step| step.1.text <= range.start);
+        let steps = page.path[first.saturating_sub(1)..].iter();
+        for (node, before, _) in steps.take_while(|step| step.1.text < range.end) {
+            let mut at = before.text;
+            for piece in self.branches[*node].pieces.clone() {
+                let (bytes, origin) = self.pieces[piece].clone();
+                let (start, end) = (at.max(range.start), (at + bytes.len()).min(range.end));
+                if start < end {
+                    self.pieces
+                        .push((bytes.start + start - at..bytes.start + end - at, origin));
+                }
+                at += bytes.len();
+            }
+        }
     }
 }
 
@@ -136,7 +225,7 @@ pub struct Page {
     pub marks: Vec<Mark>,
     /// For each mark's id, the index of its first occurrence in `marks`.
     first: Vec<Option<u32>>,
-    data: Vec<Range<usize>>,
+    data: Vec<Piece>,
     /// The nodes below the root, each with the sizes of `text`, `marks` and `data` before it.
     path: Vec<(Node, Extent, usize)>,
     ahead: Vec<Node>,
@@ -154,7 +243,8 @@ impl Page {
 
     /// Becomes another page, and says how much of the last one is left.
     pub fn go_to(&mut self, tree: &Tree, mut node: Node) -> Extent {
-        let depth = |node: Node| tree.branches[node].depth;
+        let growth = tree.growth.borrow();
+        let depth = |node: Node| growth.branches[node].depth;
         while node != 0
             && self
                 .path
@@ -162,7 +252,7 @@ impl Page {
                 .is_none_or(|step| step.0 != node)
         {
             self.ahead.push(node);
-            node = tree.branches[node].parent;
+            node = growth.branches[node].parent;
         }
         if let Some(&(_, size, data)) = self.path.get(depth(node)) {
             for (at, mark) in self.marks.iter().enumerate().skip(size.marks) {
@@ -176,15 +266,14 @@ impl Page {
         let kept = self.extent();
         while let Some(node) = self.ahead.pop() {
             self.path.push((node, self.extent(), self.data.len()));
-            for piece in &tree.rendering.pieces[tree.branches[node].pieces.clone()] {
+            for (bytes, origin) in &growth.pieces[growth.branches[node].pieces.clone()] {
                 let start = self.text.len();
-                self.text
-                    .push_str(&tree.rendering.text[piece.bytes.clone()]);
+                self.text.push_str(&growth.text[bytes.clone()]);
                 // What a template puts in place of some data keeps its marks, but is the template's.
-                if piece.origin != 0 && piece.origin & REPLACED == 0 {
-                    self.data.push(start..self.text.len());
+                if *origin != 0 && origin & REPLACED == 0 {
+                    self.data.push((start..self.text.len(), *origin));
                 }
-                Segments::marks_of(piece.origin).for_each(|id| self.add_mark(tree, id, start));
+                Segments::marks_of(*origin).for_each(|id| self.add_mark(tree, id, start));
             }
         }
         kept
@@ -246,11 +335,19 @@ impl Page {
             .map_or(0, |mark| mark.anchor)
     }
 
+    /// The origin of the first of the user's text within a span.
+    fn data_in(&self, span: &Range<usize>) -> Option<Origin> {
+        let after = self.data.partition_point(|data| data.0.end <= span.start);
+        let (bytes, origin) = self.data.get(after)?;
+        (bytes.start < span.end).then_some(*origin)
+    }
+
     pub fn is_data(&self, span: &Range<usize>) -> bool {
-        let after = self.data.partition_point(|data| data.end <= span.start);
-        self.data
-            .get(after)
-            .is_some_and(|data| data.start < span.end)
+        self.data_in(span).is_some()
+    }
+
+    pub fn is_result(&self, span: &Range<usize>) -> bool {
+        self.data_in(span) == Some(RESULT)
     }
 
     /// The first of these tokens that the template itself wrote within a range.

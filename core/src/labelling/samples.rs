@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::answers::Answer;
-use super::chat::Kind;
+use super::chat::{Kind, Message};
 use super::history::{Note, Share};
 use super::masks::untrained_spans;
 use super::pages::{Extent, Node, Page, Tree};
@@ -66,12 +66,10 @@ impl<'a> Writer<'a> {
         let mut sample = self.begin(share.node, share.messages);
         for (at, turn) in &share.turns {
             let answer = &answers[*at];
-            sample.trained.extend(
-                turn.spans
-                    .iter()
-                    .map(|span| (Some(answer.number), span.clone())),
-            );
-            let whole = turn.spans[0].start..turn.end + turn.missing_stop.len();
+            sample
+                .trained
+                .push((Some(answer.number), turn.start..turn.end));
+            let whole = turn.start..turn.end + turn.missing_stop.len();
             let untrained = untrained_spans(self.labeller, self.page, answer, whole);
             sample
                 .untrained
@@ -81,71 +79,23 @@ impl<'a> Writer<'a> {
             return Ok(());
         };
         let last = &answers[*last];
-        let Some(restoration) = last
-            .restoration
-            .as_ref()
-            .filter(|_| last.messages == share.messages)
-        else {
-            return self.finish(sample, turn.missing_stop);
-        };
-
-        let Range { start, end } = restoration.span;
-        let reasoning = start + restoration.reasoning.start..start + restoration.reasoning.end;
-        let after = start + restoration.text.len();
-        let moved = |span: &mut Range<usize>| {
-            if span.start >= start {
-                *span =
-                    after + span.start.saturating_sub(end)..after + span.end.saturating_sub(end);
-            }
-        };
-        for (_, span) in &mut sample.trained {
-            let is_restored = span.start == start;
-            moved(span);
-            span.start = if is_restored {
-                reasoning.start
-            } else {
-                span.start
-            };
+        if (last.node, last.messages) == (share.node, share.messages) {
+            self.happened.extend(&last.mends);
         }
-        sample.untrained.iter_mut().for_each(moved);
-        if last
-            .message
-            .mask
-            .as_ref()
-            .is_some_and(|mask| mask.reasoning)
-        {
-            sample.untrained.push(reasoning.start..after);
-            sample.untrained.sort_by_key(|span| (span.start, span.end));
-        }
-        sample
-            .control_text
-            .retain(|span| !(start..end).contains(&span.start));
-        sample.control_text.iter_mut().for_each(moved);
-
-        let removed = self.page.text[start..end].to_owned();
-        self.page.text.replace_range(start..end, &restoration.text);
-        sample
-            .control_text
-            .extend(self.labeller.guarded.find_in(&self.page.text, reasoning));
-        sample.control_text.sort_by_key(|span| span.start);
-        sample.shared = sample.shared.min(start);
-        let taken = self.finish(sample, turn.missing_stop);
-        self.page
-            .text
-            .replace_range(start..start + restoration.text.len(), &removed);
-        self.unchanged.text = start;
-        last.marks_of(Kind::Reasoning)
-            .for_each(|mark| self.shown[mark] = true);
-        self.happened.push("reasoning_restored");
-        taken
+        self.finish(sample, turn.missing_stop)
     }
 
     /// Notes what happened to any sample, and the kinds of text that no sample shows whole.
-    pub fn add_notes(mut self, notes: &mut Vec<Note>, trained: &[usize]) {
+    pub fn add_notes(mut self, notes: &mut Vec<Note>, messages: &[Message], trained: &[usize]) {
         for (segment, shown) in self.tree.segments.all.iter().zip(self.shown.chunks(2)) {
             // The reasoning of an answer that is only context would not be shown at inference either.
             let is_context = |n: usize| trained.binary_search(&n).is_err();
             if matches!(segment.kind, Kind::Reasoning) && segment.message.is_some_and(is_context) {
+                continue;
+            }
+            if let (Kind::Name(call), Some(number)) = (segment.kind, segment.message)
+                && messages[number].calls[call].is_named_by_id
+            {
                 continue;
             }
             // Messages after the last sample have nothing to train, so it is we who leave them out.
@@ -172,13 +122,16 @@ impl<'a> Writer<'a> {
     fn begin(&mut self, node: Node, messages: usize) -> Sample<'static> {
         self.unchanged.shrink_to(self.page.go_to(self.tree, node));
         let (page, guarded) = (&*self.page, &self.labeller.guarded);
+        let in_results = &self.labeller.guarded_in_results;
         for mark in &page.marks[self.unchanged.marks..] {
             self.shown[mark.id] = true;
         }
         // A special token may lie across the end of the unchanged text.
-        let shared = page
-            .text
-            .floor_char_boundary(self.unchanged.text.saturating_sub(guarded.longest));
+        let shared = page.text.floor_char_boundary(
+            self.unchanged
+                .text
+                .saturating_sub(guarded.longest.max(in_results.longest)),
+        );
         self.control_text.retain(|span| span.start < shared);
         let from = self
             .control_text
@@ -187,6 +140,10 @@ impl<'a> Writer<'a> {
         let found = guarded.find_in(&page.text, from..page.text.len());
         self.control_text
             .extend(found.filter(|span| page.is_data(span)));
+        let found = in_results.find_in(&page.text, from..page.text.len());
+        self.control_text
+            .extend(found.filter(|span| page.is_result(span)));
+        self.control_text.sort_by_key(|span| span.start);
         self.unchanged = Extent {
             text: page.text.len(),
             marks: page.marks.len(),

@@ -6,7 +6,7 @@ use pyo3::types::{PyString, PyTuple};
 use tokenmill_template::{Data, Origin, Text};
 
 use super::template::{Unsupported, data_of};
-use crate::labelling::chat::{Call, Chat, DATA, Mask, Message, Role};
+use crate::labelling::chat::{Call, Chat, DATA, Mask, Message, RESULT, Role};
 
 pub fn chat_of(chat: &Bound<'_, PyAny>) -> PyResult<Chat> {
     let py = chat.py();
@@ -36,18 +36,20 @@ pub fn role_of(name: &Bound<'_, PyAny>) -> PyResult<Role> {
 fn message_of(message: &Bound<'_, PyAny>) -> PyResult<Message> {
     let py = message.py();
     let content = message.getattr(intern!(py, "content"))?;
+    let role = role_of(&message.getattr(intern!(py, "role"))?)?;
+    let origin = if role == Role::Tool { RESULT } else { DATA };
     let texts: PyResult<_> = match content.cast::<PyTuple>() {
         Ok(parts) => parts
             .iter()
-            .filter_map(|part| text_of(&part).transpose())
+            .filter_map(|part| text_of(&part, origin).transpose())
             .collect(),
-        Err(_) => text_of(&content).map(Vec::from_iter),
+        Err(_) => text_of(&content, origin).map(Vec::from_iter),
     };
     let texts: Vec<Text> = texts?;
-    let reasoning = text_of(&message.getattr(intern!(py, "reasoning"))?)?;
+    let reasoning = text_of(&message.getattr(intern!(py, "reasoning"))?, DATA)?;
     let calls = message.getattr(intern!(py, "tool_calls"))?.try_iter()?;
     Ok(Message {
-        role: role_of(&message.getattr(intern!(py, "role"))?)?,
+        role,
         mask: mask_of(message, &texts)?,
         texts,
         reasoning: reasoning.filter(|reasoning| !reasoning.text.is_empty()),
@@ -82,15 +84,18 @@ fn mask_of(message: &Bound<'_, PyAny>, texts: &[Text]) -> PyResult<Option<Box<Ma
 
 fn call_of(call: &Bound<'_, PyAny>) -> PyResult<Call> {
     let py = call.py();
+    let name = text_of(&call.getattr(intern!(py, "name"))?, DATA)?.unwrap_or_default();
+    let id = text_of(&call.getattr(intern!(py, "id"))?, DATA)?;
     Ok(Call {
-        name: text_of(&call.getattr(intern!(py, "name"))?)?.unwrap_or_default(),
+        is_named_by_id: id.as_ref().map_or("", |id| &id.text).contains(&name.text),
+        name,
         arguments: data_of(&call.getattr(intern!(py, "arguments"))?, DATA)?,
-        id: text_of(&call.getattr(intern!(py, "id"))?)?,
+        id,
     })
 }
 
-fn text_of(value: &Bound<'_, PyAny>) -> PyResult<Option<Text>> {
-    match data_of(value, DATA)? {
+fn text_of(value: &Bound<'_, PyAny>, origin: Origin) -> PyResult<Option<Text>> {
+    match data_of(value, origin)? {
         Data::Str(text) => Ok(Some(text)),
         Data::None => Ok(None),
         _ => Err(Unsupported::new_err("text that is not a string")),

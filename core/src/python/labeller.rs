@@ -26,7 +26,7 @@ const MOST_DATES_KEPT: usize = 64;
 
 /// The kind, the message and the text that Python makes an error of.
 type PyFailure = (&'static str, usize, String);
-type PyNote = (String, usize, usize, String, String, usize);
+type PyNote = (String, usize, usize, String, String, usize, Vec<usize>);
 type Span = (usize, usize);
 type PySample = (
     usize,
@@ -67,6 +67,7 @@ impl PyLabeller {
             grammar: grammar_of(&template.getattr("grammar")?)?,
             markers: Markers::new(texts(&markers, "unusual")?),
             guarded: tokens(template, "guarded")?,
+            guarded_in_results: tokens(template, "guarded_in_results")?,
             cuts: tokens(template, "cuts")?,
             train_on: match text(labelling, "train_on")?.as_str() {
                 "all" => TrainOn::All,
@@ -269,6 +270,7 @@ fn note_of(note: Note) -> PyNote {
         note.at_inference,
         note.in_training,
         note.cost,
+        note.answers,
     )
 }
 
@@ -339,6 +341,7 @@ fn dialect_of(dialect: &Bound<PyAny>) -> PyResult<Dialect> {
         },
         wants_json_arguments: dialect.getattr("wants_json_arguments")?.is_truthy()?,
         reasoning_keys: texts(dialect, "reasoning_keys")?,
+        wants_reasoning_part: dialect.getattr("wants_reasoning_part")?.is_truthy()?,
         inline_reasoning_gap: dialect.getattr("inline_reasoning_gap")?.extract()?,
     })
 }
@@ -356,5 +359,8 @@ fn grammar_of(grammar: &Bound<PyAny>) -> PyResult<Grammar> {
         history_stops: tokens(grammar, "history_stops")?,
         possible_stops: texts(grammar, "possible_stops")?,
         call_opener: text(grammar, "call_opener")?,
+        reasoning_tail: text(grammar, "reasoning_tail")?,
+        reasoning_opening: text(grammar, "reasoning_opening")?,
+        reasoning_closing: text(grammar, "reasoning_closing")?,
     })
 }

@@ -23,7 +23,7 @@ from tokenmill._labelling.fit import fit, useful_length
 from tokenmill._labelling.labeller import Labeller
 from tokenmill._labelling.samples import Samples
 from tokenmill._labelling.templates import choose_templates
-from tokenmill._labelling.tool_results import cut_tool_results
+from tokenmill._labelling.trimming import cut_tool_results, trimmed
 from tokenmill._tokenizer.decoder import Decoder, ExactDecoder
 from tokenmill._tokenizer.encoding import Encoder
 from tokenmill._tokenizer.loading import load_model
@@ -86,9 +86,7 @@ class ChatTokenizer:
         template_arg: Mapping[str, Any] | None = None,
     ) -> list[int]:
         """The ids to give the model at inference, with the generation prompt on."""
-        return self._labeller.prompt(
-            self._with_results_cut(self._chat(messages, tools, template_arg))
-        )
+        return self._labeller.prompt(self._trimmed(self._chat(messages, tools, template_arg)))
 
     def extend(
         self,
@@ -104,7 +102,7 @@ class ChatTokenizer:
         `messages`, and the generation prompt. `tools` is needed only if a refusal asks for it.
         """
         extended = _listed(ids)
-        new = self._with_results_cut(self._chat(messages, None, template_arg))
+        new = self._trimmed(self._chat(messages, None, template_arg))
         has_tools = None if tools is None else len(tools) > 0
         extended += self._extender.added_ids(extended, new, has_tools)
         return extended
@@ -134,7 +132,6 @@ class ChatTokenizer:
         for row, detail in converted.invalid:
             raise RowError(f"row {row + 1} of the batch: {detail}")
         records = dict(zip(converted.positions, converted.records, strict=True))
-        _refuse_images(converted.records)
         input_ids, labels = _lists(self._label(records, "row {} of the batch: "))
         return {"input_ids": input_ids, "labels": labels}
 
@@ -161,16 +158,18 @@ class ChatTokenizer:
 
     def _chat(self, messages: Any, tools: Any, template_arg: Any) -> Chat:
         row = {"messages": messages, "tools": tools, "chat_template_kwargs": template_arg}
-        chat = to_chat(row, self._reading.role, "the chat", template_words=self._labeller.words)
-        _refuse_images([chat])
-        return chat
+        return to_chat(row, self._reading.role, "the chat", template_words=self._labeller.words)
 
-    def _with_results_cut(self, record: Any) -> Any:
-        most = self._labelling.max_tool_result
+    def _trimmed(self, record: Any) -> Any:
+        record, most = trimmed(record, self._labelling), self._labelling.max_tool_result
+        if isinstance(record, Chat) and record.has_images():
+            raise UsageError(
+                "ChatTokenizer does not take images", "Use tokenmill.build, or no_images=True."
+            )
         return record if most is None else cut_tool_results(record, most)[0]
 
     def _label(self, records: Mapping[int, Record], place: str) -> Tokens:
-        records = {row: self._with_results_cut(record) for row, record in records.items()}
+        records = {row: self._trimmed(record) for row, record in records.items()}
         label = partial(self._labeller.label, limit=useful_length(self._limit))
         samples = label(records)
         self._spot_check(records, samples, place)
@@ -204,11 +203,6 @@ def _listed(ids: Any) -> list[int]:
             "Pass a list, an array or a tensor of one dimension.",
         )
     return list(listed)
-
-
-def _refuse_images(records: Sequence[Record]) -> None:
-    if any(isinstance(record, Chat) and record.has_images() for record in records):
-        raise UsageError("ChatTokenizer does not take images", "Use tokenmill.build.")
 
 
 def _rows_of(batch: Mapping[str, Sequence[Any]], reading: Reading) -> list[object]:

@@ -1,10 +1,11 @@
 """Records: the forms that every input row is converted to. Later stages see only these."""
 
 from collections.abc import Callable
+from itertools import accumulate
 from operator import attrgetter
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 Role = Literal["system", "developer", "user", "assistant", "tool"]
 
@@ -48,6 +49,8 @@ class Message(Struct, gc=False):
     # Each image comes with the number of text parts before it. It is a path, a URL or bytes.
     images: tuple[tuple[int, str | bytes | None], ...] = ()
     mask: Mask | None = None
+    # Once a chat has been adapted to a template, the message stands for these of the given ones.
+    places: tuple[int, ...] = ()
 
     def texts(self) -> list[str]:
         """Return the content as a new list of text parts, which is empty if there is none."""
@@ -61,11 +64,55 @@ class Message(Struct, gc=False):
         return "".join(texts)
 
 
+def joined(first: Message, second: Message, gap: str = "") -> Message:
+    """Make one message of two, with `gap` between their texts. Each keeps its own marks."""
+    one, other = (_mask_of(m, spread=first.train != second.train) for m in (first, second))
+    texts, later, calls = first.texts(), second.texts(), len(first.tool_calls)
+    content, ranges, parts = first.content, one.text, len(texts)
+    if texts and later:
+        texts[-1] += gap * (any(texts) and any(later))
+    if first.images or second.images:
+        content = (*texts, *later)
+    elif later:
+        content, starts = "".join(texts + later), [0, *accumulate(map(len, texts + later))]
+        both = (*one.text, *((parts + part, start, end) for part, start, end in other.text))
+        ranges = tuple((0, starts[part] + start, starts[part] + end) for part, start, end in both)
+    mask = Mask(
+        ranges,
+        one.calls + tuple(calls + n for n in other.calls),
+        one.reasoning or other.reasoning,
+        one.broken_calls + tuple((calls + n, why) for n, why in other.broken_calls),
+    )
+    return structs.replace(
+        first,
+        content=content,
+        reasoning="\n".join(filter(None, [first.reasoning, second.reasoning])) or first.reasoning,
+        tool_calls=first.tool_calls + second.tool_calls,
+        train=first.train or second.train,
+        extra=(second.extra or {}) | (first.extra or {}) or None,
+        images=first.images + tuple((parts + at, image) for at, image in second.images),
+        mask=mask or None,
+        places=first.places + second.places,
+    )
+
+
+def _mask_of(message: Message, spread: bool) -> Mask:
+    """With `spread`, a message that is not trained gets a mask over all of its parts."""
+    mask = message.mask or Mask()
+    if message.train or not spread:
+        return mask
+    ranges = tuple((at, 0, len(text)) for at, text in enumerate(message.texts()) if text)
+    calls = tuple(range(len(message.tool_calls)))
+    return Mask(ranges, calls, bool(message.reasoning), mask.broken_calls)
+
+
 class Chat(Struct, gc=False):
     messages: list[Message]
     # Each tool is {"type": "function", "function": {...}}. The list is never empty.
     tools: list[dict[str, Any]] | None = None
     template_args: dict[str, Any] | None = None
+    # This is a window or a side of a row that has reasoning, though perhaps in another part.
+    is_part_of_reasoned: bool = False
 
     def has_images(self) -> bool:
         return any(map(_IMAGES, self.messages))

@@ -11,12 +11,35 @@ class Concern(NamedTuple):
     unit: str = "row"
 
 
-# Our ids may depart in these ways from those of the template rendered whole.
+# A row's ids may depart from those of its template rendered whole. The summary words it so.
+DEPARTURES = {
+    "control_text": "with text that looks like a special token, which stays ordinary text. "
+    "--keep-token TEXT or --control-text keep makes it the token",
+    "stop_token_added": "given the stop token that the template leaves out",
+    "history_split": "split into several samples, because the template removes or moves an "
+    "answer's text, or changes its stop token, once later turns follow",
+    "reasoning_restored": "given back their reasoning, which the template removes even from the "
+    "last answer",
+    "prompt_restored": "given back an answer's own prompt, which the template rewrites as soon as "
+    "the answer follows",
+    "call_joined": "with a call kept in the turn of its text, where the template would stop first",
+    "thinking_on": "with the template's switch for thinking turned on, because they have "
+    "reasoning. Turn it on at inference too: tokenmill template names it",
+    "empty_answer_removed": "without an empty answer, which the template would refuse",
+    "system_joined": "with their opening system messages joined",
+    "system_moved": "with a system message given as the user's, where the template has no place "
+    "for it",
+    "results_moved": "with a late tool result moved up to its call",
+    "calls_split": "with parallel calls made into one call a turn, each with its result",
+    "text_in_reasoning": "with the text beside a call added to its reasoning",
+    "messages_joined": "with messages in a row from one role joined",
+    "call_ids_given": "with calls given ids of the form that the template needs",
+    "results_named": "with tool results given their tool's name",
+    "tools_completed": "with empty fields added to tool definitions that lack them",
+    "marker_kept_in_answer": "with an answer that mentions </think> or the like kept in one piece",
+    "result_masked": "with a tool's result inside an answer, which is not trained",
+}
 CONTROL_TEXT = Concern("control_text", "")
-STOP_TOKEN_ADDED = Concern("stop_token_added", "")
-HISTORY_SPLIT = Concern("history_split", "")
-REASONING_RESTORED = Concern("reasoning_restored", "")
-DEPARTURES = (CONTROL_TEXT, STOP_TOKEN_ADDED, HISTORY_SPLIT, REASONING_RESTORED)
 
 # An answer with one of these faults is shown but not trained, unless --allow names the code.
 EMPTY_ANSWER = Concern("empty_answer", "")
@@ -25,9 +48,10 @@ CUT_OFF_ANSWER = Concern("cut_off_answer", "")
 ERROR_VALUE = Concern("error_value", "")
 REFUSED_CALL = Concern("refused_call", "")
 HARNESS_TEXT = Concern("harness_text", "")
+MISREAD_ANSWER = Concern("misread_answer", "")
 BAD_ANSWERS = (
     *(EMPTY_ANSWER, LOOPING_ANSWER, CUT_OFF_ANSWER),
-    *(ERROR_VALUE, REFUSED_CALL, HARNESS_TEXT),
+    *(ERROR_VALUE, REFUSED_CALL, HARNESS_TEXT, MISREAD_ANSWER),
 )
 
 # Only the user can tell whether these faults matter, so they are warnings.

@@ -60,6 +60,8 @@ class Model:
     architecture: Architecture = field(default_factory=Architecture)
     # The stop ids in the model's own config files, which a checkpoint inherits.
     configured_stop_ids: tuple[int, ...] = ()
+    # If the model has a chat format that is not a template, these are the cause and the remedy.
+    why_no_template: tuple[str, ...] = ()
 
     def token_id(self, content: str | None) -> int | None:
         """The id of an added token. Named tokens and stop tokens are always added tokens."""

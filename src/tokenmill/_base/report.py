@@ -62,6 +62,10 @@ class Figures(Struct, kw_only=True):
     answers_withheld: int = 0
     # These are trained again, in an identical row or in a chat that begins alike.
     duplicate_answers: int = 0
+    # Of the trained answers, before deduplication, these are the shares whose reasoning is trained,
+    # and that are trained after exactly the prompt that they would get at inference.
+    reasoning_share: float | None = None
+    exact_prompt_share: float | None = None
 
 
 class FilesLeftOut(Struct, kw_only=True):

@@ -24,6 +24,8 @@ class Labelling:
     untrained: tuple[Literal["reasoning", "failed-calls"], ...] = option(
         (), "A part of answers that is shown but not trained."
     )
+    no_reasoning: bool = option(False, "Remove all reasoning from the answers.")
+    no_images: bool = option(False, "Put [image] where an image was, to train a text model.")
     max_tool_result: Annotated[int, Meta(ge=1)] | None = option(
         None, "Cut the middle out of a tool result that has more characters than this.", "N"
     )

@@ -3,7 +3,7 @@
 from itertools import pairwise
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from tokenmill._base.chat import Chat, Message, ToolCall
 from tokenmill._base.errors import RowError, UsageError
@@ -11,7 +11,7 @@ from tokenmill._config.labelling import Labelling
 from tokenmill._config.recipe import Recipe, settings_of
 from tokenmill._labelling.checking import verify
 from tokenmill._labelling.labeller import Labeller
-from tokenmill._labelling.rendered import concern_of
+from tokenmill._labelling.rendered import INEXACT, concern_of
 from tokenmill._labelling.templates import choose_templates
 from tokenmill._tokenizer.encoding import Encoder
 from tokenmill._tokenizer.loading import load_model
@@ -71,6 +71,10 @@ class Survey(Struct):
     fast_path: bool
     encoder: str
     warnings: list[str]
+    # These are the keys of `departures` for the ways in which a chat may be adapted.
+    adaptations: list[str]
+    # These variables are set for a chat that has reasoning, unless the user sets them.
+    thinking_switch: dict[str, Any]
     chats: dict[str, Finding]
 
 
@@ -88,12 +92,18 @@ def survey(trust_remote_code: bool = False, **settings: Any) -> Survey:
     labeller = Labeller(model, Encoder(model), templates, settings_of(recipe, Labelling))
     records = dict(enumerate(CHATS.values()))
     differing = verify(labeller, records, labeller.label(records))
+    adapter, _ = labeller.adapter_for(CHATS["tools"])
+    thinking, turns_on = labeller.adapter_for(
+        structs.replace(CHATS["tools"], is_part_of_reasoned=True)
+    )
     return Survey(
         model=model.name,
         stop_tokens=labeller.stop_tokens,
         fast_path=bool(labeller.native) and differing is None,
         encoder=labeller.encoder.name,
         warnings=[concern.message for concern in (*model.concerns, *labeller.concerns)],
+        adaptations=list(dict.fromkeys(adapter.needed() + thinking.needed())),
+        thinking_switch=adapter.template.switch.setting(on=True) if turns_on else {},
         chats={name: _finding(labeller, chat) for name, chat in CHATS.items()},
     )
 
@@ -109,7 +119,7 @@ def _finding(labeller: Labeller, chat: Chat) -> Finding:
         bounds = enumerate(pairwise([0, *edges, len(text)]))
         samples.append([Stretch(text[a:b], at % 2 == 1) for at, (a, b) in bounds if a < b])
     quirks: dict[str, str] = {}
-    for concern in (concern_of(note.kind) for note in notes):
+    for concern in (concern_of(note.kind) for note in notes if note.kind != INEXACT):
         message = concern.message.replace("{cost}", "more tokens")
         quirks[concern.code] = f"{quirks.get(concern.code, '')} {message}".strip()
     return Finding(samples, None, quirks)

@@ -83,7 +83,7 @@ def _agree(row: int, made: Samples, expected: Samples) -> bool:
 
 def _answers_agree(labeller: Labeller, chat: Chat, made: Tokens, seed: int) -> bool:
     """Check that the reference finds a few answers where the core did, in the same samples."""
-    template, chat = labeller.prepare(chat)
+    template, chat, _ = labeller.prepare(chat)
     answers = [n for n, m in enumerate(chat.messages) if m.role == "assistant"]
     answers = answers[-1:] if labeller.labelling.train_on == "last" else answers
     answers = [number for number in answers if chat.messages[number].train]

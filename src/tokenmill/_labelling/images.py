@@ -12,6 +12,7 @@ from tokenmill._base.tokens import Extras, Flags, Ids, Numbers, Tokens, offsets_
 from tokenmill._config.settings import Limit
 from tokenmill._labelling.labeller import Labeller
 from tokenmill._labelling.preferences import label_preferences
+from tokenmill._labelling.reference import label_chat
 from tokenmill._labelling.samples import Samples
 from tokenmill._tokenizer.images.files import decode_image
 from tokenmill._tokenizer.images.processor import TOKEN_TYPES, Processor
@@ -92,9 +93,7 @@ class ImageLabeller:
                 if isinstance(record := records[row], Pair):
                     parts.append(self._label_pair(row, record))
                 else:
-                    parts.append(
-                        self._labeller.numbered_as_given(self._label_one(row, chat), chats)
-                    )
+                    parts.append(self._label_one(row, chat))
             except RowError as error:
                 parts.append(Samples.none({row: error}))
         return Samples.merge(parts)
@@ -121,7 +120,7 @@ class ImageLabeller:
         of_sides = ImageLabeller(
             self._labeller, self._processor, lambda _, source: self._read(row, source), self._limit
         )
-        labelled = label_preferences({row: pair}, of_sides.label)
+        labelled = label_preferences({row: pair}, of_sides.label, bool(self._labeller.templates))
         if not labelled.refused:
             [chosen], [rejected] = of_sides._made.values()
             ends = labelled.tokens.sides().lengths.tolist()
@@ -133,14 +132,16 @@ class ImageLabeller:
         return labelled
 
     def _label_one(self, row: int, chat: Chat) -> Samples:
+        processor = self._processor()
         images = [self._load(row, source) for source in chat.images()]
-        if self._processor().takes_suffix and not self._labeller.templates:
+        if processor.takes_suffix and not self._labeller.templates:
             samples = [self._as_prefix_and_suffix(chat, images)]
             ours = Samples(samples[0].tokens, np.array([row]), [(1,)])
         else:
             # `--verify` passes over these rows, so they take the reference labeller in any case.
-            rendered = self._labeller.reference().render(chat)
-            ours = self._labeller.encode({row: rendered})
+            adapted = self._labeller.prepare(chat)
+            rendered = label_chat(adapted.template, adapted.chat, self._labeller.labelling)
+            ours = self._labeller.as_given(self._labeller.encode({row: rendered}), {row: adapted})
             if ours.refused:
                 return ours
             texts = [sample.text for sample in rendered[0]]

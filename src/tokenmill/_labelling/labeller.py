@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from copy import copy
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -24,15 +25,17 @@ from tokenmill._base.errors import RowError, TokenmillError
 from tokenmill._base.model import Model
 from tokenmill._base.texts import any_of
 from tokenmill._config.labelling import Labelling
+from tokenmill._labelling.adapting import Adapted, Adapter, numbered
 from tokenmill._labelling.masks import check_edges, with_masks
 from tokenmill._labelling.native import LeftToReference, NativeLabeller
 from tokenmill._labelling.plain_text import label_plain
 from tokenmill._labelling.preferences import label_preferences
 from tokenmill._labelling.reference import label_chat, render_prompt
-from tokenmill._labelling.rendered import Note, Rendered, left_to_reference
+from tokenmill._labelling.rendered import Note, Refusal, Rendered, left_to_reference
 from tokenmill._labelling.samples import Samples
 from tokenmill._labelling.templates import ChatTemplate, built_in_names, check_markers
 from tokenmill._labelling.templates.control_text import guarded_tokens
+from tokenmill._labelling.templates.dialect import chat_has_reasoning
 from tokenmill._tokenizer.encoding import Encoder
 
 # tokenmill itself gives these variables to a template.
@@ -52,19 +55,25 @@ class Labeller:
     ) -> None:
         self.encoder, self.labelling, self._model = encoder, labelling, model
         self._guarded = guarded_tokens(model, sources, labelling)
-        self.templates = {
-            name: ChatTemplate(source, model, labelling, self._guarded)
-            for name, source in sources.items()
-            if name in ("default", "tool_use", "processor")
-        }
+        self.templates: dict[str, ChatTemplate] = {}
+        # A template with a switch for thinking has a second adapter, for the other setting.
+        self._adapters: dict[str, list[Adapter]] = {}
+        for name in filter(sources.__contains__, ("default", "tool_use", "processor")):
+            own = [ChatTemplate(sources[name], model, labelling, self._guarded)]
+            if (switch := own[0].switch).values:
+                arguments = labelling.template_arg | switch.setting(on=switch.is_off)
+                other = replace(labelling, template_arg=arguments)
+                own.append(ChatTemplate(sources[name], model, other, self._guarded))
+            self.templates[name] = own[0]
+            self._adapters[name] = [Adapter(t, not labelling.no_reasoning) for t in own]
         default = self.templates.get("default")
         self.concerns: list[Concern] = (
             check_markers(default, model, labelling.template) if default else []
         )
         self.native: dict[ChatTemplate, NativeLabeller] = {}
-        for template in self.templates.values():
+        for adapters in self._adapters.values():
             try:
-                self.native[template] = NativeLabeller(template, labelling)
+                self.native |= {a.template: NativeLabeller(a.template, labelling) for a in adapters}
             except LeftToReference as lack:
                 if lack.construct:
                     self.concerns.append(left_to_reference(lack.construct, "template"))
@@ -98,6 +107,7 @@ class Labeller:
         With a `limit`, longer samples may come back cut to it. Their outline is still whole.
         """
         chats: dict[ChatTemplate, dict[int, Chat]] = defaultdict(dict)
+        adapted: dict[int, Adapted] = {}
         plain: dict[int, Text | Completion] = {}
         judged: dict[int, Pair | Rated] = {}
         refused: dict[int, RowError] = {}
@@ -106,8 +116,8 @@ class Labeller:
                 record = record.as_chat()
             try:
                 if type(record) is Chat:
-                    template, chat = self.prepare(record)
-                    chats[template][row] = chat
+                    own = adapted[row] = self.prepare(record)
+                    chats[own.template][row] = own.chat
                 elif isinstance(record, Pair | Rated):
                     self.check_trained_whole(record)
                     judged[row] = record
@@ -115,35 +125,50 @@ class Labeller:
                     plain[row] = record  # type: ignore[assignment]
             except RowError as error:
                 refused[row] = error
-        parts = [self._label_chats(t, own, limit) for t, own in chats.items()]
-        parts.append(Samples.none(refused))
+        of_chats = Samples.merge([self._label_chats(t, own, limit) for t, own in chats.items()])
+        parts = [self.as_given(of_chats, adapted), Samples.none(refused)]
         if judged:
-            parts.append(label_preferences(judged, self.label))
+            parts.append(label_preferences(judged, self.label, bool(self.templates)))
         if plain:
             guarded = any_of(self._guarded)
             parts.append(label_plain(plain, self._model, self.labelling, guarded, self.encode))
-        return self.numbered_as_given(Samples.merge(parts), records)
+        return Samples.merge(parts)
 
-    def numbered_as_given(self, samples: Samples, records: Mapping[int, Record]) -> Samples:
-        """Make the samples' answers count the records' own messages, and not that of --system."""
+    def as_given(self, samples: Samples, chats: Mapping[int, Adapted]) -> Samples:
+        """Note what each chat's adaptation took, and number messages as the given chat does."""
         trains_all = self.labelling.train_on == "all"
-        if self.labelling.system is None and not trains_all:
+        if not (trains_all or self.labelling.system is not None):
+            chats = {row: own for row, own in chats.items() if own.codes}
+        if not chats:
             return samples
-        answers = []
-        for row, own in zip(samples.rows.tolist(), samples.answers, strict=True):
-            if isinstance(chat := records[row], Chat) and trains_all:
-                own = [at for at, m in enumerate(chat.messages) if m.role == "assistant"]
-            elif not isinstance(chat, Chat) or _has_no_system_prompt(chat):
-                own = [at - 1 for at in own]
-            answers.append(own)
-        return structs.replace(samples, answers=answers)
+        answers = list(samples.answers)
+        for at, row in enumerate(samples.rows.tolist()):
+            if own := chats.get(row):
+                every = (n for n, m in enumerate(own.chat.messages) if m.role == "assistant")
+                answers[at] = own.given(every if trains_all else answers[at])
+        notes = [(row, chats[row].noted(n) if row in chats else n) for row, n in samples.notes]
+        notes += [
+            (row, Note(code))
+            for row in chats.keys() - samples.refused.keys()
+            for code in chats[row].codes
+        ]
+        refused = {
+            row: Refusal(error.kind, chats[row].given([error.message])[0])
+            for row, error in samples.refused.items()
+            if row in chats and isinstance(error, Refusal)
+        }
+        return structs.replace(
+            samples, answers=answers, notes=notes, refused=samples.refused | refused
+        )
 
     def render(self, chat: Chat) -> Rendered:
-        return self._render(*self.prepare(chat))
+        adapted = self.prepare(chat)
+        samples, notes = self._render(adapted.template, adapted.chat)
+        return samples, [*notes, *map(Note, adapted.codes)]
 
     def prompt(self, chat: Chat) -> list[int]:
         """Return the ids that the model is given at inference."""
-        template, chat = self.prepare(chat, trains=False)
+        template, chat, _ = self.prepare(chat, trains=False)
         if (native := self.native.get(template)) and (encoder := self.encoder.native()):
             try:
                 return native.prompt(chat, encoder)
@@ -166,26 +191,44 @@ class Labeller:
         for native in self.native.values():
             native.cancel()
 
-    def prepare(self, chat: Chat, trains: bool = True) -> tuple[ChatTemplate, Chat]:
+    def prepare(self, chat: Chat, trains: bool = True, keeps_ids: bool = False) -> Adapted:
         """Choose a chat's template, and put the chat in the form it needs. May raise RowError."""
-        templates = self.templates
-        if not templates:
-            raise TokenmillError(
-                "the data holds chats, and there is no chat template to render them with",
-                "Use the model's instruct version, or give --template a Jinja file or one of: "
-                f"{', '.join(built_in_names())}.",
-            )
-        template = templates["default"]
-        if "processor" in templates and chat.has_images():
-            template = templates["processor"]
-        elif chat.tools:
-            template = templates.get("tool_use", template)
         system = self.labelling.system
         if system is not None and _has_no_system_prompt(chat):
-            chat = structs.replace(chat, messages=[Message("system", system), *chat.messages])
+            messages = [Message("system", system, places=(0,)), *numbered(chat).messages]
+            chat = structs.replace(chat, messages=messages)
+        adapter, turns_thinking_on = self.adapter_for(chat)
         if trains and (masked := with_masks(chat, self.labelling)) is not chat:
-            check_edges(chat := masked, template.cuts)
-        return template, template.prepare(chat)
+            check_edges(chat := masked, adapter.template.cuts)
+        adapted = adapter.adapt(chat, keeps_ids)
+        return (
+            adapted._replace(codes=("thinking_on", *adapted.codes))
+            if turns_thinking_on
+            else adapted
+        )
+
+    def adapter_for(self, chat: Chat) -> tuple[Adapter, bool]:
+        """Also say whether it is we who turn the template's switch for thinking on."""
+        adapters = self._adapters
+        if not adapters:
+            raise TokenmillError(*self._model.why_no_template or _no_template())
+        own = adapters["default"]
+        if "processor" in adapters and chat.has_images():
+            own = adapters["processor"]
+        elif chat.tools:
+            own = adapters.get("tool_use", own)
+        if len(own) == 1:
+            return own[0], False
+        switch = own[0].template.switch
+        if (wants := switch.is_on_in(chat.template_args or {})) is not None:
+            return own[wants == switch.is_off], False
+        is_free = switch.is_on_in(self.labelling.template_arg) is None
+        turns_on = is_free and chat_has_reasoning(chat) and own[1].trains_reasoning
+        return own[turns_on], turns_on
+
+    def misread_marker(self, chat: Chat, answer: Message) -> str | None:
+        """Return a marker in the answer's text that the template would take for its own."""
+        return self.adapter_for(chat)[0].markers.misread(answer) if self._adapters else None
 
     def encode(self, rendered: Mapping[int, Rendered]) -> Samples:
         flat = [(row, sample) for row, (own, _) in rendered.items() for sample in own]
@@ -261,10 +304,17 @@ class Labeller:
             except LeftToReference as declined:
                 lack = declined
         samples, notes = label_chat(template, chat, self.labelling)
-        return samples, [
-            *notes,
-            Note(f"lacks {lack.construct}"),
-        ] if lack and lack.construct else notes
+        if lack and lack.construct:
+            notes.append(Note(f"lacks {lack.construct}"))
+        return samples, notes
+
+
+def _no_template() -> tuple[str, str]:
+    return (
+        "the data holds chats, and there is no chat template to render them with",
+        "Use the model's instruct version, or give --template a Jinja file or one of: "
+        f"{', '.join(built_in_names())}.",
+    )
 
 
 def _has_no_system_prompt(chat: Chat) -> bool:

@@ -9,7 +9,7 @@ from tokenmill._base.chat import Chat, Mask, Message
 from tokenmill._base.errors import RowError
 from tokenmill._base.texts import any_of
 from tokenmill._config.labelling import Labelling
-from tokenmill._labelling.templates.dialect import INLINE_REASONING
+from tokenmill._labelling.templates.dialect import inline_reasoning
 
 
 def with_masks(chat: Chat, labelling: Labelling) -> Chat:
@@ -49,7 +49,7 @@ def _masked(messages: list[Message], number: int, untrained: Sequence[str]) -> M
     answer = messages[number]
     texts = answer.texts()
     failed = failed_calls(messages, number) if "failed-calls" in untrained else []
-    inline = INLINE_REASONING.match(texts[0]) if texts and "reasoning" in untrained else None
+    inline = inline_reasoning(texts[0]) if texts and "reasoning" in untrained else None
     reasoning = bool(answer.reasoning) and "reasoning" in untrained
     mask = answer.mask or Mask()
     ranges = list(mask.text)

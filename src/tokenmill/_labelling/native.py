@@ -10,7 +10,7 @@ from tokenmill._base.chat import Chat
 from tokenmill._base.errors import RowError
 from tokenmill._base.tokens import Tokens
 from tokenmill._config.labelling import Labelling
-from tokenmill._labelling.rendered import Note, RenderedSample, refusal
+from tokenmill._labelling.rendered import Note, Refusal, RenderedSample
 from tokenmill._labelling.samples import Outline, Samples
 from tokenmill._labelling.templates import ChatTemplate
 from tokenmill._labelling.templates.budget import runaway
@@ -88,4 +88,4 @@ class NativeLabeller:
             raise runaway(text)
         if kind == "raised":
             return self._jinja.refusal(text)
-        return LeftToReference(text) if kind == "left" else refusal(kind, message)
+        return LeftToReference(text) if kind == "left" else Refusal(kind, message)

@@ -5,22 +5,30 @@ from collections.abc import Mapping
 import numpy as np
 from msgspec import structs
 
-from tokenmill._base.chat import Pair, Rated, Record, sides_of
+from tokenmill._base.chat import Continuation, Pair, Rated, Record, chats_of, sides_of
 from tokenmill._base.errors import RowError
 from tokenmill._base.tokens import Tokens, offsets_of
 from tokenmill._labelling.fit import Fitted
 from tokenmill._labelling.samples import Samples
+from tokenmill._labelling.templates.dialect import chat_has_reasoning
 from tokenmill._labelling.windows import Label
 
 # An answer's first characters can change how the last few tokens before it merge.
 _MOST_REMERGED = 4
 
 
-def label_preferences(records: Mapping[int, Pair | Rated], label: Label) -> Samples:
+def label_preferences(
+    records: Mapping[int, Pair | Rated], label: Label, has_template: bool
+) -> Samples:
     """A pair's tokens are its prompt, the chosen answer, the prompt again and the rejected one."""
     sides: dict[int, Record] = {}
     for row, record in records.items():
-        sides |= dict(enumerate(sides_of(record), 2 * row))
+        own = sides_of(record)
+        # The two sides share their prompt, so thinking is turned on for both or for neither.
+        chats = chats_of(record) if has_template and type(own[0]) is not Continuation else []
+        if any(map(chat_has_reasoning, chats)):
+            own = tuple(structs.replace(chat, is_part_of_reasoned=True) for chat in chats)
+        sides |= dict(enumerate(own, 2 * row))
     labelled = label(sides)
     refused = {side // 2: error for side, error in sorted(labelled.refused.items(), reverse=True)}
     made = {}

@@ -6,13 +6,7 @@ from collections.abc import Iterable
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from tokenmill._base.concerns import (
-    CONTROL_TEXT,
-    HISTORY_SPLIT,
-    REASONING_RESTORED,
-    STOP_TOKEN_ADDED,
-    Concern,
-)
+from tokenmill._base.concerns import DEPARTURES, Concern
 from tokenmill._base.errors import RowError
 from tokenmill._base.texts import Span
 
@@ -43,11 +37,15 @@ class Note(NamedTuple):
     in_training: str = ""
     # The remedy would add this much: bytes of text at first, and tokens once the chat is encoded.
     cost: int = 0
+    # A note of the kind `INEXACT` lists the answers that it is about.
+    answers: list[int] = []  # noqa: RUF012
 
 
 Rendered = tuple[list[RenderedSample], list[Note]]
 
 EXAMPLE_LENGTH = 120
+# This kind of note is about answers that are not trained after exactly their inference prompt.
+INEXACT = "inexact_prompt"
 
 _LEFT_OUT = {
     "tools": "tool definitions",
@@ -79,11 +77,17 @@ _CONCERNS = {
         "that changes it.",
         "answer",
     ),
-    "prompt_rewritten": Concern(
-        "prompt_not_followed",
-        "the template rewrites earlier turns as soon as an answer follows, so the answer is "
-        "trained after other text than at inference. If it relies on that text, choose another "
-        "--template.",
+    "history_loses_stop": Concern(
+        "history_loses_stop",
+        "once more turns follow, the template ends an answer in a token that does not stop "
+        "generation, so it does not teach the model to stop. --history auto gives each such "
+        "answer a sample of its own.",
+        "answer",
+    ),
+    "text_after_call": Concern(
+        "template_drops_data",
+        "the template writes the text beside a call after the call's stop token, so that text is "
+        "not trained. If it should be, choose another with --template.",
         "answer",
     ),
     "pieces_lose_context": Concern(
@@ -91,7 +95,7 @@ _CONCERNS = {
         "the chat was cut into pieces, and each piece after the first starts in mid-text, with no "
         "system prompt or task. --overflow window gives every sample those, and whole turns.",
     ),
-    **{c.code: c for c in (CONTROL_TEXT, HISTORY_SPLIT, REASONING_RESTORED, STOP_TOKEN_ADDED)},
+    **{code: Concern(code, "") for code in (*DEPARTURES, INEXACT)},
     **{
         f"drops {kind}": Concern(
             "template_drops_data",
@@ -104,8 +108,10 @@ _CONCERNS = {
 
 _ANOTHER_TEMPLATE = "Choose a template that can express it with --template."
 _REFUSALS = {
+    "no_answer": ("the chat has no answer", ""),
+    "training_off": ("training is turned off for its answers", ""),
     "call_left_out": (
-        "the chat template leaves out the tool call in message {}",
+        "the chat template leaves out the tool call in message {}, or its tool's name",
         _ANOTHER_TEMPLATE,
     ),
     "answer_left_out": ("the chat template leaves out the answer in message {}", _ANOTHER_TEMPLATE),
@@ -138,10 +144,10 @@ def joined(notes: Iterable[Note]) -> list[Note]:
     by_kind: dict[str, Note] = {}
     for note in notes:
         first = by_kind.setdefault(note.kind, note)
-        if first is not note and concern_of(note.kind).unit == "answer":
-            by_kind[note.kind] = first._replace(
-                times=first.times + note.times, cost=first.cost + note.cost
-            )
+        if first is not note and (note.answers or concern_of(note.kind).unit == "answer"):
+            times, cost = first.times + note.times, first.cost + note.cost
+            answers = first.answers + note.answers
+            by_kind[note.kind] = first._replace(times=times, cost=cost, answers=answers)
     return list(by_kind.values())
 
 
@@ -157,13 +163,17 @@ def left_to_reference(construct: str, unit: str) -> Concern:
     return Concern("reference_labeller", message, unit)
 
 
-def refusal(kind: str, message: int = 0) -> RowError:
-    if kind == "no_answer":
-        return RowError("the chat has no answer", reason="nothing_to_train")
-    if kind == "training_off":
-        return RowError("training is turned off for its answers", reason="nothing_to_train")
-    cause, remedy = _REFUSALS[kind]
-    return RowError(cause.format(message + 1), remedy)
+class Refusal(RowError):
+    """A labeller's reason not to label a chat. `message` counts from 0."""
+
+    def __init__(self, kind: str, message: int = 0) -> None:
+        cause, remedy = _REFUSALS[kind]
+        reason = "nothing_to_train" if kind in ("no_answer", "training_off") else "invalid"
+        super().__init__(cause.format(message + 1), remedy, reason)
+        self.kind, self.message = kind, message
+
+    def __reduce__(self) -> tuple[type, tuple[str, str, str]]:
+        return RowError, (self.cause, self.remedy, self.reason)
 
 
 def example(note: Note) -> str:

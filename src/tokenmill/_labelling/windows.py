@@ -21,6 +21,7 @@ from tokenmill._base.errors import RowError
 from tokenmill._base.notices import requests_in
 from tokenmill._config.labelling import Labelling
 from tokenmill._labelling.samples import Samples
+from tokenmill._labelling.templates.dialect import chat_has_reasoning
 
 # This labels records again, as when a chat has been shortened.
 Label = Callable[[Mapping[int, Record]], Samples]
@@ -47,6 +48,7 @@ class Windowing:
     def __init__(
         self, row: int, chat: Chat, limit: int, labelling: Labelling, label: Label, measure: Measure
     ) -> None:
+        chat = structs.replace(chat, is_part_of_reasoned=chat_has_reasoning(chat))
         self._row, self._chat, self._limit, self._label = row, chat, limit, label
         messages, self._train_on = chat.messages, labelling.train_on
         # With every token trained, context would be trained twice.
@@ -188,9 +190,11 @@ class Windowing:
         if (rest := longest(samples) - self._fixed) > 0:
             self._scale = rest / self._estimate(start, last, with_task)
         shift = begins - len(opening)
-        return structs.replace(
-            samples, answers=[[at + shift for at in own] for own in samples.answers]
-        )
+        answers = [[at + shift for at in own] for own in samples.answers]
+        notes = [
+            (r, n._replace(answers=[at + shift for at in n.answers])) for r, n in samples.notes
+        ]
+        return structs.replace(samples, answers=answers, notes=notes)
 
     def _fits(self, samples: Samples) -> bool:
         return 0 < longest(samples) <= self._limit

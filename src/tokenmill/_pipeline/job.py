@@ -20,7 +20,7 @@ from tokenmill._output.trainers import TRAINERS
 from tokenmill._pipeline.prepare.faults.markers import own_markers
 from tokenmill._pipeline.prepare.rows import Preparation
 from tokenmill._tokenizer.encoding import Encoder
-from tokenmill._tokenizer.images.processor import Processor
+from tokenmill._tokenizer.images.processor import Processor, TextOnlyModel
 
 
 class SourceJob(Struct, frozen=True):
@@ -86,7 +86,7 @@ class Worker:
         self.encoder = (encoder or Encoder(job.model)) if job.uses_core else self._library
         self._labellers: dict[str, Labeller] = {}
         self._lock = Lock()
-        self._processor: Processor | None = None
+        self._processor: Processor | TextOnlyModel | None = None
 
     def cancel(self) -> None:
         for labeller in list(self._labellers.values()):
@@ -99,8 +99,15 @@ class Worker:
 
     def processor(self) -> Processor:
         with self._lock:
-            trusted = self.job.running.trust_remote_code
-            self._processor = self._processor or Processor(self.job.model.name, trusted)
+            if self._processor is None:
+                try:
+                    self._processor = Processor(
+                        self.job.model.name, self.job.running.trust_remote_code
+                    )
+                except TextOnlyModel as error:
+                    self._processor = error
+            if isinstance(self._processor, TextOnlyModel):
+                raise TextOnlyModel
             return self._processor
 
     def labeller(self, source: int) -> Labeller:
@@ -130,4 +137,5 @@ class Worker:
             own_markers(job.model, source.templates.values()),
             labeller.variables,
             labeller.words,
+            labeller.misread_marker,
         )

@@ -4,7 +4,7 @@ import re
 from itertools import zip_longest
 from pathlib import PurePath
 
-from tokenmill._base.concerns import CONTENT_FAULTS
+from tokenmill._base.concerns import CONTENT_FAULTS, DEPARTURES
 from tokenmill._base.passage import Passage
 from tokenmill._base.report import Lengths, Report, SplitReport
 from tokenmill._base.wording import counted, growth, inside, percent
@@ -27,15 +27,6 @@ REASONS = {
     "labelled_bad": "its answer is labelled bad, and --chosen-only is on",
     **{fault.code: "it has this fault, which --drop names" for fault in CONTENT_FAULTS},
 }
-_DEPARTURES = {
-    "control_text": "with text that looks like a special token, which stays ordinary text. "
-    "--keep-token TEXT or --control-text keep makes it the token",
-    "history_split": "split into several samples, because the template removes text from earlier "
-    "answers once later turns follow",
-    "stop_token_added": "given the stop token that the template leaves out",
-    "reasoning_restored": "given back their reasoning, after the prompt's <think>, because the "
-    "template removes it even from the last answer",
-}
 
 
 def cause_and_remedy(message: str) -> tuple[str, str]:
@@ -57,6 +48,16 @@ def answers(report: Report, output: str | None) -> list[tuple[str, str]]:
         if output and report.answers_listed:
             text += f": see {inside(output, 'dropped_answers.jsonl')}"
         facts.append(("Answers", text))
+    if share := report.reasoning_share:
+        facts.append(
+            (
+                "Reasoning",
+                f"{percent(share)} of the trained answers have it, and {percent(1 - share)} do not",
+            )
+        )
+    if (share := report.exact_prompt_share) is not None and (share < 1 or report.reasoning_share):
+        text = f"{percent(share)} of the trained answers follow exactly their inference prompt"
+        facts.append(("Prompts", text))
     if report.answers_merged:
         text = f"{counted(report.answers_merged, 'answer')} stood in several rows, and count once"
         facts.append(("Merged", text))
@@ -95,7 +96,7 @@ def departures(report: Report) -> list[str]:
     """Return a sentence for each way in which chats differ from the template's own rendering."""
     return [
         f"{count:,} {text}.{_history_cost(report) if code == 'history_split' else ''}"
-        for code, text in _DEPARTURES.items()
+        for code, text in DEPARTURES.items()
         if (count := report.departures.get(code))
     ]
 

@@ -1,15 +1,12 @@
 """What `tokenmill template` prints."""
 
+import json
+
+from tokenmill._base.concerns import DEPARTURES
 from tokenmill._base.passage import Stretch
 from tokenmill._inspect.survey import Finding, Survey
 from tokenmill._views.passage import passage_lines
 from tokenmill._views.terminal import Terminal
-
-_QUIET_QUIRKS = {
-    "history_split": "the template rewrites earlier turns, so a chat becomes several samples.",
-    "stop_token_added": "the template writes no stop token after the last answer, so one is added.",
-    "reasoning_restored": "the template removes all reasoning, so it is put back after <think>.",
-}
 
 
 def survey_lines(survey: Survey, terminal: Terminal) -> list[str]:
@@ -25,12 +22,18 @@ def survey_lines(survey: Survey, terminal: Terminal) -> list[str]:
         ("Fast path", fast if survey.fast_path else "no: rows take the slower reference labeller"),
         *(("Warning", warning) for warning in survey.warnings),
     ]
-    said: set[str] = set()
+    for name, value in survey.thinking_switch.items():
+        text = f"off by default, and {name}={json.dumps(value)} for a chat that has reasoning"
+        facts.append(("Thinking", text))
+    for at, code in enumerate(survey.adaptations):
+        facts.append(("" if at else "Adapts chats", f"{code}: {DEPARTURES[code]}"))
+    said: dict[str, str] = {}
     for name, finding in survey.chats.items():
         notes = [note for note in _notes(finding) if note not in said]
-        said.update(_notes(finding) if finding.refusal is None else ())
         label = f"{name.capitalize()} chats".replace("Tools", "Tool")
-        usual = "as above" if _notes(finding) else "trained as at inference"
+        earlier = [said[note] for note in _notes(finding) if note in said]
+        usual = f"as for {earlier[0].lower()}" if earlier else "trained as at inference"
+        said |= dict.fromkeys(notes if finding.refusal is None else (), label)
         facts += [("" if at else label, note) for at, note in enumerate(notes or [usual])]
     width = max(len(label) for label, _ in facts) + 2
     return lines + [
@@ -42,4 +45,4 @@ def survey_lines(survey: Survey, terminal: Terminal) -> list[str]:
 def _notes(finding: Finding) -> list[str]:
     if finding.refusal:
         return [f"refused: {finding.refusal}"]
-    return [message or _QUIET_QUIRKS[code] for code, message in finding.quirks.items()]
+    return [message or f"{DEPARTURES[code]}." for code, message in finding.quirks.items()]

@@ -9,11 +9,12 @@ This module imports only the standard library.
 import json
 import random
 import re
+from itertools import pairwise
 from typing import NamedTuple
 
 # sys, ask, say and got are the content of system, user, assistant and tool messages. why is an
 # answer's reasoning, arg a call's argument, and def a tool's description.
-_MARKER = re.compile(r"(sys|ask|say|got|why|arg|def)(\d+)x(\d+)q")
+MARKER = re.compile(r"(sys|ask|say|got|why|arg|def)(\d+)x(\d+)q")
 _FILLERS = [" ", " ", " and ", ", café 潮 ", "\n", ".\n\n- ", ' "so" ', " a<b & c's "]
 TOOLS = ["tide", "wind_speed"]
 
@@ -29,7 +30,7 @@ class Marker(NamedTuple):
 
 def find_markers(text):
     """Each marker in the text, with its start and end."""
-    return [(Marker(m[1], int(m[2]), int(m[3])), *m.span()) for m in _MARKER.finditer(text)]
+    return [(Marker(m[1], int(m[2]), int(m[3])), *m.span()) for m in MARKER.finditer(text)]
 
 
 def markers_in(value):
@@ -49,7 +50,7 @@ def renumbered(text, places):
             else str(marker._replace(message=places[marker.message]))
         )
 
-    return _MARKER.sub(moved, text)
+    return MARKER.sub(moved, text)
 
 
 def generate(seed, length, **fixed):
@@ -144,6 +145,11 @@ class _Writer:
             messages.append(self.answer({"content": self.text("say")}))
             answers = messages[-1:]
         self.rng.choice(answers).pop("weight", None)
+        for before, after in pairwise(messages):
+            # Two answers in a row may be joined, and masks are judged elsewhere.
+            if before["role"] == after["role"] and before.get("weight") != after.get("weight"):
+                before.pop("weight", None)
+                after.pop("weight", None)
 
         row = {"messages": messages}
         if habits.calls and habits.defines_tools:

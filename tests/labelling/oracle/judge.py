@@ -16,7 +16,8 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from labelling.oracle.chats import TOOLS, Habits, find_markers, generate, markers_in
+from labelling.oracle.adaptations import variants_of
+from labelling.oracle.chats import Habits, find_markers, generate, markers_in
 from labelling.oracle.renderings import in_each_form
 from labelling.oracle.special_tokens import (
     ENDS,
@@ -29,6 +30,7 @@ from labelling.oracle.special_tokens import (
 )
 
 _CLOSER = re.compile("|".join(map(re.escape, ENDS + NEXT_ROLES)))
+_NEEDS_CAUSE = {"calls_split", "messages_joined", "system_moved"}
 _OF_ANSWERS = ("say", "why", "arg")
 # What a template prints when it is given data in the wrong form.
 _GARBLED = re.compile(r"""\bNone\b|\[\{['"]type['"]: ['"]text|\\"port\\":|<think>\s*<think>""")
@@ -69,23 +71,63 @@ class Verdict:
     allowed: set[str] = field(default_factory=set)
     # The form that was judged, to show beside a fault.
     renderings: object = None
+    variant: object = None
 
     def fault(self, kind, detail=""):
         self.faults.append(Fault(kind, str(detail)))
 
 
 def judge_refusal(tokenizer, row, cause):
-    """A refusal is right only if no form of the chat can be trained."""
-    verdict = Verdict()
-    for renderings in in_each_form(tokenizer, row):
-        if _is_usable(renderings, row) and _can_be_trained(renderings, row):
-            verdict.renderings = renderings
-            verdict.fault("refused without cause", f"{cause} (but {renderings.form} renders)")
-            break
+    """A refusal is right only if no form of the chat can be trained, even once it is adapted."""
+    verdict, variants = Verdict(), list(variants_of(tokenizer.chat_template, row))
+    always_possible = {"calls_split", "messages_joined", "system_moved"}
+    fullest = [v for v in variants if always_possible.issuperset(v.codes)][-1]
+    plain = next(variant for variant in variants if not variant.codes)
+    # Joining would hide an answer that the template leaves out.
+    hides = any(not _essential(row["messages"][n]) for n in trained_answers(row))
+    for variant in (plain, fullest) if fullest.codes and not hides else (plain,):
+        for renderings in in_each_form(tokenizer, variant.row):
+            if _is_usable(renderings, variant.row) and _can_be_trained(renderings, variant.row):
+                verdict.renderings = renderings
+                detail = f"{cause} (but {renderings.form} renders, with {variant.codes})"
+                verdict.fault("refused without cause", detail)
+                return verdict
     return verdict
 
 
 def judge_samples(tokenizer, row, samples, history="auto"):
+    """Judge the samples as those of the least adapted chat that they can come from."""
+    verdicts = []
+    for variant in variants_of(tokenizer.chat_template, row):
+        own = [sample_of(variant.renamed(str(sample))) for sample in samples]
+        verdict = _judge_variant(tokenizer, variant.row, own, history)
+        verdict.variant = variant
+        verdict.required.update(variant.codes)
+        if not verdict.faults:
+            if "history_split" in verdict.required | verdict.allowed:
+                # What follows the last sample may have been adapted too.
+                verdict.allowed.update(_NEEDS_CAUSE)
+            if _NEEDS_CAUSE.intersection(variant.codes) and _is_shown_whole(tokenizer, row):
+                verdict.fault("adapted without need", variant.codes)
+            return verdict
+        verdicts.append(verdict)
+    return min(verdicts, key=lambda verdict: verdict.faults[0].kind == "not the template's text")
+
+
+def _is_shown_whole(tokenizer, row):
+    """Say whether some form of the row shows all its text, in every prompt that should have it."""
+    last = trained_answers(row)[-1]
+    given = {m for m in markers_in(row["messages"][:last]) if m.kind in ("sys", "ask", "got")}
+    return any(
+        _is_usable(form, row)
+        and _can_be_trained(form, row)
+        and given <= set(markers_in(form.prompt(last)))
+        and all(m["role"] != "system" for m in row["messages"][1:])
+        for form in in_each_form(tokenizer, row)
+    )
+
+
+def _judge_variant(tokenizer, row, samples, history):
     forms, verdicts = in_each_form(tokenizer, row), []
     for renderings in forms:
         origins = []
@@ -96,7 +138,7 @@ def judge_samples(tokenizer, row, samples, history="auto"):
         else:
             verdicts.append(_Judge(row, samples, origins, renderings, forms, history).verdict)
             # Text that looks restored may be the template's own, in a later form.
-            if not verdicts[-1].faults and "reasoning_restored" not in origins:
+            if not verdicts[-1].faults and "reasoning_restored" not in set().union(*origins):
                 if any(not earlier.faults for earlier in verdicts[:-1]):
                     verdicts[-1].allowed.add("reasoning_restored")
                 return verdicts[-1]
@@ -162,9 +204,15 @@ def _can_be_trained(renderings, row):
         if renderings.form.inline_reasoning and not _opens_reasoning(prompt):
             # Leaving <think> in the content is no help if the template drops that content.
             needed |= {m for m in markers_in(row["messages"][index]) if m.kind == "why"}
+        calls = row["messages"][index].get("tool_calls", [])
+        if not all(
+            call["function"]["name"] in finished[_alike(prompt, finished) :] for call in calls
+        ):
+            return False
         if not needed <= set(markers_in(finished)) or _stops_early(prompt, finished, index):
             return False
-        is_closed = _is_closed(renderings.whole(), index, _stops_of(renderings.tokenizer))
+        stops = set(_stops_of(renderings.tokenizer)) & set(_stops_in(finished))
+        is_closed = any(_is_closed(text, index, stops) for text in (renderings.whole(), finished))
         if not (is_closed or finished.endswith(tuple(NEXT_ROLES))):
             return False
     return True
@@ -178,6 +226,13 @@ def _stops_early(prompt, finished, index):
     body = finished[len(prompt) if finished.startswith(prompt) else own[0] : own[-1]]
     has_parts = any(token in finished for token in PART_STARTS)
     return any(stop in body for stop in ENDS if not (has_parts and stop in PART_ENDS))
+
+
+def _stops_before(finished, marker):
+    """Say whether the template writes this text only after the stop token of its answer's call."""
+    found = {other: (start, end) for other, start, end in find_markers(finished)}
+    calls = [end for m, (_, end) in found.items() if (m.kind, m.message) == ("arg", marker.message)]
+    return bool(calls) and any(stop in finished[max(calls) : found[marker][0]] for stop in ENDS)
 
 
 def _is_closed(text, index, stops):
@@ -212,26 +267,32 @@ def _origin(sample, renderings):
     latest = max((marker.message for marker in markers_in(text)), default=0)
     # The messages that end it may have no markers, if they are empty or the template drops them.
     indices = (last, *range(latest, min(latest + 5, last)))
-    if any(renderings.through(index) == text for index in indices):
-        return "rendered"
-    for rendered in map(renderings.through, indices):
+    pages = [renderings.mended(index) for index in indices]
+    for rendered, codes in pages:
+        if rendered == text:
+            return {"rendered", *codes}
+    for rendered, codes in pages:
         if rendered and text.startswith(rendered.rstrip()):
             added = text[_alike(text, rendered) :]
             if len(pieces(added.lstrip())) == 1:
-                return "stop_token_added"
-    return "reasoning_restored" if _is_restored(text, latest, renderings) else None
+                return {"stop_token_added", *codes}
+    if _is_restored(text, latest, renderings):
+        return {"reasoning_restored", *renderings.mended(latest)[1]}
+    return None
 
 
 def _is_restored(text, index, renderings):
     """The prompt, reasoning that the template strips, </think>, and the template's own answer."""
     prompt, finished = renderings.prompt(index), renderings.through(index)
-    if not (_opens_reasoning(prompt) and finished):
+    if not (prompt and finished and text.startswith(prompt)):
         return False
-    # The template may rewrite earlier turns as soon as the answer follows them.
-    context = prompt if text.startswith(prompt) else "".join(finished.rpartition("<think>")[:2])
-    if not (context and text.startswith(context)):
+    # Gemma 4 writes this channel beside a call, and nowhere else.
+    in_channel = text.startswith("<|channel>thought\n", len(prompt))
+    if not (_opens_reasoning(prompt) or in_channel):
         return False
-    reasoning, closed, answer = text[len(context) :].partition("</think>")
+    reasoning, closed, answer = text[len(prompt) :].partition(
+        "\n<channel|>" if in_channel else "</think>"
+    )
     restored = markers_in(reasoning)
     return (
         bool(closed and restored)
@@ -248,8 +309,8 @@ class _Judge:
         self.answers = trained_answers(row)
         self.verdict = Verdict(renderings=renderings)
         self.fault = self.verdict.fault
-        self.require(*set(origins) - {"rendered"})
-        if "reasoning_restored" in origins:
+        self.require(*set().union(*origins) - {"rendered"})
+        if "reasoning_restored" in self.verdict.required:
             self.verdict.allowed.add("history_split")
 
         self.check_markers(samples)
@@ -258,26 +319,13 @@ class _Judge:
         self.starts = Counter()
         for sample, origin in zip(samples, origins, strict=True):
             found = find_markers(sample.text)
-            index, previous_end = None, 0
             for start, end in runs_of_one_answer(sample):
-                gap, run = sample.text[previous_end:start], sample.text[start:end]
-                if self.continues(index, gap, run):
-                    self.check_stop(sample.text, start, start + find_markers(run)[-1][2], end)
-                else:
-                    index = self.check_run(sample.text, found, start, end, origin)
-                    self.starts[index] += 1
-                previous_end = end
+                self.starts[self.check_run(sample.text, found, start, end, origin)] += 1
         if wrong := [n for n in self.answers if self.starts[n] != 1]:
             self.fault("an answer is not trained exactly once", f"messages {wrong}")
 
     def require(self, *codes):
         self.verdict.required.update(codes)
-
-    def continues(self, index, gap, run):
-        """Some templates write one message as two turns. Only the second's header is untrained."""
-        markers = markers_in(run)
-        is_same_answer = bool(markers) and all(_is_of(marker, index) for marker in markers)
-        return is_same_answer and not markers_in(gap) and _ends_in_header(gap)
 
     def check_markers(self, samples):
         trained = Counter(
@@ -297,6 +345,8 @@ class _Judge:
             for marker in set(markers_in(message)) - set(trained):
                 if marker in _essential(message):
                     self.fault("a call or answer is left out, and the row is kept", marker)
+                elif marker in written and _stops_before(self.renderings.through(index), marker):
+                    self.require("template_drops_data")
                 elif marker in written:
                     self.fault("part of an answer is not trained", marker)
                 elif marker.kind == "why" and self.can_restore(index):
@@ -314,7 +364,7 @@ class _Judge:
         """Data may be missing only if the template leaves it out in every form."""
         present = {marker for sample in samples for marker in markers_in(sample.text)}
         missing = set(markers_in(self.row)) - present
-        if missing or self.drops_a_name():
+        if missing:
             self.verdict.allowed.add("template_drops_data")
         # What follows the last trained answer, and an untrained one's reasoning, affect no label.
         missing = {
@@ -341,14 +391,6 @@ class _Judge:
                 self.fault(f"{kind}, though another form renders it", other.form)
                 return
 
-    def drops_a_name(self):
-        """Some templates show a call's id in place of its function's name."""
-        whole = self.renderings.whole() or ""
-        return any(
-            marker.kind == "arg" and not any(name in whole[max(at - 120, 0) : at] for name in TOOLS)
-            for marker, at, _ in find_markers(whole)
-        )
-
     def kept_by(self, renderings, markers):
         kept = set(markers_in(renderings.whole()))
         for index in {marker.message for marker in markers - kept} & set(self.answers):
@@ -366,12 +408,12 @@ class _Judge:
             if self.history == "split":
                 fits = later.text.startswith(text)
             else:
-                fits = own == markers_in(later.text)[: len(own)] and origin == "rendered"
+                fits = own == markers_in(later.text)[: len(own)] and "rendered" in origin
                 # Some templates join two answers in a row, and the first loses its stop token.
                 fits = (
                     fits
                     and bool(own)
-                    and _is_closed(later.text, own[-1].message, ENDS + NEXT_ROLES)
+                    and _is_closed(later.text, own[-1].message, _stops_in(later.text))
                 )
             if fits:
                 self.fault("split without need", str(sample)[-200:])
@@ -398,8 +440,11 @@ class _Judge:
             return index
 
         self.check_stop(text, start, own[-1][2] if own else start, end)
+        for call in self.row["messages"][index].get("tool_calls", []):
+            if call["function"]["name"] not in text[start:end]:
+                self.fault("a trained call lacks its tool's name", text[start:end])
         if start > len(prompt) and text.startswith(prompt) and len(own) == len(inside):
-            self.check_skipped(text[len(prompt) : start])
+            self.check_skipped(text[len(prompt) : start], index)
         elif text[:start] != prompt and len(own) == len(inside):
             self.check_start(text, start, own[0][1] if own else end, prompt, index)
         self.check_context(text, start, end, prompt, finished, index, origin)
@@ -422,12 +467,18 @@ class _Judge:
             closers = closers[: -1 if end - closers[-1].end() <= len(EOS) + 1 else None]
         if closers:
             self.fault("training runs past a stop token", text[start:end])
-        elif not text.endswith((*ENDS, *NEXT_ROLES), start, end):
+        elif not text.endswith(_stops_in(text), start, end):
             self.fault("training ends without a stop token", f"{text[start:end]}⟧{text[end:][:60]}")
 
-    def check_skipped(self, skipped):
-        """Only a role header that the prompt lacks may lie untrained between it and the answer."""
-        if _ends_in_header(skipped):
+    def check_skipped(self, skipped, index):
+        """Only a role header that the prompt lacks may lie untrained between it and the answer.
+
+        If other prompts have a header, the model must write the one after a result itself.
+        """
+        first = self.renderings.prompt(self.answers[0]) or ""
+        has_headers = any(map(NAMES_THE_MODEL.fullmatch, pieces(first.rpartition("x1q")[2])))
+        is_the_models = has_headers and self.row["messages"][index - 1]["role"] == "tool"
+        if _ends_in_header(skipped) and not is_the_models:
             self.require("prompt_not_followed")
         else:
             self.fault("the start of an answer is not trained", skipped)
@@ -465,7 +516,7 @@ class _Judge:
         # A finished chat may lack the stop token that the next turn brings.
         unclosed = text[: end - len(stop)].rstrip()
         is_as_finished = finished.startswith(text[:end]) or finished.rstrip() == unclosed
-        is_restored = origin == "reasoning_restored" and not markers_in(text[end:])
+        is_restored = "reasoning_restored" in origin and not markers_in(text[end:])
         if not (is_as_finished or is_restored):
             self.verdict.allowed.add("history_differs")
         if not finished.startswith(prompt):
@@ -484,10 +535,7 @@ class _Judge:
                 self.history_differs(index)
 
         seen = [marker for marker in markers_in(text[:end]) if not _is_of(marker, index)]
-        if seen == markers_in(prompt):
-            return
-        # The template itself may rewrite earlier turns as soon as the answer follows them.
-        if seen != [marker for marker in markers_in(finished) if not _is_of(marker, index)]:
+        if seen != markers_in(prompt):
             differing = ", ".join(map(str, sorted(set(seen) ^ set(markers_in(prompt)))[:4]))
             self.fault("the context is not the prompt's data", f"message {index}: {differing}")
 
@@ -509,6 +557,12 @@ def runs_of_one_answer(sample):
                 yield start, stop.end()
                 start = stop.end()
         yield start, end
+
+
+def _stops_in(text):
+    """What ends each of an answer's parts does not stop generation."""
+    has_parts = any(token in text for token in PART_STARTS)
+    return tuple(stop for stop in ENDS + NEXT_ROLES if not (has_parts and stop in PART_ENDS))
 
 
 def _ends_in_header(text):

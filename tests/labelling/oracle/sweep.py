@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from labelling.oracle.byte_tokenizer import byte_tokenizer
-from labelling.oracle.chats import find_markers, long_chat, short_chats
+from labelling.oracle.chats import find_markers, long_chat, markers_in, short_chats
 from labelling.oracle.judge import (
     Sample,
     judge_refusal,
@@ -42,7 +42,10 @@ import tokenmill
 from support.tiny import read_dropped, read_origins, read_rows, write_jsonl
 
 WARNINGS = ("prompt_not_followed", "history_differs", "template_drops_data")
-DEPARTURES = ("stop_token_added", "history_split", "reasoning_restored", "control_text")
+DEPARTURES = (
+    *("stop_token_added", "history_split", "reasoning_restored", "control_text", "calls_split"),
+    *("prompt_restored", "call_joined", "messages_joined", "system_moved", "text_in_reasoning"),
+)
 # A warning names this many of its rows.
 _FIRST_ROWS = 3
 _OUTLINED = ("content", "reasoning_content", "weight")
@@ -191,7 +194,7 @@ def examine(tokenizer, rows, built, history="auto"):
     for number, verdict in sound.items():
         for kind, detail in _wrong_stops(built.outcomes[number], built.report.stop_tokens).items():
             add(number, kind, detail, verdict)
-        if wrong := _wrong_prompt(tokenizer, built.chat, rows[number], verdict.renderings):
+        if wrong := _wrong_prompt(tokenizer, built.chat, rows[number], verdict):
             add(number, "the prompt for inference is not the one trained after", wrong, verdict)
     for code in WARNINGS:
         named, is_complete_to = _rows_named(built.report, code, len(rows))
@@ -218,22 +221,29 @@ def _wrong_stops(samples, stop_tokens):
             *body, last = pieces(sample.text[start:end])
             if early := set(body) & set(stop_tokens):
                 wrong["a reported stop token is inside an answer"] = f"{early}"
-            is_part = last in PART_ENDS and any(token in sample.text for token in PART_STARTS)
-            if last in ENDS + NEXT_ROLES and last not in stop_tokens and not is_part:
+            if last in ENDS + NEXT_ROLES and last not in stop_tokens:
                 wrong["an answer's stop token is not reported"] = f"{last}, in {stop_tokens}"
     return wrong
 
 
-def _wrong_prompt(tokenizer, chat, row, renderings):
+def _wrong_prompt(tokenizer, chat, row, verdict):
     """What `ChatTokenizer.prompt` gives for the last trained answer, if that is not its prompt."""
-    index = trained_answers(row)[-1]
-    variables = row.get("chat_template_kwargs")
+    index, variant = trained_answers(row)[-1], verdict.variant
+    first = markers_in(variant.renamed(json.dumps(row["messages"][index])))[:1]
+    is_joined = (
+        "messages_joined" in variant.codes and row["messages"][index - 1]["role"] == "assistant"
+    )
+    if variant.codes and (is_joined or not first):
+        return None
+    # A server must be told to think, since the first answer's reasoning is not known yet.
+    variables = variant.row.get("chat_template_kwargs")
     try:
         ids = chat.prompt(row["messages"][:index], row.get("tools"), template_arg=variables)
     except tokenmill.TokenmillError as error:
         return str(error)
-    text = tokenizer.backend_tokenizer.decode(ids, skip_special_tokens=False)
-    return None if text == renderings.prompt(index) else text
+    text = variant.renamed(tokenizer.backend_tokenizer.decode(ids, skip_special_tokens=False))
+    expected = verdict.renderings.prompt(first[0].message if variant.codes else index)
+    return None if text == expected else text
 
 
 def _rows_named(report, code, row_count):

@@ -19,6 +19,7 @@ from tokenmill._api.rollouts.seam import Seam, find_seam
 from tokenmill._base.chat import Chat, Message, Role
 from tokenmill._base.errors import RowError
 from tokenmill._base.texts import Span
+from tokenmill._labelling.adapting import NAMED_ID
 from tokenmill._labelling.labeller import Labeller
 from tokenmill._labelling.reference import render_prompt
 from tokenmill._labelling.templates import ChatTemplate
@@ -85,7 +86,17 @@ class NextTurns:
         if isinstance(surveyed := self._surveyed(outline), RowError):
             raise RowError(surveyed.cause, surveyed.remedy)
         history, seam = surveyed
-        template, chat = self._labeller.prepare(history.followed_by(new), trains=False)
+        ids = [(m.extra or {}).get("tool_call_id") for m in new.messages if m.role == "tool"]
+        are_named = all(NAMED_ID.fullmatch(str(id_)) for id_ in ids)
+        if (
+            not are_named
+            and self._labeller.adapter_for(history.followed_by(new))[0].needs_named_ids
+        ):
+            raise RowError(
+                "this model spells a call's name and number in its id, and a result has another id",
+                'Give each result the "tool_call_id" that the model wrote, as in functions.tide:0.',
+            )
+        template, chat, _ = self._labeller.prepare(history.followed_by(new), False, keeps_ids=True)
         whole = render_prompt(template, chat)
         plain = _after_answer(history, template, whole.text)
         # The outline had other text and keys, on which the template may act differently.
@@ -140,7 +151,7 @@ class NextTurns:
     def _plainest(self, outline: _Outline) -> _Rendering:
         """Return the outline after the plainest history that lets the template show all of it."""
         new = outline.chat()
-        dialect = self._labeller.prepare(new, trains=False)[0].dialect
+        dialect = self._labeller.adapter_for(new)[0].template.dialect
         plain = History(
             has_calls=outline.follows_call,
             system="Zq0" if dialect.needs_system else "",
@@ -188,7 +199,7 @@ class NextTurns:
             raise
 
     def _render(self, history: History, new: Chat) -> _Rendering:
-        template, chat = self._labeller.prepare(history.followed_by(new), trains=False)
+        template, chat, _ = self._labeller.prepare(history.followed_by(new), False, keeps_ids=True)
         variables = template.dialect.variables(chat) | {"add_generation_prompt": True}
         text = template.jinja.render(variables, len(repr(variables)))
         return _after_answer(history, template, text)

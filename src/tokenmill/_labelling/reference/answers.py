@@ -4,10 +4,11 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
+from tokenmill._base.chat import ToolCall
 from tokenmill._base.errors import RowError
 from tokenmill._base.texts import Span, any_of
-from tokenmill._labelling.reference.pages import NONE, Mark, Page, Pages, Segment
-from tokenmill._labelling.rendered import refusal
+from tokenmill._labelling.reference.pages import NONE, Mark, Page, Pages, Segment, spliced
+from tokenmill._labelling.rendered import Refusal
 from tokenmill._labelling.templates.probing import OPEN_THINK
 
 _EMPTY_THINK = re.compile(r"\s*(<think>\s*)?</think>")
@@ -16,39 +17,23 @@ _EMPTY_THINK = re.compile(r"\s*(<think>\s*)?</think>")
 class Turn(NamedTuple):
     """An answer's place on a page."""
 
-    # There are several where the template writes one message as several turns.
-    spans: list[Span]
+    start: int
+    end: int
     # This is the stop token to append, where the page ends with this answer and has none.
     missing_stop: str = ""
 
-    @property
-    def end(self) -> int:
-        return self.spans[-1][1]
-
-
-class Restoration(NamedTuple):
-    """Reasoning to put back: `before + reasoning + after` replaces `span` of the answer's page."""
-
-    span: Span
-    before: str
-    reasoning: str
-    after: str
-
-
-class Departure(NamedTuple):
-    """How an answer's own page differs from its prompt: a kind of note, and the two texts."""
-
-    kind: str
-    prompt: str
-    page: str
-
 
 class RenderedAnswer:
-    """One assistant message. Its own page is the chat up to and including it."""
+    """One assistant message. Its own page is the chat up to and including it.
+
+    Where the template's rendering of that is not what happens at inference, we mend the page, so
+    that it is the answer's prompt followed by what the model would write.
+    """
 
     def __init__(self, pages: Pages, number: int, whole: Page) -> None:
         self.number, self._message = number, pages.chat.messages[number]
         self._grammar, self._markers = pages.template.grammar, pages.template.markers
+        self._follows_result = number > 0 and pages.chat.messages[number - 1].role == "tool"
         prompt, self.page = None, whole
         # A template may refuse part of a chat that it renders whole. Then we do without that part.
         with suppress(RowError):
@@ -61,35 +46,39 @@ class RenderedAnswer:
         self._lead = None if prompt is None else prompt.text[_anchor(prompt, len(prompt.text)) :]
 
         if self.lacks_a_call(self.page, len(self.page.text)):
-            raise refusal("call_left_out", number)
+            raise Refusal("call_left_out", number)
         if self.lacks_its_text(self.page, len(self.page.text)):
-            raise refusal("answer_left_out", number)
-        found = self._start(self.page)
-        body = found and self._body(self.page, found[0])
-        if not found or not body:
-            raise refusal("not_found", number)
-        start, unfollowed = found
+            raise Refusal("answer_left_out", number)
+        # These are the kinds of departure that mending the page took.
+        self.mends: list[str] = []
+        if prompt and self.page.messages == number + 1:
+            self.page = self._mended(pages, prompt)
+        start = self._start(self.page)
+        if start is None or not (body := self._body(self.page, start)):
+            raise Refusal("not_found", number)
         self._closing, self._is_closed = self._own_closing(*body)
         self.turn = self._own_turn(start, *body)
-        self.restoration = self._restoration(start, unfollowed)
-        has_more = self._message.tool_calls or self.segments("assistant") or self.restoration
+        has_more = self._message.tool_calls or self.segments("assistant")
         if not has_more and _lacks(self.page, self.turn.end, self.segments("reasoning")):
-            raise refusal("answer_left_out", number)
-        self.departure = prompt and self._departure(prompt, start)
+            raise Refusal("answer_left_out", number)
+        self.follows_prompt = prompt is not None and self.page.text[:start] == prompt.text
+        # If it does not, these are the prompt and the page from the last text that they share.
+        self.departure = None
+        if self._lead is not None and not self.follows_prompt:
+            anchor = _anchor(self.page, self._reached(self.page))
+            self.departure = self._lead, self.page.text[anchor:]
+        self.goes_on_after_stop = max(self._own_marks(self.page), default=0) >= self.turn.end
 
     def find(self, page: Page) -> Turn | None:
         """Find this answer on a page where more messages may follow, if its place is certain."""
-        if page.messages == self.page.messages:
+        if page is self.page:
             return self.turn
-        found = self._start(page)
-        body = found and self._body(page, found[0])
-        if not found or not body:
+        start = self._start(page)
+        if start is None or not (body := self._body(page, start)):
             return None
         (body_end, limit), grammar = body, self._grammar
-        following, bare = (
-            page.text[body_end:limit],
-            self._closing.removesuffix(grammar.last_closing),
-        )
+        following = page.text[body_end:limit]
+        bare = self._closing.removesuffix(grammar.last_closing)
         end = None
         if self._is_closed and following.startswith(self._closing):
             end = body_end + len(self._closing), ""
@@ -97,20 +86,21 @@ class RenderedAnswer:
             end = self._open_end(page, body_end + len(bare), limit)
         elif stop := page.find_stop(grammar.history_stops, body_end, limit):
             end = stop[1], ""
-        spans = end and self._spans(page, found[0], body_end, end[0])
-        return Turn(spans, end[1]) if end and spans else None
+        stops_early = page.find_stop(grammar.stops, start, body_end)
+        return Turn(start, *end) if end and not stops_early else None
 
     def segments(self, kind: str, call: int = NONE) -> list[Segment]:
         return [s for s in self._segments if s.kind == kind and s.call == call]
 
     def lacks_a_call(self, page: Page, end: int) -> bool:
-        """A call is shown by one of its text arguments or, if it has none, by its name or id."""
+        """A call must show one of its text arguments, and its name or an id that holds the name."""
         turn = page.text[_anchor(page, self._reached(page)) : end]
         for at, call in enumerate(self._message.tool_calls):
             if self._message.mask and at in self._message.mask.calls:
                 continue
-            name = [] if call.id and call.id in turn else self.segments("name", at)
-            if _lacks(page, end, self.segments("arguments", at) or name):
+            is_named = is_named_by_id(call) and str(call.id) in turn
+            name = [] if is_named else self.segments("name", at)
+            if _lacks(page, end, name) or _lacks(page, end, self.segments("arguments", at)):
                 return True
         return False
 
@@ -123,8 +113,31 @@ class RenderedAnswer:
         placed = ((at, mark.segment) for mark, at in page.first.items() if mark.segment.is_placed)
         return next((at for at, s in placed if s.message >= self.number), len(page.text))
 
-    def _start(self, page: Page) -> tuple[int, str] | None:
-        """Return where training starts, and the end of the prompt that the page does not follow."""
+    def _own_marks(self, page: Page, of_calls: bool = False) -> list[int]:
+        own = ((at, m.segment) for m, at in page.first.items() if m.segment.message == self.number)
+        return [at for at, segment in own if not of_calls or segment.call != NONE]
+
+    def _start(self, page: Page) -> int | None:
+        """Return where training starts."""
+        if not (parting := self._parting(page)):
+            return None
+        start, header, reached = parting[0], self._grammar.header, self._reached(page)
+        if gap := self._stop_and_header(page, start, reached):
+            # The prompt has left the turn before this one open.
+            return gap[1]
+        is_lacking = self._lead is not None and header not in self._lead
+        # Where a prompt has no header after a tool's result, the model must write one itself.
+        is_the_models = self._follows_result and self._grammar.generation_prompt.strip()
+        if (
+            is_lacking
+            and not is_the_models
+            and page.text[start:reached].lstrip().startswith(header)
+        ):
+            return page.text.index(header, start) + len(header)
+        return start
+
+    def _parting(self, page: Page) -> tuple[int, str] | None:
+        """Return where the page parts from the prompt, and what the prompt has after that."""
         grammar, header, text = self._grammar, self._grammar.header, page.text
         reached = self._reached(page)
         at, lead = _anchor(page, reached), self._lead
@@ -145,9 +158,6 @@ class RenderedAnswer:
         if is_unclosed and page.find_stop(grammar.stops, start, reached):
             # The turn before is not closed yet, and nothing shows where it ends.
             return None
-        if header and header not in lead and text[start:reached].lstrip().startswith(header):
-            # A header is never trained, even where the template's prompt lacks it.
-            start = text.index(header, start) + len(header)
         return start, rest
 
     def _follow(self, lead: str, text: str, at: int, reached: int) -> tuple[int, str]:
@@ -162,9 +172,13 @@ class RenderedAnswer:
 
     def _body(self, page: Page, start: int) -> tuple[int, int] | None:
         """Return where the answer's own text ends, and where another message's begins."""
-        own = (at + 1 for mark, at in page.first.items() if mark.segment.message == self.number)
-        others = (at for at, m in page.marks if at >= start and m.segment.message != self.number)
-        body_end, limit = max([start, *own]), next(others, len(page.text))
+        body_end = max([start, *(at + 1 for at in self._own_marks(page))])
+        calls_end = max(self._own_marks(page, of_calls=True), default=body_end)
+        if page.find_stop(self._grammar.stops, calls_end, body_end):
+            # The template writes the text beside a call after the call's stop token.
+            body_end = calls_end + 1
+        marks = ((at, mark.segment.message) for at, mark in page.marks if at >= start)
+        limit = next((at for at, message in marks if message != self.number), len(page.text))
         return (body_end, limit) if body_end <= limit else None
 
     def _own_closing(self, body_end: int, limit: int) -> tuple[str, bool]:
@@ -182,10 +196,10 @@ class RenderedAnswer:
         if not self._is_closed:
             end = self._open_end(self.page, body_end + len(self._closing), limit)
         if not end:
-            raise refusal("no_stop", self.number)
-        if not (spans := self._spans(self.page, start, body_end, end[0])):
-            raise refusal("stop_inside", self.number)
-        return Turn(spans, end[1])
+            raise Refusal("no_stop", self.number)
+        if self.page.find_stop(self._grammar.stops, start, body_end):
+            raise Refusal("stop_inside", self.number)
+        return Turn(start, *end)
 
     def _stop_to_add(self) -> str:
         grammar = self._grammar
@@ -202,46 +216,52 @@ class RenderedAnswer:
         # Any other header, such as "User:" in plain text, would not stop generation.
         return (limit, stop) if stop and not rest and limit == len(page.text) else None
 
-    def _spans(self, page: Page, start: int, body_end: int, end: int) -> list[Span] | None:
-        """Training never runs past a stop token. It resumes after the header that follows it."""
-        grammar, spans, at = self._grammar, [], start
-        own = [at for mark, at in page.first.items() if mark.segment.message == self.number]
-        while stop := page.find_stop(grammar.stops, at, body_end):
-            at = stop[1]
-            next_text = next((mark for mark in own if mark >= at), body_end)
-            header = page.text.find(grammar.header, at, next_text) if grammar.header else -1
-            if header < 0:
-                return None
-            # A first turn with none of the answer's text would teach an empty answer.
-            if any(start <= mark < at for mark in own):
-                spans.append((start, at))
-            start = at = header + len(grammar.header)
-        return [*spans, (start, end)]
+    def _mended(self, pages: Pages, prompt: Page) -> Page:
+        page = self.page
+        if not (parting := self._parting(page)):
+            return page
+        start, unfollowed = parting
+        parts: list[tuple[Page, int, int] | str] = [(page, 0, start)]
+        is_rewritten = not page.text.startswith(prompt.text[: _anchor(prompt, len(prompt.text))])
+        if is_rewritten or not all(page.shows(mark, start) for mark in prompt.first):
+            parts = [(prompt, 0, len(prompt.text) - len(unfollowed))]
+            self.mends.append("prompt_restored")
+        is_removed = _lacks(page, len(page.text), self.segments("reasoning"))
+        if is_removed and (wrapper := self._reasoning_wrapper(start)):
+            (opening, closing, start), reasoning = wrapper, pages.reasoning_of(self.number)
+            parts = [(prompt, 0, len(prompt.text)), opening]
+            parts += [(reasoning, 0, len(reasoning.text)), closing]
+            self.mends.append("reasoning_restored")
+        first_call = min(self._own_marks(page, of_calls=True), default=0)
+        if gap := self._stop_and_header(page, self._reached(page), first_call):
+            # Training these would teach the model to stop before it has made its call.
+            parts.append((page, start, gap[0]))
+            start = gap[1]
+            self.mends.append("call_joined")
+        parts.append((page, start, len(page.text)))
+        return spliced(page.messages, parts) if self.mends else page
 
-    def _restoration(self, start: int, unfollowed: str) -> Restoration | None:
-        """Where the prompt opens <think> and the template removes the reasoning, we put it back."""
-        opened, reasoning = OPEN_THINK.search(self._lead or ""), self._message.reasoning
-        own = self.segments("reasoning")
-        if not (opened and reasoning and own) or self.page.messages != self.number + 1:
+    def _reasoning_wrapper(self, start: int) -> tuple[str, str, int] | None:
+        """Return what goes before and after restored reasoning, and where the page resumes."""
+        lead = self._lead or ""
+        if opened := OPEN_THINK.search(lead):
+            empty, gap = _EMPTY_THINK.match(self.page.text, start), opened[1]
+            return "", f"{gap}</think>{'' if empty else gap * 2}", empty.end() if empty else start
+        opening, closing = self._grammar.reasoning_opening, self._grammar.reasoning_closing
+        if not opening or lead.rstrip().endswith(closing.strip()):
             return None
-        if any(mark.segment in own for mark in self.page.first) or start != self.turn.spans[0][0]:
-            return None
-        empty, gap = _EMPTY_THINK.match(self.page.text, start), opened[1]
-        after = f"{gap}</think>" if empty else f"{gap}</think>{gap * 2}"
-        span = start, empty.end() if empty else start
-        return Restoration(span, unfollowed, reasoning.strip("\n"), after)
+        return "" if lead.endswith(opening) else opening, closing, start
 
-    def _departure(self, prompt: Page, start: int) -> Departure | None:
-        # Restoring reasoning puts back the end of the prompt too.
-        trained_after = self.page.text[:start] + (
-            self.restoration.before if self.restoration else ""
-        )
-        if trained_after == prompt.text:
+    def _stop_and_header(self, page: Page, start: int, end: int) -> Span | None:
+        header, stop = self._grammar.header, page.find_stop(self._grammar.stops, start, end)
+        if not (stop and header) or (at := page.text.find(header, stop[1], end)) < 0:
             return None
-        anchor = _anchor(self.page, self._reached(self.page))
-        if trained_after[anchor:] == self._lead:
-            return Departure("prompt_rewritten", prompt.text, self.page.text)
-        return Departure("prompt_not_followed", self._lead or "", self.page.text[anchor:])
+        return stop[0], at + len(header)
+
+
+def is_named_by_id(call: ToolCall) -> bool:
+    """Some models spell a tool's name only inside the call's id, as in functions.tide:0."""
+    return call.name in (call.id or "")
 
 
 def _lacks(page: Page, end: int, segments: list[Segment]) -> bool:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from tokenmill._base.chat import Mask
 from tokenmill._base.texts import Span
 from tokenmill._labelling.reference.pages import Mark, Page, Pages, Segment
-from tokenmill._labelling.rendered import refusal
+from tokenmill._labelling.rendered import Refusal
 
 
 class _Part(NamedTuple):
@@ -29,6 +29,7 @@ def untrained_spans(pages: Pages, page: Page, number: int, turn: Span) -> list[S
     if (mask := pages.chat.messages[number].mask) is None:
         return []
     parts, text = sorted(_parts(pages, page, number, mask, turn)), page.text
+    grammar = pages.template.grammar
     trained = [at for at, part in enumerate(parts) if part.is_trained]
     if not trained:
         return [turn] if parts else []
@@ -37,12 +38,14 @@ def untrained_spans(pages: Pages, page: Page, number: int, turn: Span) -> list[S
         """Return where a part starts, with its wrapper."""
         part, floor = parts[at], parts[at - 1].end if at else turn[0]
         if part.kind == "text":
-            return part.start
-        opener = pages.template.grammar.call_opener
-        if part.kind == "call" and (found := text.rfind(opener, floor, part.start)) >= 0:
+            return turn[0] if mask.reasoning and not at else part.start
+        if (
+            part.kind == "call"
+            and (found := text.rfind(grammar.call_opener, floor, part.start)) >= 0
+        ):
             return found
         if at and parts[at - 1].kind == part.kind == "call":
-            raise refusal("mask_not_found", number)
+            raise Refusal("mask_not_found", number)
         return ends(at - 1) if at and parts[at - 1].kind == "reasoning" else floor
 
     def ends(at: int) -> int:
@@ -54,7 +57,8 @@ def untrained_spans(pages: Pages, page: Page, number: int, turn: Span) -> list[S
             return begins(at + 1) if following.kind == "call" else following.start
         gap = text[part.end : following.start]
         closers = pages.template.markers.find_all(gap)
-        return following.start - len(gap.partition(closers[0])[2].lstrip() if closers else "")
+        rest = gap.partition(closers[0])[2] if closers else ""
+        return following.start - len(rest.removeprefix(grammar.reasoning_tail).lstrip())
 
     found = [(begins(at), ends(at)) for at in range(trained[-1]) if not parts[at].is_trained]
     if trained[-1] + 1 < len(parts):
@@ -85,14 +89,14 @@ def _parts(pages: Pages, page: Page, number: int, mask: Mask, turn: Span) -> lis
         if span := extent([segment for segment in own if segment.call == call]):
             parts.append(_Part(*span, "call", call not in mask.calls))
         elif call in mask.calls and (message.tool_calls[call].id or "\0") in page.text:
-            raise refusal("mask_not_found", number)
+            raise Refusal("mask_not_found", number)
 
     at, unflagged = reasoning[1] if reasoning else turn[0], pages.unflagged
     for piece, is_trained in pages.pieces[number]:
         if isinstance(piece, Segment):
             span = extent([piece])
             if piece in unflagged and not is_trained:
-                raise refusal("mask_not_found", number)
+                raise Refusal("mask_not_found", number)
         else:
             # The data's markers have no flags, so each is looked for before the next flag.
             limit = next((mark for mark, _ in page.marks if mark >= at), turn[1])

@@ -72,6 +72,28 @@ class Page(Struct, frozen=True):
         return next((span for span in found if not self.is_data(*span)), None)
 
 
+def spliced(messages: int, parts: list[tuple[Page, int, int] | str]) -> Page:
+    """Make a page of stretches of other pages, and of text that counts as the template's."""
+    text, marks, flags = "", [], []
+    for part in parts:
+        if isinstance(part, str):
+            text += part
+            continue
+        page, start, end = part
+        shift = len(text) - start
+        marks += [(at + shift, mark) for at, mark in page.marks if start <= at < end]
+        flags += [at + shift for at in page.flags if start <= at <= end]
+        text += page.text[start:end]
+    return _page(messages, text, marks, flags)
+
+
+def _page(messages: int, text: str, marks: list[tuple[int, Mark]], flags: list[int]) -> Page:
+    first: dict[Mark, int] = {}
+    for at, mark in marks:
+        first.setdefault(mark, at)
+    return Page(messages, text, marks, first, flags)
+
+
 class Pages:
     def __init__(self, template: ChatTemplate, chat: Chat) -> None:
         self.template, self.chat = template, chat
@@ -84,6 +106,7 @@ class Pages:
         self._flagged: list[Segment | None] = []
         self._cuts = re.compile(f"({any_of(template.cuts).pattern})")
         self._watched = any_of(template.watched)
+        self._watched_in_results = any_of([*template.watched, *template.guarded_in_results])
         # These are the flags that would change what the template does, as when it tests a text's
         # length.
         self._left_off: set[int] = set()
@@ -121,32 +144,36 @@ class Pages:
         self._with_flags = self._flag_chat(harmless.__contains__)
         return self.render(messages, prompt)
 
+    def reasoning_of(self, number: int) -> Page:
+        """Return a page that holds only one message's reasoning."""
+        return self._read((self._with_flags.messages[number].reasoning or "").strip("\n"), 0)
+
     def _render(self, variables: dict[str, Any], messages: int, prompt: bool) -> str:
         own = {"messages": variables["messages"][:messages], "add_generation_prompt": prompt}
         # Flags make the text longer, and the budget must allow for them.
         return self.template.jinja.render(variables | own, self._size + 40 * len(self._flagged))
 
-    def _read_flags(
-        self, text: str, messages: int, prompt: bool, variables: dict[str, Any]
-    ) -> Page | None:
+    def _read_flags(self, text: str, messages: int, prompt: bool, flagged: Chat) -> Page | None:
         try:
-            parts = re.split(rf"{self._flag}(\d+)~", self._render(variables, messages, prompt))
+            variables = self.template.dialect.variables(flagged)
+            page = self._read(self._render(variables, messages, prompt), messages)
         except RowError:
             return None
-        if "".join(parts[::2]) != text:
-            return None
-        page, at = Page(messages, text, [], {}, []), 0
+        return page if page.text == text else None
+
+    def _read(self, flagged: str, messages: int) -> Page:
+        parts, marks, flags, at = re.split(rf"{self._flag}(\d+)~", flagged), [], [], 0
         for before, flag in zip(parts[::2], parts[1::2], strict=False):
             at += len(before)
-            page.flags.append(at)
+            flags.append(at)
             number, is_last = divmod(int(flag), 2)
-            if segment := self._flagged[number]:
-                page.marks.append((at - is_last, Mark(segment, bool(is_last))))
-                page.first.setdefault(page.marks[-1][1], at - is_last)
-        return page
+            # A template that cuts a text may leave part of a flag, with any digits after it.
+            if number < len(self._flagged) and (segment := self._flagged[number]):
+                marks.append((at - is_last, Mark(segment, bool(is_last))))
+        return _page(messages, "".join(parts[::2]), marks, flags)
 
-    def _flag_chat(self, is_wanted: Callable[[int], bool]) -> dict[str, Any]:
-        """Return the template's variables for a copy of the chat that has the wanted flags."""
+    def _flag_chat(self, is_wanted: Callable[[int], bool]) -> Chat:
+        """Return a copy of the chat that has the wanted flags."""
         numbers = count()
 
         def flag(segment: Segment | None) -> tuple[str, str, Segment | None]:
@@ -155,9 +182,11 @@ class Pages:
             opening, closing = (f"{self._flag}{2 * number + end}~" for end in (0, 1))
             return *((opening, closing) if is_wanted(number) else ("", "")), self._flagged[number]
 
-        def inside_markers(value: Any) -> Any:
+        def inside_markers(value: Any, kind: str = "") -> Any:
+            watched = self._watched_in_results if kind == "tool" else self._watched
+
             def flagged(text: str) -> str:
-                return self._watched.sub(lambda m: m[0][0] + flag(None)[0] + m[0][1:], text)
+                return watched.sub(lambda m: m[0][0] + flag(None)[0] + m[0][1:], text)
 
             return _map_strings(value, flagged, flagged)
 
@@ -165,7 +194,7 @@ class Pages:
             parts = self._cuts.split(text)
             for at, part in enumerate(parts):
                 if at % 2:
-                    parts[at] = inside_markers(part)
+                    parts[at] = inside_markers(part, kind)
                     pieces.append(part)
                 elif core := part.strip():
                     opening, closing, segment = flag(Segment(kind, message, call, core))
@@ -222,8 +251,7 @@ class Pages:
 
         messages = [flag_message(*numbered) for numbered in enumerate(self.chat.messages)]
         tools = list(map(flag_tool, self.chat.tools or ()))
-        flagged = Chat(messages, tools, inside_markers(self.chat.template_args))
-        return self.template.dialect.variables(flagged)
+        return Chat(messages, tools, inside_markers(self.chat.template_args))
 
 
 def _map_strings(value: Any, on_value: Callable[[str], str], on_key: Callable[[Any], Any]) -> Any:

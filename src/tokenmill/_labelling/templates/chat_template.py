@@ -14,10 +14,11 @@ from tokenmill._base.model import Model
 from tokenmill._config.labelling import Labelling
 from tokenmill._labelling.templates.choice import built_in_names
 from tokenmill._labelling.templates.dialect import with_reasoning_apart
-from tokenmill._labelling.templates.grammar import find_grammar
+from tokenmill._labelling.templates.grammar import find_grammar, with_reasoning_wrapper
 from tokenmill._labelling.templates.jinja import Jinja
 from tokenmill._labelling.templates.markers import Markers
 from tokenmill._labelling.templates.probing import ANSWER, OPEN_THINK, QUESTION, find_dialect, probe
+from tokenmill._labelling.templates.switch import find_switch
 
 # [INST] and <think> are ordinary text to many models, but these forms are meant as tokens.
 _MEANT_AS_TOKEN = re.compile(r"<[|｜_][^<>\s]+>|<[^<>\s]+[|｜]>|<\w+_of_\w+>")
@@ -34,22 +35,32 @@ class ChatTemplate:
         self.markers = Markers(model.added_tokens)
         self.dialect = find_dialect(self.jinja, model.stop_tokens)
         self.grammar = find_grammar(self.jinja, self.dialect, self.markers, model.stop_tokens)
+        self.switch = find_switch(self.jinja, self.dialect)
+        if self.dialect.wants_call_reasoning_apart and not self.switch.is_off:
+            self.grammar = with_reasoning_wrapper(self.grammar, self.jinja, self.dialect)
         if not probe(self.jinja, self.dialect, QUESTION, ANSWER):
             self.jinja.remedy = (
                 "It refuses a plain chat too. Give it what it asks for with --template-arg, or "
                 "choose another with --template."
             )
-        self.guarded = list(guarded)
+        self.spelt = sorted(set(self.markers.find_all(source)))
+        kept = self.markers.tokens if labelling.control_text == "keep" else labelling.keep_token
+        tokens = {m for m in self.spelt if m in self.markers.tokens and re.search(r"[^\w\s▁]", m)}
+        # A token that ends a turn is guarded even if the tokenizer does not call it special.
+        stops = tokens.intersection(self.grammar.history_stops).difference(kept, guarded)
+        self.guarded = [*guarded, *sorted(stops)]
         # The markers of which we must know whether the data or the template wrote them.
         self.watched = sorted({*guarded, *self.grammar.history_stops})
         # A template may cut a text at any marker that it spells, as Qwen3's does at </think>.
-        self.cuts = sorted({*self.watched, *self.markers.find_all(source)})
+        self.cuts = sorted({*self.watched, *self.spelt})
+        # A tool's result holds whatever the tool found, so there no marker may become its token.
+        self.guarded_in_results = sorted(tokens.difference(kept, self.watched))
 
     def prepare(self, chat: Chat) -> Chat:
         """Move inline reasoning to its own field, if the template needs that."""
         dialect, arguments = self.dialect, chat.template_args
-        moves = dialect.wants_reasoning_apart
-        if dialect.strips_reasoning and arguments:
+        moves = dialect.wants_reasoning_apart or bool(self.grammar.reasoning_opening)
+        if dialect.strips_reasoning and arguments and not moves:
             # A row's own enable_thinking may make the prompt open <think>.
             prompt = probe(self.jinja, dialect, QUESTION, prompt=True, arguments=arguments)
             moves = bool(OPEN_THINK.search(prompt))

@@ -10,7 +10,10 @@ from tokenmill._labelling.templates.jinja import to_json
 
 Variables = dict[str, Any]
 
-INLINE_REASONING = re.compile(r"\s*<think>(.*?)</think>", re.DOTALL)
+_OPENED = re.compile(r"\s*<think>(.*?)</think>", re.DOTALL)
+# In a sentence, in code or in quotes, a marker is being talked about.
+MENTION = r"(?<=[ `'\"(]){}(?!\n)"
+_UNOPENED = re.compile(rf"(.*?)(?!{MENTION.format('</think>')})</think>", re.DOTALL)
 
 
 class Dialect(Struct, frozen=True):
@@ -23,6 +26,8 @@ class Dialect(Struct, frozen=True):
     wants_json_arguments: bool = False
     # transformers gives reasoning under both of these names.
     reasoning_keys: tuple[str, ...] = ("thinking", "reasoning_content")
+    # The template reads reasoning only from a content part of the type "thinking".
+    wants_reasoning_part: bool = False
     # If reasoning must be part of the content, this whitespace goes inside its tags.
     inline_reasoning_gap: str | None = None
     # The template would double, misplace or remove a <think> block that is part of the content.
@@ -53,6 +58,9 @@ class Dialect(Struct, frozen=True):
             given["content"] = [{"type": "text", "text": text} for text in texts]
             for at, _ in reversed(message.images):
                 given["content"].insert(at, {"type": "image"})
+        elif reasoning and self.wants_reasoning_part:
+            parts = [{"type": "text", "text": text} for text in texts if text]
+            given["content"] = [{"type": "thinking", "thinking": reasoning}, *parts]
         elif message.tool_calls and self._has_no_content(texts):
             if self.no_content == "null":
                 given["content"] = None
@@ -85,12 +93,33 @@ class Dialect(Struct, frozen=True):
         }
 
 
+def inline_reasoning(text: str) -> re.Match[str] | None:
+    """Match the reasoning that opens an answer. A server's prompt may have held its <think>."""
+    end = text.find("</think>")
+    if end < 0:
+        return None
+    if "<think>" in text[:end]:
+        return _OPENED.match(text)
+    return _UNOPENED.match(text, 0, end + len("</think>\n"))
+
+
+def has_reasoning(message: Message) -> bool:
+    if message.reasoning or message.role != "assistant":
+        return bool(message.reasoning and message.reasoning.strip())
+    inline = inline_reasoning("".join(message.texts()))
+    return bool(inline and inline[1].strip())
+
+
+def chat_has_reasoning(chat: Chat) -> bool:
+    return chat.is_part_of_reasoned or any(map(has_reasoning, chat.messages))
+
+
 def with_reasoning_apart(message: Message) -> Message:
     """Move a <think> block that opens an answer to the message's own field for reasoning."""
     content = message.content
     if message.role != "assistant" or message.reasoning or not isinstance(content, str):
         return message
-    inline = INLINE_REASONING.match(content)
+    inline = inline_reasoning(content)
     if not inline:
         return message
     rest = content[inline.end() :].lstrip("\n")

@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from tokenmill._base.chat import Message
 from tokenmill._base.texts import shared_length
@@ -55,6 +55,13 @@ class Grammar(Struct, frozen=True):
     possible_stops: tuple[str, ...]
     # This is what begins each of several calls, such as <tool_call>. Empty if the name begins it.
     call_opener: str
+    # These stand around a tool's result, as <tool_response> and </tool_response> do.
+    result_tags: tuple[str, ...]
+    # A reasoning block may be closed by a marker and then this, as in <|close|>think<|sep|>.
+    reasoning_tail: str
+    # Where the template shows reasoning only beside a call, these are what it writes around it.
+    reasoning_opening: str = ""
+    reasoning_closing: str = ""
 
 
 def find_grammar(
@@ -83,9 +90,17 @@ def find_grammar(
     is_open_ended = "Zq2" in one_turn and not middle_closing
     after_answer = _next_marker(middle, markers, declared) if is_open_ended else ""
     stops = [stop for stop in (markers.last(last_closing), after_answer) if stop]
+    reasoned = render(QUESTION, Message("assistant", "Zq2", reasoning="Zq8"))
+    inside_answers = (
+        _between(reasoned, "Zq8", "Zq2") if "Zq2" in reasoned.partition("Zq8")[2] else ""
+    )
+    if stops and declared and stops[0] not in declared and stops[0] in inside_answers:
+        # Generation goes on through a closing that also ends the reasoning, so a stop must follow.
+        stops, after_answer = [], declared[0]
 
     # A call may end in a stop token of its own, or get one only once its result follows.
-    possible = [m for m in markers.find_all(jinja.source) if not closes_a_pair(m, jinja.source)]
+    spelt = (m for m in markers.find_all(jinja.source) if m not in inside_answers)
+    possible = [m for m in spelt if not closes_a_pair(m, jinja.source)]
     call_end = render(QUESTION, CALL).partition("Zq5")[2].rstrip()
     call_end, after_call = call_end.removesuffix(trailer.strip()).rstrip(), ""
     if not _through_stop(call_end, [*stops, *declared]):
@@ -103,8 +118,7 @@ def find_grammar(
 
     # What closes earlier answers stops generation too, unless answers also hold it.
     middle_stop = markers.last(middle_closing)
-    reasoned = render(QUESTION, Message("assistant", "Zq2", reasoning="Zq8"))
-    if middle_stop in markers.tokens and middle_stop not in _between(reasoned, "Zq8", "Zq2"):
+    if middle_stop in markers.tokens and middle_stop not in inside_answers:
         stops.append(middle_stop)
     return Grammar(
         generation_prompt=generation_prompt,
@@ -118,7 +132,39 @@ def find_grammar(
         history_stops=_distinct(*stops, *declared, middle_stop),
         possible_stops=_distinct(*possible),
         call_opener=_call_opener(render(QUESTION, TWO_CALLS), [*stops, *declared], markers),
+        result_tags=_result_tags(render(QUESTION, CALL, RESULT), markers),
+        reasoning_tail=_reasoning_tail(reasoned, markers),
     )
+
+
+def with_reasoning_wrapper(grammar: Grammar, jinja: Jinja, dialect: Dialect) -> Grammar:
+    """Learn what stands around reasoning, from all that it adds to a call."""
+    plain = probe(jinja, dialect, QUESTION, CALL)
+    reasoned = probe(jinja, dialect, QUESTION, structs.replace(CALL, reasoning="Zq8"))
+    before, _, after = reasoned.partition("Zq8")
+    start = before.rfind(grammar.header) + len(grammar.header)
+    if not (grammar.header and before[:start] == plain[:start] and after.endswith(plain[start:])):
+        return grammar
+    closing = after.removesuffix(plain[start:])
+    return structs.replace(grammar, reasoning_opening=before[start:], reasoning_closing=closing)
+
+
+def _result_tags(answered: str, markers: Markers) -> tuple[str, ...]:
+    before, _, after = answered.partition("Zq5")[2].partition("Zq7")
+    pairs = (
+        (opener, closer)
+        for closer in markers.find_all(after)[:2]
+        for opener in markers.find_all(before)[-2:]
+        if opener != closer and closes_a_pair(closer, opener)
+    )
+    return next(pairs, ())
+
+
+def _reasoning_tail(reasoned: str, markers: Markers) -> str:
+    before, _, after = reasoned.partition("Zq8")
+    first, *rest = [*markers.find_all(after.partition("Zq2")[0]), ""]
+    tail = rest and re.match(rf"\w+{re.escape(rest[0])}", after.partition(first)[2])
+    return tail[0] if tail and rest[0] and before.endswith(tail[0]) else ""
 
 
 def _distinct(*texts: str) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import product
 from typing import Any, Literal, get_args
 
@@ -20,9 +21,9 @@ TWO_CALLS = Message("assistant", None, tool_calls=CALL.tool_calls * 2)
 RESULT = Message("tool", "Zq7", extra={"tool_call_id": "zq6zq6zq6", "name": "zq3"})
 NEXT_QUESTION = Message("user", "Zq8")
 NEXT_ANSWER = Message("assistant", "Zq9")
-_SYSTEM = Message("system", "Zq0")
+SYSTEM = Message("system", "Zq0")
 _PARAMETERS = {"type": "object", "properties": {"zq4": {"type": "string", "description": "A."}}}
-_TOOL = {"name": "zq3", "description": "A.", "parameters": _PARAMETERS | {"required": ["zq4"]}}
+TOOL = {"name": "zq3", "description": "A.", "parameters": _PARAMETERS | {"required": ["zq4"]}}
 
 OPEN_THINK = re.compile(r"<think>(\s*)\Z")
 
@@ -35,25 +36,28 @@ def probe(
     arguments: dict[str, Any] | None = None,
 ) -> str:
     """Return a small chat's text, or nothing if the template refuses it."""
-    chat = [_SYSTEM] if dialect.needs_system and messages[0].role != "system" else []
+    chat = probe_chat(dialect, *messages)
+    for tools in (chat.tools, None) if chat.tools and not dialect.needs_tools else (chat.tools,):
+        with suppress(RowError):
+            variables = dialect.variables(Chat(chat.messages, tools, arguments))
+            return jinja.render(variables | {"add_generation_prompt": prompt})
+    return ""
+
+
+def probe_chat(dialect: Dialect, *messages: Message) -> Chat:
+    """Make a chat of these messages, with whatever the template cannot do without."""
+    chat = [SYSTEM] if dialect.needs_system and messages[0].role != "system" else []
     for message in messages:
         lacks = dialect.needs_reasoning and message.role == "assistant" and not message.reasoning
         chat.append(structs.replace(message, reasoning="Zqr") if lacks else message)
     has_tools = dialect.needs_tools or any(message.tool_calls for message in messages)
-    for with_tools in dict.fromkeys([has_tools, dialect.needs_tools]):
-        tools = [{"type": "function", "function": _TOOL}] if with_tools else None
-        try:
-            variables = dialect.variables(Chat(chat, tools, arguments))
-            return jinja.render(variables | {"add_generation_prompt": prompt})
-        except RowError:
-            continue
-    return ""
+    return Chat(chat, [{"type": "function", "function": TOOL}] if has_tools else None)
 
 
 def find_dialect(jinja: Jinja, declared_stops: Sequence[str]) -> Dialect:
     """A template that fails every probe gets the usual form, since real chats may still render."""
-    dialect = _learn_parts(jinja, _simplest_that_renders(jinja))
-    return _learn_reasoning(jinja, _learn_calls(jinja, dialect, declared_stops))
+    dialect = _learn_calls(jinja, _simplest_that_renders(jinja), declared_stops)
+    return _learn_reasoning(jinja, _learn_parts(jinja, dialect))
 
 
 def _simplest_that_renders(jinja: Jinja) -> Dialect:
@@ -68,7 +72,10 @@ def _simplest_that_renders(jinja: Jinja) -> Dialect:
         )
         text = probe(jinja, trial, QUESTION, ANSWER)
         if "Zq1" in text and "Zq2" in text and "'Zq2'}" not in text:
-            return trial
+            # The word may stand in a comment, or in a message that refuses the role.
+            developer = Message("developer", "Zq8")
+            knows = usual.knows_developer and "Zq8" in probe(jinja, trial, developer, QUESTION)
+            return structs.replace(trial, knows_developer=knows)
     return usual
 
 
@@ -82,7 +89,13 @@ def _learn_parts(jinja: Jinja, dialect: Dialect) -> Dialect:
 
     chats = {"system": ([], [QUESTION]), "user": ([], []), "assistant": ([QUESTION], [])}
     roles = tuple(role for role, (a, b) in chats.items() if takes_parts(a, role, b))
-    return structs.replace(dialect, takes_parts=roles)
+    dialect = structs.replace(dialect, takes_parts=roles)
+    # A template that loops over a result's parts would write a string one character at a time.
+    for trial in (dialect, structs.replace(dialect, needs_parts=(*dialect.needs_parts, "tool"))):
+        text = probe(jinja, trial, QUESTION, CALL, RESULT)
+        if "Zq7" in text and "'Zq7'}" not in text and '"Zq7"}]' not in text:
+            return trial
+    return dialect
 
 
 def _learn_calls(jinja: Jinja, dialect: Dialect, declared_stops: Sequence[str]) -> Dialect:
@@ -112,11 +125,15 @@ def _learn_calls(jinja: Jinja, dialect: Dialect, declared_stops: Sequence[str]) 
     best, most = dialect, (False, *[True] * 4)
     for as_json, no_content in product((False, True), forms):
         trial = structs.replace(dialect, no_content=no_content, wants_json_arguments=as_json)
-        if all(found := merits(trial)):
-            return trial
-        if found > most:
+        if (found := merits(trial)) > most:
             best, most = trial, found
-    return best
+        if all(found):
+            break
+    # Some templates write an empty text block before a call, unless the content is null.
+    null = structs.replace(best, no_content="null")
+    as_null, as_best = (probe(jinja, form, QUESTION, CALL) for form in (null, best))
+    is_shorter = len("".join(as_null.split())) < len("".join(as_best.split()))
+    return null if is_shorter and merits(null) >= most else best
 
 
 def _learn_reasoning(jinja: Jinja, dialect: Dialect) -> Dialect:
@@ -129,6 +146,10 @@ def _learn_reasoning(jinja: Jinja, dialect: Dialect) -> Dialect:
         if "Zq8" in (text := render(trial, apart)):
             misplaced = text.count("<think>") != inline.count("<think>")
             return structs.replace(trial, wants_reasoning_apart=misplaced)
+    as_part = structs.replace(dialect, wants_reasoning_part=True, reasoning_keys=())
+    text = render(as_part, apart)
+    if "Zq8" in text and "Zq2" in text and not re.search("['\"]Zq8", text):
+        return structs.replace(as_part, wants_reasoning_apart=True)
     if "Zq8" in render(dialect, structs.replace(CALL, reasoning="Zq8")):
         # It reads the field only beside calls, where it may leave the content out.
         dialect = structs.replace(dialect, wants_call_reasoning_apart=True)

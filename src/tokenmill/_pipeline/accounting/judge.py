@@ -105,7 +105,21 @@ def judge_source(recipe: Recipe, number: int, ledger: Ledger) -> None:
                 "Check its spelling. Text needs quotes, as in: status == 'done'",
             )
     allowed = settings_of(recipe, Screening, source).max_invalid
-    if invalid and invalid / read > allowed:
+    # A few screenshots in a folder of logs say nothing of how well the folder was read.
+    with_images = account.counts["rows_with_unseen_images"]
+    excused = with_images if allowed and 2 * with_images <= read else 0
+    if excused:
+        message = (
+            "dropped for an image, since the model has no processor for images. "
+            "--no-images keeps such rows, with a placeholder for each image."
+        )
+        places = (
+            row.partition(": ")[0]
+            for row in account.first_dropped["invalid"]
+            if "--no-images" in row
+        )
+        ledger.note(Concern("images_not_read", message), excused, places)
+    if invalid and (invalid - excused) / read > allowed:
         first = account.first_dropped["invalid"]
         raise TokenmillError(
             f"{account.name}: {invalid:,} of {counted(read, 'row')} are invalid, "

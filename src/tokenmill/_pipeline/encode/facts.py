@@ -20,8 +20,9 @@ from tokenmill._input.redaction.secrets import without_secrets
 from tokenmill._input.shapes import column_value
 from tokenmill._labelling.fit import Fitted
 from tokenmill._labelling.masks import failed_calls
-from tokenmill._labelling.rendered import concern_of, example
+from tokenmill._labelling.rendered import INEXACT, concern_of, example
 from tokenmill._labelling.samples import Samples
+from tokenmill._labelling.templates.dialect import has_reasoning
 from tokenmill._output.kept_columns import kept_names, type_of
 from tokenmill._pipeline.encode.labelling import Labelled
 from tokenmill._pipeline.job import SourceJob
@@ -30,6 +31,7 @@ from tokenmill._pipeline.prepare.rows import Prepared
 from tokenmill._pipeline.storage.answer_keys import TURNED_OFF
 from tokenmill._pipeline.storage.lengths import tally_lengths
 from tokenmill._pipeline.storage.summary import Drop, DroppedAnswer, FitFacts, Notes, RowFacts
+from tokenmill._tokenizer.images.processor import TextOnlyModel
 
 # The user asked for these answers to be left out, so they are counted but not listed.
 _UNLISTED = frozenset([*TURNED_OFF, "filtered", "labelled_bad"])
@@ -164,10 +166,26 @@ def _counts(rows: Prepared, labelled: Labelled, source: SourceJob) -> Counter[st
     has_next = np.diff(whole.rows, append=-1) == 0
     counts = Counter(
         history_tokens=int(whole.outline().lengths[has_next].sum()) if has_next.any() else 0,
+        tokens_whole=int(whole.outline().lengths.sum()),
         too_long_with_turns=sum(len(rows.answers.get(row, ())) > 1 for row in too_long),
         windows_without_task=fitted.windows_without_task,
         tool_results_cut=sum(rows.results_cut.get(row, 0) for row in kept),
     )
+    counts["rows_with_unseen_images"] = sum(
+        isinstance(error, TextOnlyModel) for error in whole.refused.values()
+    )
+    inexact = {(row, at) for row, note in fitted.samples.notes for at in note.answers}
+    in_pieces = {row for row, note in fitted.samples.notes if note.kind == "pieces_lose_context"}
+    trained = [answer for own in rows.answers.values() for answer in own if answer.is_trained]
+    counts["answers_labelled"] = len(trained)
+    counts["answers_with_reasoning"] = sum(
+        bool(a.reasoning or ("</think>" in a.text and has_reasoning(a.message))) for a in trained
+    )
+    if inexact or in_pieces:
+        counts["answers_inexact"] = sum(
+            (answer.row, answer.number - 1) in inexact or answer.row in in_pieces
+            for answer in trained
+        )
     if "failed-calls" in source.labelling.untrained and source.labelling.train_on != "all":
         for row, chat in rows.chats.items():
             counts["failed_results"] += sum(
@@ -201,7 +219,7 @@ def _notes(rows: Prepared, labelled: Labelled, columns: KeptColumns) -> Notes:
             examples.setdefault(concern, (line_of[row], f"{detail.rstrip('.')}."))
     costs: Counter[Concern] = Counter()
     for row, note in sorted(kept.notes):
-        if row in line_of:
+        if row in line_of and note.kind != INEXACT:
             concern = concern_of(note.kind)
             if concern not in lines and (sentence := example(note)):
                 examples[concern] = line_of[row], sentence

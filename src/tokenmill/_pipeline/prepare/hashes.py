@@ -21,7 +21,7 @@ from tokenmill._config.labelling import Labelling
 from tokenmill._input.redaction.stand_ins import with_texts
 from tokenmill._input.shapes.columns import column_value
 from tokenmill._labelling.masks import failed_calls
-from tokenmill._labelling.templates.dialect import INLINE_REASONING
+from tokenmill._labelling.templates.dialect import inline_reasoning
 from tokenmill._pipeline.prepare.answers import Answer
 from tokenmill._pipeline.prepare.rows import Prepared
 from tokenmill._pipeline.storage.answer_keys import CODE_OF, AnswerKeys, Original, Standing
@@ -88,7 +88,7 @@ def _spelled(message: Message, row: int, pictures: Pictures) -> tuple[bytes, str
     content, thought = message.content, message.reasoning or ""
     text = (content if type(content) is str else "".join(content or ())).strip()
     is_inline = text.startswith("<think>") and message.role == "assistant"
-    if is_inline and (inline := INLINE_REASONING.match(text)):
+    if is_inline and (inline := inline_reasoning(text)):
         text, thought = text[inline.end() :].lstrip(), thought + inline[1]
     spelled = text.encode()
     if message.tool_calls:

@@ -21,9 +21,9 @@ from tokenmill._input.overlap import EvaluationSet
 from tokenmill._input.redaction.stand_ins import StandIns
 from tokenmill._input.shapes import FileShape, Records, to_records
 from tokenmill._labelling.masks import with_masks
-from tokenmill._labelling.tool_results import cut_tool_results
+from tokenmill._labelling.trimming import cut_tool_results, trimmed
 from tokenmill._pipeline.prepare.answers import Answer, Finding, answers_of, chats_to_learn
-from tokenmill._pipeline.prepare.faults import Checked, find_faults
+from tokenmill._pipeline.prepare.faults import Checked, MisreadMarker, find_faults
 from tokenmill._pipeline.prepare.redact import redact, restore_images
 from tokenmill._pipeline.storage.answer_keys import (
     REASONS,
@@ -51,6 +51,7 @@ class Preparation(Struct, frozen=True):
     own_markers: str = ""
     variables: frozenset[str] = frozenset()
     words: frozenset[str] | None = None
+    misread_marker: MisreadMarker | None = None
 
 
 class Prepared(Struct):
@@ -114,6 +115,7 @@ def convert(
     refused = {row: RowError(detail) for row, detail in converted.invalid} | converted.unwanted
     for row in stand_ins.keys() & records.keys():
         restore_images(records[row], stand_ins[row])
+    records = {row: trimmed(record, settings.labelling) for row, record in records.items()}
     chats = chats_to_learn(records)
     for row in verdicts.keys() & chats.keys():
         if verdicts[row].originals or verdicts[row].failed_calls:
@@ -191,7 +193,9 @@ def screen(block: Prepared, settings: Preparation, *, skips_history: bool) -> No
     rows = Checked(
         block.parsed.values, block.shape, block.converted.logged, block.every_record, block.chats
     )
-    for found in find_faults(rows, judged, history, settings.labelling, settings.own_markers):
+    for found in find_faults(
+        rows, judged, history, settings.labelling, settings.own_markers, settings.misread_marker
+    ):
         code, answer = found.concern.code, found.answer
         if code in settings.drop and answer not in of_history:
             block.drop(found.row, code, found.detail)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tokenmill._base.concerns import DEPARTURES
+from tokenmill._base.concerns import DEPARTURES, Concern
 from tokenmill._base.report import AnswerCounts, SourceReport, SplitFigures, SplitReport
 from tokenmill._config.recipe import Recipe
 from tokenmill._pipeline.accounting.ledger import Account, Ledger
@@ -19,6 +19,7 @@ _COUNTED = (
     *("windows_without_task", "tool_results_cut", "failed_calls_masked"),
     *("answers_merged", "answers_withheld", "duplicate_answers", "answers_listed"),
 )
+_ALWAYS_LISTED = ("control_text", "stop_token_added", "history_split", "reasoning_restored")
 _WRITTEN = ("samples", "tokens", "trained_tokens")
 
 
@@ -31,14 +32,18 @@ def totals(
     read = sum(account.rows_read for account in chosen)
     untrained = _commonest_first(account.untrained for account in chosen)
     trained = sum(account.answers_trained for account in chosen)
+    counts = sum((account.counts for account in chosen), Counter[str]())
+    labelled = counts["answers_labelled"]
     return {
+        "reasoning_share": counts["answers_with_reasoning"] / labelled if labelled else None,
+        "exact_prompt_share": 1 - counts["answers_inexact"] / labelled if labelled else None,
         "answers": AnswerCounts(trained + sum(untrained.values()), trained, untrained),
         "answers_too_long": sum(account.unfit.count for account in chosen),
         "rows_read": read,
         "rows_kept": read - dropped.total(),
         "rows_dropped": dropped.total(),
         "dropped": dict(sorted(dropped.items())),
-        **{key: sum(account.counts[key] for account in chosen) for key in _COUNTED},
+        **{key: counts[key] for key in _COUNTED},
         "lines_passed_over": _commonest_first(account.passed_over for account in chosen),
         "redacted": _commonest_first(account.redacted for account in chosen),
         "log_events": _commonest_first(account.events for account in chosen),
@@ -106,4 +111,5 @@ def _split_figures(split: WrittenSplit, contents: SplitContents, at: slice) -> d
 
 
 def departures(ledger: Ledger) -> dict[str, int]:
-    return {concern.code: ledger.counts[concern] for concern in DEPARTURES}
+    counts = {code: ledger.counts[Concern(code, "")] for code in DEPARTURES}
+    return {code: count for code, count in counts.items() if count or code in _ALWAYS_LISTED}

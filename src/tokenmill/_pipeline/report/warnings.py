@@ -29,11 +29,19 @@ _WORST_FIRST = (
     *("tokenizer_assumed", "eos_assumed", "stop_token_ignored", "several_templates"),
     # The model would learn something wrong.
     *("transcript", "table_in_text", "template_drops_data", "history_loses_text"),
+    "history_loses_stop",
     *("no_tool_definitions", "undeclared_tool", "missing_result", "missing_events"),
     *("pieces_lose_context", "answers_lost", "no_failed_calls", "missing_argument"),
     *("foreign_markers", "no_system_prompt", "prompt_not_followed", "left_out"),
     # Data is lost.
-    *("too_long", "answers_invalid", "answers_too_long", "joined_lines", "second_header"),
+    *(
+        "too_long",
+        "images_not_read",
+        "answers_invalid",
+        "answers_too_long",
+        "joined_lines",
+        "second_header",
+    ),
     *("unused_column", "unused_key", "unused_sheet", "error_cell"),
     # The validation loss would mislead.
     *("validation_leak", "validation_too_small", "validation_value_missing"),
@@ -69,9 +77,19 @@ def warn_of_balance(encoded: Encoded, mixed: MixFigures, ledger: Ledger) -> None
             low = positions_of(index.trained[own] < index.lengths[own] * _LOW_TRAINED_SHARE)
             message = (
                 f"almost all prompt, so only {percent(trained, tokens)} of the tokens of "
-                f"{account.name} are trained. If its answers are not meant to be that short, "
-                "check --column, --role and --train-on."
+                f"{account.name} are trained. "
             )
+            repeated = account.counts["history_tokens"] / max(account.counts["tokens_whole"], 1)
+            if trained >= tokens * (1 - repeated) * _LOW_TRAINED_SHARE:
+                message += (
+                    "The template rewrites earlier turns, so many answers need a sample that "
+                    "repeats their chat. --history keep avoids that, but trains less exactly."
+                )
+            else:
+                message += (
+                    "If its answers are not meant to be that short, check --column, --role and "
+                    "--train-on."
+                )
             first = encoded.places_of(own.start + low[:FIRST_SHOWN])
             concern = Concern("low_trained_share", message, "sample")
             ledger.note(concern, len(low), (f"{file}:{line}" for file, line in first))

@@ -22,26 +22,37 @@ def has_grid(inputs: Iterable[str]) -> bool:
     return any("grid" in name for name in inputs)
 
 
+class TextOnlyModel(RowError):
+    def __init__(self, *_: object) -> None:
+        super().__init__(
+            "it has an image, and the model has no processor for images",
+            "--no-images puts a placeholder there. Or give --model a vision-language model.",
+        )
+
+
 class Processor:
     def __init__(self, name: str, trust_remote_code: bool = False) -> None:
         """`name` is a folder, or a Hub id with its commit."""
         source, _, commit = (name, "", "") if Path(name).exists() else name.partition("@")
+        if Path(name).exists() and not any(Path(name).glob("*processor_config.json")):
+            raise TextOnlyModel
         try:
             from transformers import AutoProcessor
 
             self.loaded = AutoProcessor.from_pretrained(
                 source, revision=commit or "main", trust_remote_code=trust_remote_code
             )
-            self.loaded.image_processor  # noqa: B018
-            self.image_token = str(self.loaded.image_token)
         except ImportError as error:
             raise missing_extra(error) from None
         except Exception as error:
             raise TokenmillError(
                 f"the data has images, and {name} has no processor for them that loads: "
                 + " ".join(str(error).split())[:200],
-                "Give --model the Hub id or folder of a vision-language model.",
+                "Give --model a vision-language model, or leave the images out with --no-images.",
             ) from None
+        if not (hasattr(self.loaded, "image_processor") and hasattr(self.loaded, "image_token")):
+            raise TextOnlyModel
+        self.image_token = str(self.loaded.image_token)
         # True for PaliGemma, whose processor takes the answer apart from the prompt, as `suffix`.
         self.takes_suffix = "suffix" in inspect.signature(self.loaded.__call__).parameters
         self._lock = Lock()

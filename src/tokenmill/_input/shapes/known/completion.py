@@ -2,7 +2,9 @@
 
 import re
 
-from tokenmill._base.chat import Chat, Completion, Message
+from msgspec import structs
+
+from tokenmill._base.chat import Chat, Completion, Message, joined
 from tokenmill._input.shapes.known.transcript import warn_if_transcript
 from tokenmill._input.shapes.messages.chats import (
     ANSWER_COLUMNS,
@@ -32,15 +34,27 @@ def _convert(row: Row) -> Chat | Completion:
         completion = [completion]
     # If the prompt is text, so is the completion, even one that looks like a list of messages.
     if isinstance(completion, list | tuple) or (prompt_has_turns and has_turns(completion)):
-        turns = read_messages(completion, '"completion"', row)
-        return make_chat(messages + turns, row)
+        return make_chat(_continued(messages, read_messages(completion, '"completion"', row)), row)
 
-    chat = make_chat([*messages, answer(row, "completion")], row)
+    chat = make_chat(_continued(messages, [answer(row, "completion")]), row)
     # Two strings and nothing else can be trained without a chat template.
     match chat:
         case Chat([Message("user", str(asked)), Message(_, str(answered), None)], None, None):
             return chat if prompt_has_turns else Completion(asked, answered)
     return chat
+
+
+def _continued(prompt: list[Message], completion: list[Message]) -> list[Message]:
+    """A prompt that ends in part of an answer is a prefill, which the completion goes on with."""
+    last, first = prompt[-1:], completion[:1]
+    if [m.role for m in last + first] != ["assistant"] * 2 or last[0].tool_calls:
+        return prompt + completion
+    whole = joined(last[0], first[0])
+    if whole.mask and not first[0].reasoning:
+        # Whatever the template writes before the prefill, such as an empty <think> block, is
+        # part of the prompt too.
+        whole.mask = structs.replace(whole.mask, reasoning=True)
+    return [*prompt[:-1], whole, *completion[1:]]
 
 
 def has_turns(value: object) -> bool:

@@ -94,37 +94,6 @@ def are_parts(result: dict[Any, Any] | list[Any]) -> bool:
     )
 
 
-def joined(answer: Message, calls: Message) -> Message:
-    """Make one turn of an answer and a message of calls after it. Each keeps its own marks."""
-    first, second = (_mask_of(m, spread=answer.train != calls.train) for m in (answer, calls))
-    shift = len(answer.tool_calls)
-    mask = Mask(
-        first.text,
-        first.calls + tuple(shift + n for n in second.calls),
-        first.reasoning or second.reasoning,
-        first.broken_calls + tuple((shift + n, why) for n, why in second.broken_calls),
-    )
-    return Message(
-        "assistant",
-        answer.content,
-        "\n".join(filter(None, [answer.reasoning, calls.reasoning])) or answer.reasoning,
-        answer.tool_calls + calls.tool_calls,
-        answer.train or calls.train,
-        (calls.extra or {}) | (answer.extra or {}) or None,
-        mask=mask or None,
-    )
-
-
-def _mask_of(message: Message, spread: bool) -> Mask:
-    """With `spread`, a mark on the whole message becomes a mark on each of its parts."""
-    mask = message.mask or Mask()
-    if message.train or not spread:
-        return mask
-    text = tuple((n, 0, len(text)) for n, text in enumerate(message.texts()) if text)
-    calls = tuple(range(len(message.tool_calls)))
-    return Mask(text, calls, bool(message.reasoning), mask.broken_calls)
-
-
 def check_broken_calls(messages: list[Message]) -> None:
     """A malformed call is allowed only if it is untrained, or failed and may yet be untrained."""
     for after, message in enumerate(messages, 1):

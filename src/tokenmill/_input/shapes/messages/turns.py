@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, cast, get_args
 
-from tokenmill._base.chat import MAX_MESSAGES, Message, Role
+from tokenmill._base.chat import MAX_MESSAGES, Message, Role, joined
 from tokenmill._base.errors import RowError, UsageError, suggest
 from tokenmill._config.reading import fold
 from tokenmill._input.shapes.apis.builder import REASONING_MARKS
@@ -18,7 +18,7 @@ from tokenmill._input.shapes.marks import (
     untrained_ranges,
 )
 from tokenmill._input.shapes.messages.images import image_message
-from tokenmill._input.shapes.messages.parts import Content, are_parts, joined
+from tokenmill._input.shapes.messages.parts import Content, are_parts
 from tokenmill._input.shapes.messages.tools import (
     RESULT_TAG,
     order_results,

@@ -19,7 +19,13 @@ from tokenmill._pipeline.prepare.faults.answers import faults_of_text, stopped_e
 from tokenmill._pipeline.prepare.faults.calls import faults_of_calls, missing_results
 from tokenmill._pipeline.prepare.faults.harness import harness_texts, stopped_by_user
 from tokenmill._pipeline.prepare.faults.loops import loops
-from tokenmill._pipeline.prepare.faults.markers import foreign_markers
+from tokenmill._pipeline.prepare.faults.markers import (
+    MisreadMarker,
+    foreign_markers,
+    misread_answers,
+)
+
+__all__ = ["Checked", "MisreadMarker", "find_faults"]
 
 
 class Checked(Struct, frozen=True):
@@ -38,6 +44,7 @@ def find_faults(
     history: Sequence[Answer],
     labelling: Labelling,
     own_markers: str,
+    misread_marker: MisreadMarker | None,
 ) -> list[Finding]:
     """Judge the `answers`. Of a request's `history`, judge only what later messages show."""
     chats, shape = rows.chats, rows.shape
@@ -52,6 +59,7 @@ def find_faults(
         loops(answers),
         faults_of_calls(chats, answers, labelling),
         missing_results(chats, answers),
+        misread_answers(chats, answers, misread_marker) if misread_marker else (),
         foreign_markers(rows.records, chats, answers, own_markers),
     )
     # The reader of a log has warned already if it has no tools at all.

@@ -7,7 +7,7 @@ from tokenmill._base.concerns import CUT_OFF_ANSWER, EMPTY_ANSWER, ERROR_VALUE
 from tokenmill._input.shapes import Logged
 from tokenmill._input.shapes.endings import cut_off_by, ending_keys
 from tokenmill._input.shapes.values import quoted
-from tokenmill._labelling.templates.dialect import INLINE_REASONING
+from tokenmill._labelling.templates.dialect import inline_reasoning
 from tokenmill._pipeline.prepare.answers import Answer, Finding
 
 _ERROR_VALUES = frozenset(
@@ -43,7 +43,7 @@ def _emptiness(message: Message) -> str | None:
     if message.tool_calls:
         return None
     text = "".join(message.texts())
-    inline = INLINE_REASONING.match(text)
+    inline = inline_reasoning(text)
     if text[inline.end() if inline else 0 :].strip():
         return None
     reasoning = message.reasoning or (inline[1] if inline else "")

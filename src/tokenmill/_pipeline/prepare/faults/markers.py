@@ -1,10 +1,10 @@
-"""Turn markers that are left in the text from data that was formatted for another model."""
+"""Markers in the text: those of another model, and those that the template would misread."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
-from tokenmill._base.chat import Chat, Record, Text
-from tokenmill._base.concerns import FOREIGN_MARKERS
+from tokenmill._base.chat import Chat, Message, Record, Text
+from tokenmill._base.concerns import FOREIGN_MARKERS, MISREAD_ANSWER
 from tokenmill._base.model import Model
 from tokenmill._base.texts import any_of
 from tokenmill._pipeline.prepare.answers import Answer, Finding
@@ -29,6 +29,19 @@ _IN_ANGLES = any_of(marker for marker in _MARKERS if marker[0] == "<")
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
 _QUOTES = frozenset("\"'“”‘’«»「」")
 _PROMPT_ROLES = frozenset(["system", "developer", "user"])
+
+MisreadMarker = Callable[[Chat, Message], str | None]
+
+
+def misread_answers(
+    chats: Mapping[int, Chat], answers: Sequence[Answer], misread_marker: MisreadMarker
+) -> Iterator[Finding]:
+    for answer in [answer for answer in answers if "<" in answer.text]:
+        if marker := misread_marker(chats[answer.row], answer.message):
+            detail = (
+                f"message {answer.number} mentions {marker}, which the template takes for its own"
+            )
+            yield Finding(MISREAD_ANSWER, answer.row, detail, answer)
 
 
 def own_markers(model: Model, templates: Collection[str]) -> str:
