@@ -21,7 +21,7 @@ PYTHON = {
 }
 # The options of `build` are also the keys of recipes, and the arguments of `tokenmill.build`.
 OPTIONS = {
-    "build": """allow redact keep-text
+    "build": """allow redact keep-text no-reasoning no-images
         output model max-length pack overflow trainer validation recipe schema column
         role where group-by tools data-split chosen-only image-root text-unit file-type encoding
         delimiter sheet dataset-info max-invalid template template-arg date system train-on
@@ -40,7 +40,7 @@ REPORT = """rows_read rows_kept rows_dropped dropped lines_passed_over log_event
     rows_shortened rows_windowed windows windows_without_task answers_too_long tool_results_cut
     duplicates samples tokens trained_tokens sources fill kind splits warnings departures
     history_tokens encoder verified kept_columns stop_tokens added_tokens vocabulary_size lengths
-    limits sample trainer_settings answers redacted notes"""
+    limits sample trainer_settings answers redacted notes reasoning_share exact_prompt_share"""
 
 
 @pytest.mark.parametrize("module", PYTHON)

@@ -188,10 +188,10 @@ def test_wrapping_keeps_the_remainder(llama):
     assert [row["seq_lengths"] for row in read_rows(output)] == [[15, 15, 2], [13]]
 
 
-def test_repeated_roles_are_for_the_template_to_judge():
+def test_repeated_roles_are_joined_only_where_the_template_refuses_them():
     messages = [{"role": "user", "content": "Hi"}, *turns("Hello?", "Yes.")]
-    with pytest.raises(tokenmill.TokenmillError, match="Conversation roles must alternate"):
-        chat_tokenizer(template="gemma3").encode(messages)
+    gemma = chat_tokenizer(template="gemma3")
+    assert gemma.encode(messages) == gemma.encode(turns("Hi\n\nHello?", "Yes."))
     assert len(chat_tokenizer().encode(messages)) == 1
 
 

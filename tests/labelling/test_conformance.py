@@ -3,7 +3,7 @@
 import copy
 import json
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from itertools import product
 
 import pytest
@@ -56,6 +56,11 @@ STOPS = [
     *("<|return|>", "<|call|>", "<end_of_utterance>", "<|content_model_end_sampling|>"),
     *("</assistant>", "<|eot|>"),
 ]
+THINKING = {
+    **dict.fromkeys(("enable_thinking", "thinking"), True),
+    "reasoning_effort": "high",
+    "thinking_mode": "thinking",
+}
 NEEDS_PARTS = {"idefics2", "idefics3", "llava_next", "smolvlm"}
 
 
@@ -89,12 +94,12 @@ def fixed_date(monkeypatch):
     monkeypatch.setattr(chat_template_utils, "datetime", Fixed)
 
 
-def renderings(name, messages, tools, prompt=False):
+def renderings(name, messages, tools, prompt=False, switch=None):
     texts = []
     for given in forms(name, messages):
         try:
             options = {"tools": tools, "tokenize": False, "add_generation_prompt": prompt}
-            texts.append(tokenizer_for(name).apply_chat_template(given, **options))
+            texts.append(tokenizer_for(name).apply_chat_template(given, **options, **switch or {}))
         except (TemplateError, TypeError):
             continue
     return texts
@@ -138,29 +143,32 @@ def test_each_answer_is_trained_once_from_its_prompt_to_a_stop_token(name, histo
         if row in samples.refused:
             assert "template" in samples.refused[row].cause
             continue
-        messages, tools = chat["messages"], chat.get("tools")
+        messages, tools, departures = chat["messages"], chat.get("tools"), codes(samples, row)
+        if "system_moved" in departures:
+            messages = turns("Be brief.\n\nSky colour?") + messages[2:]
+        switch = THINKING if "thinking_on" in departures else None
+        render = partial(renderings, name, tools=tools, switch=switch)
         answers = [at for at, message in enumerate(messages) if message["role"] == "assistant"]
         found = list(spans(name, samples.of_row(row)))
         assert len(found) == len(answers)
         found.sort(key=lambda span: sum(text in span[0] for text in [*QUESTIONS, "It is lit."]))
-        whole = {text for at in answers for text in renderings(name, messages[: at + 1], tools)}
-        if "stop_token_added" in codes(samples, row):
+        whole = {text for at in answers for text in render(messages[: at + 1])}
+        if "stop_token_added" in departures:
             whole = {text + stop for text in whole for stop in ("<|user|>", "<|observation|>")}
         known_ids = [tokenizer.encode(text, add_special_tokens=False) for text in whole]
 
         for at, (before, trained, ids) in zip(answers, found, strict=True):
-            if "reasoning_restored" in codes(samples, row) and ids not in known_ids:
+            if departures & {"reasoning_restored", "prompt_restored"} and ids not in known_ids:
+                # No rendering has this sample, so it must be a prompt and then its answer.
                 last = answers[-1] if history == "keep" else at
-                restored = f"{messages[last]['reasoning_content']}\n</think>\n\n"
-                assert trained.startswith(restored) == (at == last)
-                plain = tokenizer.decode(ids).replace(f"<think>\n{restored}", "")
-                assert plain in whole
+                assert (messages[last]["reasoning_content"] in trained) == (at == last)
+                assert tokenizer.decode(ids).startswith(tuple(render(messages[:last], prompt=True)))
             else:
                 assert ids in known_ids
             assert trained.endswith(tuple(STOPS))
             assert messages[at].get("content", "attic") in trained
             assert not any(text in trained for text in NEVER_TRAINED)
-            prompts = renderings(name, messages[:at], tools, prompt=True)
+            prompts = render(messages[:at], prompt=True)
             # One token may straddle the prompt's end, and it is trained.
             follows = any(
                 p.startswith(before) and (before + trained).startswith(p) for p in prompts
@@ -169,22 +177,17 @@ def test_each_answer_is_trained_once_from_its_prompt_to_a_stop_token(name, histo
                 straddled = min(len(p) - len(before) for p in prompts if p.startswith(before))
                 assert straddled <= 1
             elif history == "split":
-                assert "prompt_not_followed" in codes(samples, row)
-                # These keep the last answer's reasoning only until another answer follows.
-                if name in ("lfm2_2_5_v4", "lfm2_2_5_vl_v2"):
-                    prompts = [p.replace("<think>Air scatters.</think>", "") for p in prompts]
-                # After a tool's result this one's prompts lack the header, which is never trained.
-                if name == "diffusion_gemma":
-                    prompts = [prompt + "<|turn>model\n" for prompt in prompts]
+                assert "prompt_not_followed" in departures
                 assert any(prompt.startswith(before) for prompt in prompts)
             else:
                 explained = {"prompt_not_followed", "history_differs", "history_loses_text"}
-                assert codes(samples, row) & explained
+                assert departures & explained
 
 
 # Where a twin leaves out what the inference prompt does not hold, and the model must so write.
 TWIN_LEAVES_OUT = {
     "deepseekv4_1": {"</think>"},
+    "diffusion_gemma": {"<|turn>", "m", "od", "el", "model", "\n"},
     **dict.fromkeys(["qwen3_5_think", "qwen3_6", "qwen3_8", "qwen3_thinking"], frozenset("\n")),
 }
 # These prompts close the reasoning block, and their twins never train what is then put into it.
@@ -245,6 +248,9 @@ MARKS = {
     "prompt_not_followed": "prompt",
     "stop_token_added": "stop",
     "reasoning_restored": "restored",
+    "prompt_restored": "restored",
+    "thinking_on": "thinking",
+    "system_moved": "adapted",
     "template_drops_data": "drops",
 }
 PAGE = """\
@@ -258,11 +264,13 @@ labels are also compared with the `{{% generation %}}` masks of TRL's {twins} `_
 | Entry | Meaning ([labels.md](labels.md) has the rules) |
 |---|---|
 | ok | Trained exactly as at inference. |
-| split | The template removes text from earlier turns, so the chat becomes several samples. |
-| history | Only the template's own markers differ in earlier turns. A warning counts them. |
+| split | An earlier turn would lose text or its stop token, so the chat becomes several samples. |
+| history | Only the template's own markers differ in earlier turns. A note counts them. |
 | prompt | The finished chat does not begin with the prompt, mostly for a prefill. It warns. |
 | stop | The last answer has no stop token, so one is added. |
-| restored | The template removes even the last answer's reasoning, so it is put back. |
+| restored | The template removes reasoning that the model wrote or was shown, so it is put back. |
+| thinking | The template's switch for thinking is turned on. |
+| adapted | The system prompt has no place, so it joins the user's message. |
 | drops | The template leaves out some of the data. A warning says which. |
 | refused | The template cannot express the chat. The row is invalid, with the reason. |
 

@@ -226,10 +226,12 @@ def test_a_plain_text_header_is_never_trained_in_place_of_a_stop_token(tmp_path)
 @pytest.mark.parametrize("template", ["llama3", "qwen3", "glm4moe", "gptoss"])
 def test_every_answer_of_a_very_long_chat_is_trained(template):
     tokenizer = tokenizer_for(template)
-    [sample] = tokenmill.ChatTokenizer(tokenizer).encode(turns(*map(str, range(300))))
-    [short] = tokenmill.ChatTokenizer(tokenizer).encode(turns("0", "1", "298", "299"))
-    runs = [tokenizer.decode(run) for run in trained_runs(sample.input_ids, sample.labels)]
-    middle, last = map(tokenizer.decode, trained_runs(short.input_ids, short.labels))
+
+    def trained(*texts):
+        samples = tokenmill.ChatTokenizer(tokenizer).encode(turns(*texts))
+        return [tokenizer.decode(r) for s in samples for r in trained_runs(s.input_ids, s.labels)]
+
+    runs, (middle, last) = trained(*map(str, range(300))), trained("0", "1", "298", "299")
     assert runs == [*(middle.replace("1", str(n)) for n in range(1, 299, 2)), last]
 
 

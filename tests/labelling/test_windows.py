@@ -72,10 +72,10 @@ def test_a_window_has_the_question_that_its_answers_reply_to():
     assert "C2." not in windows[-1]
 
 
-def test_the_task_is_left_out_where_the_template_refuses_two_questions_in_a_row():
+def test_the_task_joins_the_next_question_where_the_template_refuses_two_questions_in_a_row():
     texts = ["Task", "A0", *(f"{kind}{n}{FILLER}" for n in range(1, 9) for kind in "QA")]
     windows = shown(turns(*texts), "gemma3", max_length=200, overflow="window", window_context=0)
-    assert ["Task" in text for text in windows] == [True] + [False] * (len(windows) - 1)
+    assert len(windows) > 1 and all("Task\n\nQ" in text for text in windows[1:])
     assert re.findall(r"⟦A(\d)", "".join(windows)) == list("012345678")
 
 

@@ -111,12 +111,11 @@ def test_a_pair_that_teaches_nothing_certain_is_dropped_with_its_reason(built, r
     assert (drop["line"], drop["reason"]) == (2, reason) and detail in drop["detail"]
 
 
-def test_a_prompt_that_the_template_writes_differently_for_each_side_is_invalid(built, tmp_path):
+def test_a_prompt_that_the_template_rewrites_for_one_side_is_given_as_at_inference(built, tmp_path):
     template = tmp_path / "peeking.jinja"
     own = (TINY_MODEL / "chat_template.jinja").read_text()
     template.write_text("{{ 'Look.' if 'Red' in messages[-1].content else '' }}" + own)
-    with pytest.raises(TokenmillError, match="renders the prompt differently"):
-        built([PAIR], template=template)
+    assert read_rows(built([PAIR], template=template)[1]) == read_rows(built([PAIR])[1])
 
 
 def test_the_limit_applies_to_the_longer_side(built):

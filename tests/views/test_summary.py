@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 import tokenmill
 from support.tiny import TINY_MODEL, chat
-from tokenmill._base.concerns import HISTORY_SPLIT, REASONING_RESTORED, Concern
+from tokenmill._base.concerns import Concern
 from tokenmill._pipeline.accounting.ledger import Ledger
 from tokenmill._pipeline.storage.summary import Notes
 from tokenmill._views.summary import summary
@@ -29,7 +29,8 @@ def test_what_blocks_say_of_their_concerns_reaches_the_warning_and_the_summary(b
     def enter_with_a_concern(ledger, source, block, *place):
         tokens = int(block.index.lengths.sum())
         found.append(tokens)
-        concerns = [(c, np.array([2])) for c in (concern, HISTORY_SPLIT, REASONING_RESTORED)]
+        departures = [Concern(code, "") for code in ("history_split", "reasoning_restored")]
+        concerns = [(c, np.array([2])) for c in (concern, *departures)]
         notes = Notes(concerns, [(concern, 2, "message 1 is odd.")], [(concern, 2 * tokens)])
         block.rows.counts["history_tokens"] = tokens // 2
         about = replace(block, notes=notes)

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use serde::Deserialize;
-use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use crate::Unsupported;
 use crate::added::AddedTokens;
@@ -12,8 +12,20 @@ use crate::bpe::Alphabet;
 use crate::rewrite::{MARK, NormalForm, Prepend, Rewrite};
 use crate::split::{Behavior, Splitter};
 
+/// A field that we do not know may change the ids, so each type here refuses those. The fields
+/// whose names begin with an underscore are known to change nothing that we do.
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Definition<'a> {
+    version: Option<String>,
+    #[serde(default, rename = "truncation")]
+    _truncation: IgnoredAny,
+    #[serde(default, rename = "padding")]
+    _padding: IgnoredAny,
+    #[serde(default, rename = "post_processor")]
+    _post_processor: IgnoredAny,
+    #[serde(default, rename = "decoder")]
+    _decoder: IgnoredAny,
     #[serde(borrow)]
     pub model: Model<'a>,
     #[serde(default)]
@@ -23,7 +35,12 @@ pub struct Definition<'a> {
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Model<'a> {
+    #[serde(default, rename = "unk_token")]
+    _unk_token: IgnoredAny,
+    #[serde(default, rename = "fuse_unk")]
+    _fuse_unk: IgnoredAny,
     #[serde(rename = "type")]
     kind: Option<String>,
     #[serde(borrow, deserialize_with = "vocabulary")]
@@ -38,6 +55,7 @@ pub struct Model<'a> {
 }
 
 #[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct AddedToken {
     pub id: u32,
     pub content: String,
@@ -55,15 +73,15 @@ enum Pattern {
 }
 
 #[derive(Deserialize)]
-#[serde(tag = "type")]
+#[serde(tag = "type", deny_unknown_fields)]
 enum Normalizer {
     Sequence {
         normalizers: Vec<Normalizer>,
     },
     #[serde(rename = "NFC")]
-    Nfc,
+    Nfc {},
     #[serde(rename = "NFKC")]
-    Nfkc,
+    Nfkc {},
     Prepend {
         prepend: String,
     },
@@ -74,7 +92,7 @@ enum Normalizer {
 }
 
 #[derive(Deserialize)]
-#[serde(tag = "type")]
+#[serde(tag = "type", deny_unknown_fields)]
 enum PreTokenizer {
     Sequence {
         pretokenizers: Vec<PreTokenizer>,
@@ -82,12 +100,16 @@ enum PreTokenizer {
     ByteLevel {
         add_prefix_space: bool,
         use_regex: Option<bool>,
+        #[serde(default, rename = "trim_offsets")]
+        _trim_offsets: IgnoredAny,
     },
     Metaspace {
         replacement: char,
         add_prefix_space: Option<bool>,
         prepend_scheme: Option<String>,
         split: Option<bool>,
+        #[serde(default, rename = "str_rep")]
+        _str_rep: IgnoredAny,
     },
     Split {
         pattern: Pattern,
@@ -120,7 +142,13 @@ impl<'a> Definition<'a> {
             serde_json::from_str(json).map_err(|error| Unsupported(error.to_string()))?;
         let model = &definition.model;
         let affixes = [&model.continuing_subword_prefix, &model.end_of_word_suffix];
-        if model.kind.as_ref().is_some_and(|kind| kind != "BPE") {
+        if definition
+            .version
+            .as_ref()
+            .is_some_and(|version| version != "1.0")
+        {
+            Unsupported::because("the file is of another version")
+        } else if model.kind.as_ref().is_some_and(|kind| kind != "BPE") {
             Unsupported::because("the model is not BPE")
         } else if model.dropout.is_some_and(|dropout| dropout != 0.0) {
             Unsupported::because("the model has dropout")
@@ -184,8 +212,8 @@ impl Steps {
             _ if self.preparation.len() > 16 => {
                 return Unsupported::because("too many normalisers");
             }
-            Normalizer::Nfc => self.rewrite(Rewrite::Normalize(NormalForm::new(false))),
-            Normalizer::Nfkc => self.rewrite(Rewrite::Normalize(NormalForm::new(true))),
+            Normalizer::Nfc {} => self.rewrite(Rewrite::Normalize(NormalForm::new(false))),
+            Normalizer::Nfkc {} => self.rewrite(Rewrite::Normalize(NormalForm::new(true))),
             Normalizer::Prepend { prepend } => match prepend.parse() {
                 Ok(prefix) => self.rewrite(Rewrite::Prepend(prefix, Prepend::Always)),
                 Err(_) => return Unsupported::because("a normaliser prepends several characters"),
@@ -253,6 +281,7 @@ impl Steps {
             PreTokenizer::ByteLevel {
                 add_prefix_space,
                 use_regex,
+                ..
             } => {
                 if *add_prefix_space && !is_first {
                     return Unsupported::because("ByteLevel adds a space to every word");
@@ -272,6 +301,7 @@ impl Steps {
                 add_prefix_space,
                 prepend_scheme,
                 split,
+                ..
             } => {
                 let prepend = match (prepend_scheme.as_deref(), add_prefix_space) {
                     (Some("never"), _) => None,

@@ -51,7 +51,7 @@ impl<'a> Session<'a> {
 
     /// The ids of `text`.
     ///
-    /// `as_text` has the byte ranges, in order, that spell a special token and must be encoded as
+    /// `as_text` has the byte ranges, in order, that spell an added token and must be encoded as
     /// ordinary text. The first `shared` bytes, and `as_text` within them, must be as in this
     /// session's previous text. Pass 0 if that is unknown.
     pub fn encode(
@@ -66,6 +66,7 @@ impl<'a> Session<'a> {
             encoder: self.encoder,
             work,
             as_text,
+            escaped: Vec::new(),
             loose: Vec::new(),
         };
         let result = pass.encode(text, from);
@@ -147,6 +148,8 @@ struct Pass<'p> {
     encoder: &'p Encoder,
     work: &'p mut Workspace,
     as_text: &'p [Range<usize>],
+    /// The ids of the tokens that have stayed text so far.
+    escaped: Vec<u32>,
     /// The added tokens that may have taken spaces around them, each with its place in `ids`.
     loose: Vec<(usize, &'p AddedToken)>,
 }
@@ -195,7 +198,10 @@ impl<'p> Pass<'p> {
         while let Some(found) = added.find(part.text, from) {
             let token = found.token;
             from = found.range.end;
-            if token.special && self.stays_text(part.slice(found.range.clone()))? {
+            if self.stays_text(part.slice(found.range.clone()))? {
+                if !self.escaped.contains(&token.id) {
+                    self.escaped.push(token.id);
+                }
                 continue;
             }
             let Some(taken) = found.taken(part.text, done)? else {
@@ -280,9 +286,9 @@ impl<'p> Pass<'p> {
             end += u32::from(bpe.lengths[id as usize]);
             Offsets { start, end }
         }));
-        // Some vocabularies merge a special token's text into that same token.
-        let is_special = |id| special.binary_search(id).is_ok();
-        let is_stuck = !self.as_text.is_empty() && ids.iter().any(is_special);
+        // Some vocabularies merge an added token's text into that same token.
+        let is_barred = |id| special.binary_search(id).is_ok() || self.escaped.contains(id);
+        let is_stuck = !self.as_text.is_empty() && ids.iter().any(is_barred);
         if is_stuck || end as usize != part.base + part.text.len() {
             return Err(Declined);
         }

@@ -31,7 +31,7 @@ DEPARTURES = {
     "for it",
     "results_moved": "with a late tool result moved up to its call",
     "calls_split": "with parallel calls made into one call a turn, each with its result",
-    "text_in_reasoning": "with the text beside a call added to its reasoning",
+    "text_in_reasoning": "with the text and the reasoning beside a call kept together",
     "messages_joined": "with messages in a row from one role joined",
     "call_ids_given": "with calls given ids of the form that the template needs",
     "results_named": "with tool results given their tool's name",

@@ -120,7 +120,7 @@ class ImageLabeller:
         of_sides = ImageLabeller(
             self._labeller, self._processor, lambda _, source: self._read(row, source), self._limit
         )
-        labelled = label_preferences({row: pair}, of_sides.label, bool(self._labeller.templates))
+        labelled = label_preferences({row: pair}, of_sides.label, self._labeller.has_chat_format)
         if not labelled.refused:
             [chosen], [rejected] = of_sides._made.values()
             ends = labelled.tokens.sides().lengths.tolist()

@@ -66,6 +66,7 @@ class Labeller:
                 own.append(ChatTemplate(sources[name], model, other, self._guarded))
             self.templates[name] = own[0]
             self._adapters[name] = [Adapter(t, not labelling.no_reasoning) for t in own]
+        self.has_chat_format = bool(sources or (model.why_no_template and not labelling.template))
         default = self.templates.get("default")
         self.concerns: list[Concern] = (
             check_markers(default, model, labelling.template) if default else []
@@ -112,7 +113,7 @@ class Labeller:
         judged: dict[int, Pair | Rated] = {}
         refused: dict[int, RowError] = {}
         for row, record in records.items():
-            if type(record) is Completion and self.templates:
+            if type(record) is Completion and self.has_chat_format:
                 record = record.as_chat()
             try:
                 if type(record) is Chat:
@@ -128,7 +129,7 @@ class Labeller:
         of_chats = Samples.merge([self._label_chats(t, own, limit) for t, own in chats.items()])
         parts = [self.as_given(of_chats, adapted), Samples.none(refused)]
         if judged:
-            parts.append(label_preferences(judged, self.label, bool(self.templates)))
+            parts.append(label_preferences(judged, self.label, self.has_chat_format))
         if plain:
             guarded = any_of(self._guarded)
             parts.append(label_plain(plain, self._model, self.labelling, guarded, self.encode))
@@ -191,16 +192,21 @@ class Labeller:
         for native in self.native.values():
             native.cancel()
 
-    def prepare(self, chat: Chat, trains: bool = True, keeps_ids: bool = False) -> Adapted:
-        """Choose a chat's template, and put the chat in the form it needs. May raise RowError."""
+    def prepare(self, chat: Chat, trains: bool = True, is_stand_in: bool = False) -> Adapted:
+        """Choose a chat's template, and put the chat in the form it needs. May raise RowError.
+
+        A stand-in's answers stand for sampled ids, so they say nothing of thinking or of call ids.
+        """
         system = self.labelling.system
         if system is not None and _has_no_system_prompt(chat):
             messages = [Message("system", system, places=(0,)), *numbered(chat).messages]
             chat = structs.replace(chat, messages=messages)
-        adapter, turns_thinking_on = self.adapter_for(chat)
+        adapter, turns_thinking_on = self.adapter_for(
+            structs.replace(chat, messages=chat.messages[-1:]) if is_stand_in else chat
+        )
         if trains and (masked := with_masks(chat, self.labelling)) is not chat:
             check_edges(chat := masked, adapter.template.cuts)
-        adapted = adapter.adapt(chat, keeps_ids)
+        adapted = adapter.adapt(chat, keeps_ids=is_stand_in)
         return (
             adapted._replace(codes=("thinking_on", *adapted.codes))
             if turns_thinking_on

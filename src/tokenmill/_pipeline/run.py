@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from msgspec import structs
 
+from tokenmill._base.concerns import Concern
 from tokenmill._base.core import say_if_missing
 from tokenmill._config.recipe import Recipe
 from tokenmill._config.settings import Running
@@ -24,6 +25,7 @@ from tokenmill._pipeline.sources import SourceFile, find_files, read_evaluation_
 from tokenmill._pipeline.stages import attempt
 from tokenmill._pipeline.workers import choose_workers, text_size
 from tokenmill._tokenizer.encoding import Encoder
+from tokenmill._tokenizer.encoding.first_check import first_difference
 from tokenmill._tokenizer.loading import load_model
 
 Result = TypeVar("Result")
@@ -54,14 +56,24 @@ def run(
     check_model(recipe, model)
     say_if_missing()
     size, encoder = _size(files, recipe, goal), Encoder(model)
+    concerns = []
+    if (text := first_difference(model, encoder)) is not None:
+        message = (
+            f"the Rust core and the tokenizers library encode {text[:40]!r} differently, so the "
+            "slower library encoded every row. The result is right. Please report it."
+        )
+        concerns, encoder = (
+            [Concern("fast_path_off", message, "build")],
+            Encoder(model, use_core=False),
+        )
     workers = choose_workers(size, running, is_slow=recipe.verify or not encoder.may_be_native)
     request = Request(recipe, running, goal, progress, files, model, encoder)
-    job = _make_job(request)
+    job = structs.replace(_make_job(request), uses_core=not concerns)
     inputs = [found.file.local_path for found in files if found.file.local_path]
     inputs += named_files(recipe)
     with checking(running) if goal.is_check else building(goal.output, running, inputs) as place:
         try:
-            finished = attempt(request, job, place, workers, [])
+            finished = attempt(request, job, place, workers, concerns)
         except FastPathMismatch as mismatch:
             if recipe.verify or not all(found.file.is_reachable for found in files):
                 raise

@@ -1,6 +1,6 @@
 """Templates and rows that once got wrong labels. Each stands for a kind of fault.
 
-A folder under templates/ has a tiny model-written template, with a construct of a published one,
+Each case under templates/ has a tiny model-written template, with a construct of a published one,
 and a case.json with a chat and its right result. Trained text is in ⟦ ⟧.
 """
 
@@ -14,10 +14,10 @@ from labelling.oracle.byte_tokenizer import byte_tokenizer
 
 import tokenmill
 from support.real_models import model_folder, template_text
-from support.tiny import read_dropped, read_rows
+from support.tiny import read_rows
 
 HERE = Path(__file__).parent
-CASES = sorted(folder.name for folder in (HERE / "templates").iterdir())
+CASES = sorted(file.parent for file in HERE.glob("templates/*/*/case.json"))
 
 
 def tokenizer_for(template, eos):
@@ -53,9 +53,8 @@ def qwen3():
     return tokenizer_for(config["chat_template"], "<|im_end|>")
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_a_construct_gets_its_right_labels(name, built):
-    folder = HERE / "templates" / name
+@pytest.mark.parametrize("folder", CASES, ids=lambda folder: folder.name)
+def test_a_construct_gets_its_right_labels(folder, built):
     case = json.loads((folder / "case.json").read_bytes())
     tokenizer = tokenizer_for((folder / "template.jinja").read_text("utf-8"), case["eos"])
     messages, right = case["messages"], case["right"]
@@ -119,17 +118,6 @@ def test_reasoning_stripped_from_the_last_answer_is_trained_after_the_prompts_th
     assert prompt.endswith("<think>\n")
     assert samples_in(output, tokenizer) == [f"{prompt}⟦Moon is full.\n</think>\n\nHigh.{eos}⟧"]
     assert report.departures["reasoning_restored"] == 1
-
-
-def test_a_row_is_invalid_if_the_template_writes_only_one_of_two_calls(built):
-    tokenizer = tokenizer_for(template_text("gptoss"), "<|return|>")
-    [row] = rows_of("gptoss-parallel-calls.jsonl")
-    sound = {"messages": [row["messages"][0], row["messages"][-1]]}
-    report, output = built([sound, row], model=tokenizer, max_invalid=0.5)
-
-    [dropped] = read_dropped(output)
-    assert (report.rows_kept, dropped["line"], dropped["reason"]) == (1, 2, "invalid")
-    assert "call" in dropped["detail"]
 
 
 def test_a_column_named_as_a_template_variable_sets_it(qwen3, built):

@@ -145,13 +145,17 @@ def test_masks_take_off_their_own_parts_and_no_more(name, untrained):
     tokenizer = tokenizer_for(published()[name])
     chats = [masked_chat(f"{FULL_SWEEP} {name} {n}", untrained) for n in range(10)]
     with_masks = build(tokenizer, [chat[0] for chat in chats], untrained=untrained).outcomes
-    without = build(tokenizer, [chat[1] for chat in chats]).outcomes
+    without, report, *_ = build(tokenizer, [chat[1] for chat in chats])
+    moves_text = report and "text_in_reasoning" in report.departures
 
     compared = 0
-    for (_, _, covered), masked, plain in zip(chats, with_masks, without, strict=True):
+    for (row, _, covered), masked, plain in zip(chats, with_masks, without, strict=True):
         if isinstance(plain, str):
             continue
         assert not isinstance(masked, str), masked
+        # Text cannot join reasoning that is masked in another way, so there the texts differ.
+        if moves_text and any("tool_calls" in m and m.get("content") for m in row["messages"]):
+            continue
         assert len(masked) == len(plain), list(map(str, [*masked, *plain]))
         for one, other in zip(masked, plain, strict=True):
             faults = faults_in(one, other, covered)

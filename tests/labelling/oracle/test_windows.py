@@ -108,7 +108,9 @@ def check_window(tokenizer, row, samples, limit):
     assert not verdict.faults, detail
     if len(own) == 1 and "history_split" not in verdict.required | verdict.allowed:
         # So the last call has its results too.
-        assert own[0].text.startswith(verdict.renderings.whole().rstrip()), detail
+        assert verdict.variant.renamed(own[0].text).startswith(
+            verdict.renderings.whole().rstrip()
+        ), detail
     if not has_task:
         with_task = length_of(tokenizer, row, window_of(messages, [min(trained)], True))
         assert with_task is None or with_task > limit, f"{with_task} of {limit}: {detail}"

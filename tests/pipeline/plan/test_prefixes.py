@@ -63,9 +63,8 @@ def test_an_openings_answer_is_trained_though_the_longer_chat_is_too_long(built,
 
 def test_an_openings_answer_is_trained_though_the_template_refuses_the_longer_chat(built):
     pytest.importorskip("transformers")
-    longer = {
-        "messages": [*TWO["messages"], *chat("q2")["messages"], *chat("q3", "a3")["messages"]]
-    }
+    result = {"role": "tool", "content": "r"}
+    longer = {"messages": [*TWO["messages"], result, *chat("q3", "a3")["messages"]]}
     report, output = built([ONE, TWO, longer], model=tokenizer_for("gemma3"), max_invalid=1)
     assert (report.answers.trained, report.answers.untrained) == (2, {"invalid": 1})
     assert "answers_invalid" in [warning.code for warning in report.warnings]

@@ -75,6 +75,7 @@ def test_verify_names_the_row_on_which_the_encoder_is_wrong(built, monkeypatch):
     definition["model"]["merges"] = []
     wrong = core.native.Encoder(json.dumps(definition).encode())
     monkeypatch.setattr(Encoder, "native", lambda self: wrong if self._uses_core else None)
+    monkeypatch.setattr("tokenmill._pipeline.run.first_difference", lambda *_: None)
     with pytest.raises(tokenmill.TokenmillError, match=r"data.jsonl:2: the "):
         built([{"text": "a"}, {"text": "the"}], verify=True)
 

@@ -96,7 +96,9 @@ class NextTurns:
                 "this model spells a call's name and number in its id, and a result has another id",
                 'Give each result the "tool_call_id" that the model wrote, as in functions.tide:0.',
             )
-        template, chat, _ = self._labeller.prepare(history.followed_by(new), False, keeps_ids=True)
+        template, chat, _ = self._labeller.prepare(
+            history.followed_by(new), False, is_stand_in=True
+        )
         whole = render_prompt(template, chat)
         plain = _after_answer(history, template, whole.text)
         # The outline had other text and keys, on which the template may act differently.
@@ -199,7 +201,9 @@ class NextTurns:
             raise
 
     def _render(self, history: History, new: Chat) -> _Rendering:
-        template, chat, _ = self._labeller.prepare(history.followed_by(new), False, keeps_ids=True)
+        template, chat, _ = self._labeller.prepare(
+            history.followed_by(new), False, is_stand_in=True
+        )
         variables = template.dialect.variables(chat) | {"add_generation_prompt": True}
         text = template.jinja.render(variables, len(repr(variables)))
         return _after_answer(history, template, text)

@@ -17,6 +17,7 @@ from tokenmill._labelling.adapting.spelt_markers import (
     with_results_masked,
 )
 from tokenmill._labelling.adapting.steps import (
+    MASKED_WITH_REASONING,
     MISSING_IDS,
     NAMED_IDS,
     STEPS,
@@ -121,6 +122,9 @@ class Adapter:
         return chat, taken
 
     def _probe(self, step: Step) -> bool:
+        # Under a template with no reasoning at all, a mask must not turn reasoning into text.
+        if step is MASKED_WITH_REASONING and not self.trains_reasoning:
+            return False
         example = probe_chat(self.template.dialect, *step.example)
         if step.tool:
             example = structs.replace(example, tools=[{"type": "function", "function": step.tool}])

@@ -127,17 +127,27 @@ def _only_call(answer: Message, at: int) -> Message:
 
 @of_messages
 def text_into_reasoning(messages: list[Message], has_reasoning: bool) -> Iterator[Message]:
-    """Reasoning is trained or not as a whole, so it is untrained if any of what joins it is."""
     for m in messages:
         text = "".join(m.texts())
-        if not (m.tool_calls and text.strip()) or bool(m.reasoning) != has_reasoning:
-            yield m
-            continue
-        mask = m.mask and structs.replace(
-            m.mask, text=(), reasoning=m.mask.reasoning or bool(m.mask.text)
-        )
-        reasoning = _GAP.join(filter(None, [m.reasoning, text]))
-        yield structs.replace(m, content=None, reasoning=reasoning, mask=mask or None)
+        if m.tool_calls and text and bool(m.reasoning) == has_reasoning and not _is_uneven(m):
+            both = _GAP.join(part for part in (m.reasoning, text) if part and part.strip())
+            m = structs.replace(m, content=None, reasoning=both or None)
+        yield m
+
+
+@of_messages
+def reasoning_into_text(messages: list[Message]) -> Iterator[Message]:
+    for m in messages:
+        if m.tool_calls and m.reasoning and any(m.texts()) and m.mask and _is_uneven(m):
+            thought = Message("assistant", m.reasoning, train=m.train and not m.mask.reasoning)
+            rest = structs.replace(m, reasoning=None, mask=structs.replace(m.mask, reasoning=False))
+            m = joined(thought, rest, _GAP)
+        yield m
+
+
+def _is_uneven(answer: Message) -> bool:
+    """Reasoning is trained or not as a whole, so it cannot take in text with a mask of its own."""
+    return bool(answer.mask and (answer.mask.text or answer.mask.reasoning))
 
 
 def short_id(call: ToolCall, number: int) -> str:

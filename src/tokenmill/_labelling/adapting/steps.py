@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from tokenmill._base.chat import Chat, Message, ToolCall
+from tokenmill._base.chat import Chat, Mask, Message, ToolCall
 from tokenmill._labelling.adapting import changes
 from tokenmill._labelling.adapting.changes import SYSTEM_ROLES
 from tokenmill._labelling.templates.probing import (
@@ -111,6 +111,12 @@ def _join_step(role: str, *example: Message) -> Step:
 
 
 TEXT_ALONE, TEXT_WITH_REASONING = _text_step(None), _text_step("Zqr")
+MASKED_WITH_REASONING = Step(
+    "text_in_reasoning",
+    "text beside a call",
+    [QUESTION, structs.replace(CALL, content="Zqt", reasoning="Zqr", mask=Mask(reasoning=True))],
+    changes.reasoning_into_text,
+)
 NAMED_IDS = _id_step(changes.named_id, "zq6zq6zq6")
 MISSING_IDS = _id_step(changes.missing_id, None, None)
 STEPS = [
@@ -137,6 +143,7 @@ STEPS = [
         _calls("zq6zq6zq0", "zq6zq6zq1", "zq6zq6zq2"),
         changes.one_call_a_turn,
     ),
+    MASKED_WITH_REASONING,
     TEXT_WITH_REASONING,
     TEXT_ALONE,
     _id_step(changes.short_id, "call_zq6zq6zq6zq6"),

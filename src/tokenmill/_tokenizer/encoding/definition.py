@@ -6,32 +6,29 @@ import msgspec
 from msgspec import Raw
 
 _NULL = Raw(b"null")
-
-
-class _Parts(msgspec.Struct):
-    """The parts that decide ids. The post-processor is left out, because it may trim offsets."""
-
-    model: dict[str, Raw]
-    added_tokens: Raw = Raw(b"[]")
-    normalizer: Raw = _NULL
-    pre_tokenizer: Raw = _NULL
+_NOT_FOR_IDS = ("post_processor", "decoder", "padding", "truncation")
 
 
 def vocabulary_of(tokenizer_json: bytes) -> Any:
     """Ids by token, or for a Unigram model a list of tokens with their scores."""
-    return msgspec.json.decode(msgspec.json.decode(tokenizer_json, type=_Parts).model["vocab"])
+    return msgspec.json.decode(_fields(_fields(tokenizer_json)["model"])["vocab"])
 
 
 def lean_json(tokenizer_json: bytes) -> bytes:
     """A tokenizer that gives the same ids, in the form that `tokenizers` loads fastest.
 
     Merges written as "a b" load in half the time of ["a", "b"], and mean the same if no token has
-    a space.
+    a space. The post-processor is left out, because it may trim offsets.
     """
-    parts = msgspec.json.decode(tokenizer_json, type=_Parts)
-    if merges := _merges_as_strings(parts.model.get("merges", _NULL)):
-        parts.model["merges"] = merges
-    return msgspec.json.encode(parts)
+    parts = {k: v for k, v in _fields(tokenizer_json).items() if k not in _NOT_FOR_IDS}
+    model = _fields(parts["model"])
+    if merges := _merges_as_strings(model.get("merges", _NULL)):
+        model["merges"] = merges
+    return msgspec.json.encode({**parts, "model": model})
+
+
+def _fields(text: bytes | Raw) -> dict[str, Raw]:
+    return msgspec.json.decode(text, type=dict[str, Raw])
 
 
 def _merges_as_strings(merges: Raw) -> Raw | None:

@@ -44,6 +44,7 @@ class Library(ABC):
 
     def __init__(self, model: Model, tokenizer: Any, escapes: bool = False) -> None:
         self._model, self._tokenizer, self._escapes = model, tokenizer, escapes
+        self._escaper: _Escaper | None = None
 
     @staticmethod
     @abstractmethod
@@ -71,7 +72,8 @@ class Library(ABC):
             return self.label_any(text, spans)
         if self._model.sanitize_control_tokens:
             return self._encode_in_pieces(text, spans, as_text)
-        return self._escaper.encode(text, spans, as_text)
+        escaped = {text[start:end] for start, end in as_text.tolist()}
+        return self._escaper_for(escaped).encode(text, spans, as_text)
 
     def label_any(self, text: str, spans: Numbers) -> tuple[Ids, Flags]:
         """As `label`, but it needs no positions if all or none of the text is trained."""
@@ -104,13 +106,19 @@ class Library(ABC):
     def _without_added_tokens(self) -> "Library":
         return type(self)(self._model, self.copy_without_added_tokens(self._tokenizer))
 
-    @cached_property
-    def _escaper(self) -> "_Escaper":
-        special = [token for token in self._model.added_tokens if token.special]
+    def _escaper_for(self, escaped: set[str]) -> "_Escaper":
+        """A token that is not special, such as <tool_call>, is made so once it must stay text."""
+        if (escaper := self._escaper) and escaped <= escaper.aliases.keys():
+            return escaper
+        wanted = escaped.union(escaper.aliases if escaper else ())
+        special = [t for t in self._model.added_tokens if t.special or t.content in wanted]
         aliases = {t: chr(_FIRST_ALIAS + n) + t.content[1:] for n, t in enumerate(special)}
         tokenizer = self.copy(self._tokenizer)
+        tokenizer.add_special_tokens([_added_like(t, t.content) for t in special if not t.special])
         tokenizer.add_tokens([_added_like(token, alias) for token, alias in aliases.items()])
-        return _Escaper(self._model, type(self)(self._model, tokenizer, escapes=True), aliases)
+        library = type(self)(self._model, tokenizer, escapes=True)
+        escaper = self._escaper = _Escaper(self._model, library, aliases)
+        return escaper
 
 
 class _Escaper:
@@ -123,8 +131,8 @@ class _Escaper:
 
     def __init__(self, model: Model, library: Library, aliases: dict[AddedToken, str]) -> None:
         self._model, self._library = model, library
-        self._aliases = {token.content: alias for token, alias in aliases.items()}
-        self._special = any_of(self._aliases)
+        self.aliases = {token.content: alias for token, alias in aliases.items()}
+        self._special = any_of(self.aliases)
         alias_ids = [int(ids[-1]) for ids in library.ids(list(aliases.values()))]
         self._real_ids = np.arange(max([model.vocabulary_size, *alias_ids]) + 1, dtype=np.uint32)
         self._real_ids[alias_ids] = [token.id for token in aliases]
@@ -150,7 +158,7 @@ class _Escaper:
     def _aliased(self, text: str, tokens: list[Span]) -> str:
         pieces, done = [], 0
         for start, end in tokens:
-            pieces += [text[done:start], self._aliases[text[start:end]]]
+            pieces += [text[done:start], self.aliases[text[start:end]]]
             done = end
         return "".join([*pieces, text[done:]])
 

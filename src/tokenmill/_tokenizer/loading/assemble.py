@@ -10,6 +10,7 @@ from tokenmill._tokenizer.loading.definition.classes import TokenizerClass
 from tokenmill._tokenizer.loading.definition.declared import Declared, add_declared
 from tokenmill._tokenizer.loading.definition.document import Document, special
 from tokenmill._tokenizer.loading.definition.framing import frame_ids, set_frame
+from tokenmill._tokenizer.loading.definition.version_2 import Inexpressible
 from tokenmill._tokenizer.loading.files import Json, blaming, read_bytes
 from tokenmill._tokenizer.loading.parts import ModelParts, concern
 from tokenmill._tokenizer.loading.vocabularies import from_tiktoken
@@ -27,7 +28,13 @@ from tokenmill._tokenizer.loading.vocabularies.from_word_lists import (
 
 def parse_tokenizer_json(path: Path, content: bytes) -> Document:
     with blaming(path):
-        document = Document.parse(content)
+        try:
+            document = Document.parse(content)
+        except Inexpressible as error:
+            raise TokenmillError(
+                f"{path}: tokenmill does not know {error}, so its ids could be wrong",
+                "Upgrade tokenmill, or use the tokenizer.json that the model was published with.",
+            ) from None
         frame_ids(document.post_processor)
     return document
 

@@ -9,6 +9,8 @@ DEFAULT_FILE = "chat_template.jinja"
 NAMED_FOLDER = "additional_chat_templates"
 # AutoProcessor prefers this file to all the others, and AutoTokenizer ignores it.
 PROCESSOR_FILE = "chat_template.json"
+# Some models publish their chat format as Python code here, in place of a template.
+FORMAT_FILES = ("encoding/encoding*.py", "encoding*.py")
 
 
 def find_templates(folder: Path, tokenizer_config: Json) -> tuple[dict[str, str], str | None]:

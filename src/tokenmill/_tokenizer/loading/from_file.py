@@ -15,6 +15,7 @@ from tokenmill._tokenizer.loading.definition.framing import frame_ids, set_frame
 from tokenmill._tokenizer.loading.files import Json, blaming, read_bytes
 from tokenmill._tokenizer.loading.parts import ModelParts, concern
 from tokenmill._tokenizer.loading.vocabularies import from_tiktoken
+from tokenmill._tokenizer.loading.vocabularies.from_tekken import read_tekken
 from tokenmill._tokenizer.loading.vocabularies.from_tiktoken import KnownRanks, recognise
 
 ASSUMED_EOS = "eos_assumed"
@@ -37,6 +38,8 @@ def read_tokenizer_file(path: Path) -> ModelParts:
             return _read_known_ranks(path, content, known)
         return from_vocabulary_file(path, AS_WRITTEN, {}, Declared())
     if content[:64].lstrip().startswith(b"{") and b'"vocab"' in content:
+        if b'"default_num_special_tokens":' in content and b'"token_bytes":' in content:
+            return read_tekken(path)
         return _read_tokenizer_json(path, content)
     # A SentencePiece model starts with protobuf's tag for field 1 ("\n"), a length, and that tag.
     if content[:1] == content[2:3] == b"\n":

@@ -10,7 +10,7 @@ from tokenmill._tokenizer.loading.assemble import (
     from_vocabulary_file,
     parse_tokenizer_json,
 )
-from tokenmill._tokenizer.loading.chat_templates import find_templates
+from tokenmill._tokenizer.loading.chat_templates import FORMAT_FILES, find_templates
 from tokenmill._tokenizer.loading.definition.class_choice import (
     REGISTERED,
     choose_class,
@@ -26,8 +26,9 @@ from tokenmill._tokenizer.loading.from_file import (
 )
 from tokenmill._tokenizer.loading.from_transformers import read_with_transformers
 from tokenmill._tokenizer.loading.location import Location
-from tokenmill._tokenizer.loading.parts import ModelParts, concern
+from tokenmill._tokenizer.loading.parts import ModelParts, concern, formatted_by_code
 from tokenmill._tokenizer.loading.stop_tokens import read_stop_ids
+from tokenmill._tokenizer.loading.vocabularies.from_tekken import read_tekken
 
 # With these settings, transformers changes the tokenizer in ways that we do not implement.
 _UNKNOWN_SETTINGS = ("fix_mistral_regex", "fast_tokenizer_files")
@@ -38,13 +39,30 @@ def read_folder(location: Location, *, trust_remote_code: bool) -> ModelParts:
     config = read_config(folder / "tokenizer_config.json")
     templates, processor_template = find_templates(folder, config)
     stop_ids = read_stop_ids(folder)
-    parts = _read_tokenizer(location, config, trust_remote_code)
+    if is_present(folder / "tekken.json") and not is_present(folder / "tokenizer.json"):
+        parts = read_tekken(folder / "tekken.json", bool(templates))
+    else:
+        parts = _read_tokenizer(location, config, trust_remote_code)
+    if code := _formatting_code(folder, config, bool(templates), trust_remote_code):
+        parts.why_no_template = formatted_by_code(str(code.relative_to(folder)))
     parts.templates = templates or parts.templates
     parts.processor_template = processor_template
     parts.stop_ids = stop_ids or parts.stop_ids
     parts.architecture = read_architecture(folder)
     parts.tokenizer_config = config
     return parts
+
+
+def _formatting_code(folder: Path, config: Json, has_template: bool, is_run: bool) -> Path | None:
+    """Find the file in which the model formats chats. Code that is run is judged by its results."""
+    if has_custom_code(config) and not is_run:
+        for file in sorted(folder.glob("*.py")):
+            if f"{file.stem}." in str(
+                config["auto_map"]
+            ) and b"def apply_chat_template" in read_bytes(file):
+                return file
+    encoders = (file for pattern in FORMAT_FILES for file in sorted(folder.glob(pattern)))
+    return None if has_template else next(encoders, None)
 
 
 def _read_tokenizer(location: Location, config: Json, trust_remote_code: bool) -> ModelParts:
@@ -65,8 +83,6 @@ def _read_tokenizer(location: Location, config: Json, trust_remote_code: bool) -
             )
 
     doubt = next((f'the setting "{key}"' for key in _UNKNOWN_SETTINGS if config.get(key)), None)
-    if content is None and is_present(location.path / "tekken.json"):
-        doubt = "the format of tekken.json"
     if name not in CLASSES:
         doubt = f"the tokenizer class {name}" if name else "this model type's tokenizer class"
     if doubt is None:

@@ -6,11 +6,13 @@ tokenizer itself does.
 
 import copy
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tokenmill._base.errors import TokenmillError
 from tokenmill._base.model import AddedToken
+from tokenmill._tokenizer.encoding.first_check import HARD_TEXTS
 from tokenmill._tokenizer.loading.chat_templates import by_name
 from tokenmill._tokenizer.loading.definition.classes import CLASSES
 from tokenmill._tokenizer.loading.definition.declared import Declared
@@ -18,11 +20,12 @@ from tokenmill._tokenizer.loading.definition.document import Document, special
 from tokenmill._tokenizer.loading.definition.framing import set_frame
 from tokenmill._tokenizer.loading.files import read_bytes
 from tokenmill._tokenizer.loading.location import Location
-from tokenmill._tokenizer.loading.parts import ModelParts
+from tokenmill._tokenizer.loading.parts import ModelParts, formatted_by_code
 from tokenmill._tokenizer.loading.vocabularies.from_sentencepiece import (
     convert_sentencepiece,
     parse_sentencepiece,
 )
+from tokenmill._tokenizer.loading.vocabularies.from_tekken import read_tekken
 from tokenmill._tokenizer.loading.vocabularies.from_tiktoken import convert_ranks
 
 _SETTINGS = (
@@ -33,19 +36,19 @@ _SETTINGS = (
     "sanitize_control_tokens",
     "chat_control_tokens",
 )
-_HARD_TEXTS = (
-    "",
-    " ",
-    "Hello, World! It's 12345.678; they'RE  here.",
-    "  leading and trailing  ",
-    "tabs\tand\r\nlines\n\n\n    indented\n",
-    "def f(x):\n        return {'a': x[0] // 2}  # camelCase snake_case",
-    "é e\u0301 ﬁ Ａ１ ß İ \u00a0\u2028\u200b\u3000",
-    "你好，世界。こんにちは 한국어 مرحبا नमस्ते ไทย Привет",
-    "👩\u200d👩\u200d👧 🇫🇷 \U00020000 \x00\x7f\ufffd",
-    "▁already ▁▁marked Ġ ##sub <0x41> <b>",
-    "a" * 300 + " " * 40 + "=" * 70,
-)
+_CALL = {"id": "zq6zq6zq6", "type": "function", "function": {"name": "zq3", "arguments": {"b": 1}}}
+_PARAMETERS = {"type": "object", "properties": {"b": {"type": "integer", "description": "B."}}}
+_TOOL = {
+    "type": "function",
+    "function": {"name": "zq3", "description": "A.", "parameters": _PARAMETERS},
+}
+_CHAT = [
+    {"role": "user", "content": "Zq1"},
+    {"role": "assistant", "content": "Zq2", "reasoning_content": "Zq8"},
+    {"role": "user", "content": "Zq9"},
+    {"role": "assistant", "content": "", "tool_calls": [_CALL]},
+    {"role": "tool", "content": "Zq7", "tool_call_id": "zq6zq6zq6"},
+]
 
 
 def _first_disagreement(document: Document, tokenizer: Any) -> str | None:
@@ -60,7 +63,7 @@ def _first_disagreement(document: Document, tokenizer: Any) -> str | None:
     # Check every added token alone, and a few of them next to words, spaces and each other.
     few = dict.fromkeys([*tokenizer.all_special_tokens[:16], *added[:8], *added[-8:]])
     neighbours = [f"{t}one{t} two {t}\nthree\n{t}{t}  " for t in few]
-    for text in [*_HARD_TEXTS, *neighbours, *added]:
+    for text in [*HARD_TEXTS, *neighbours, *added]:
         for framed in (False, True):
             expected = tokenizer.encode(text, add_special_tokens=framed)
             if list(candidate.encode(text, add_special_tokens=framed).ids) != list(expected):
@@ -99,12 +102,16 @@ def is_tokenizer(source: object) -> bool:
 
 def read_loaded(tokenizer: Any, folder: Path | None) -> ModelParts:
     """Reads the tokenizer as it is now. `folder` is where it was loaded from, if that is known."""
+    if type(tokenizer).__name__.startswith("MistralCommon"):
+        if (file := Path(tokenizer._tokenizer_path)).suffix == ".json":
+            return read_tekken(file)
+        raise _inexpressible(type(tokenizer), "it reads a SentencePiece file in a way of its own")
     # The caller may have changed these since loading, so `init_kwargs` may be out of date.
     config = getattr(tokenizer, "init_kwargs", {}) | {
         key: getattr(tokenizer, key) for key in _SETTINGS if hasattr(tokenizer, key)
     }
     named = tokenizer.special_tokens_map.items()
-    return ModelParts(
+    parts = ModelParts(
         _express(tokenizer, folder),
         {name: token for name, token in named if token and isinstance(token, str)},
         by_name(tokenizer.chat_template),
@@ -115,6 +122,31 @@ def read_loaded(tokenizer: Any, folder: Path | None) -> ModelParts:
             if key not in _SETTINGS[-2:] or value not in (None, False)
         },
     )
+    if _formats_chats_itself(tokenizer):
+        parts.why_no_template = formatted_by_code(f"{type(tokenizer).__name__}.apply_chat_template")
+    return parts
+
+
+def _formats_chats_itself(tokenizer: Any) -> bool:
+    """Say whether the tokenizer overrides apply_chat_template, to give other text or ids."""
+    name = "apply_chat_template"
+    stock = (kind for kind in type(tokenizer).__mro__ if kind.__name__ == "PreTrainedTokenizerBase")
+    usual = getattr(next(stock, None), name, None)
+    own = getattr(tokenizer, name, None)
+    if not (usual and own) or getattr(own, "__func__", None) is usual:
+        return False
+
+    def ids(apply: Any, length: int) -> object:
+        options = {
+            "tools": [_TOOL] if length > 3 else None,
+            "add_generation_prompt": length % 2 == 1,
+        }
+        try:
+            return apply(copy.deepcopy(_CHAT[:length]), tokenize=True, return_dict=False, **options)
+        except Exception:  # A template may refuse a chat, and custom code can raise anything.
+            return None
+
+    return any(ids(own, n) != ids(partial(usual, tokenizer), n) for n in range(1, len(_CHAT) + 1))
 
 
 def _express(tokenizer: Any, folder: Path | None) -> Document:

@@ -12,6 +12,7 @@ from tokenmill._base.concerns import Concern
 from tokenmill._base.errors import TokenmillError
 from tokenmill._tokenizer.loading.chat_templates import (
     DEFAULT_FILE,
+    FORMAT_FILES,
     NAMED_FOLDER,
     PROCESSOR_FILE,
     find_templates,
@@ -30,6 +31,8 @@ _TOKENIZER_FILES = (
     DEFAULT_FILE,
     f"{NAMED_FOLDER}/*.jinja",
     *STOP_FILES,
+    # These are only read as text, to see whether the chat format is code.
+    *("tokeniz*.py", *FORMAT_FILES),
 )
 # These are needed only where there is no tokenizer.json.
 _VOCABULARY_FILES = (

@@ -72,7 +72,7 @@ def load_model(
         tokenizer_json=document.to_json(),
         added_tokens=tuple(sorted(document.added.values())),
         named_tokens=parts.named_tokens,
-        templates=parts.templates,
+        templates={} if parts.why_no_template else parts.templates,
         stop_tokens=stop_tokens,
         prefix_ids=prefix_ids,
         suffix_ids=suffix_ids,
@@ -84,6 +84,7 @@ def load_model(
         sanitize_control_tokens=bool(config.get("sanitize_control_tokens")),
         chat_control_tokens=control_tokens,
         architecture=parts.architecture,
+        why_no_template=parts.why_no_template,
         configured_stop_ids=tuple(parts.stop_ids),
     )
 

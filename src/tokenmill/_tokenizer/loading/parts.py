@@ -17,6 +17,16 @@ class ModelParts(Struct):
     architecture: Architecture = field(default_factory=Architecture)
     tokenizer_config: Json = {}
     concerns: list[Concern] = []
+    # If these two sentences are set, they are the refusal for chats, and no template is used.
+    why_no_template: tuple[str, ...] = ()
+
+
+def formatted_by_code(where: str) -> tuple[str, str]:
+    return (
+        f"the model formats its chats with Python code ({where}), which tokenmill cannot follow",
+        "Give --template a Jinja port of that code. Servers such as llama.cpp and vLLM, and TRL, "
+        "publish ports.",
+    )
 
 
 def concern(code: str, message: str) -> Concern:

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from tokenmill._base.model import AddedToken
+from tokenmill._tokenizer.loading.definition.version_2 import Inexpressible, as_version_1
 from tokenmill._tokenizer.loading.definition.vocabulary import Vocabulary
 from tokenmill._tokenizer.loading.files import Json
 
@@ -14,6 +15,7 @@ from tokenmill._tokenizer.loading.files import Json
 _BULK = ("vocab", "merges")
 # This is the id of a token that `Document.add` has yet to number.
 UNASSIGNED = -1
+_ADDED_IN_2 = ("piece_normalizer", "role_to_token")
 
 
 class _TokenInFile(msgspec.Struct):
@@ -27,7 +29,6 @@ class _TokenInFile(msgspec.Struct):
 
 
 class _File(msgspec.Struct):
-    model: dict[str, msgspec.Raw]
     added_tokens: list[_TokenInFile] = []
     normalizer: Json | None = None
     pre_tokenizer: Json | None = None
@@ -68,6 +69,8 @@ class Document(Struct):
     # These are the added tokens as the file lists them, with the ids that it gives them.
     listed: list[AddedToken] = []
     pad_token: str | None = None
+    # These top-level fields are kept, so that our encoder declines the file.
+    unknown: dict[str, msgspec.Raw] = {}
     original: _Original | None = None
 
     @classmethod
@@ -78,14 +81,25 @@ class Document(Struct):
     @classmethod
     def parse(cls, text: bytes) -> Self:
         """Raises ValueError if the text is not a tokenizer.json."""
-        file = msgspec.json.decode(text, type=_File)
-        bulk = {name: raw for name, raw in file.model.items() if name in _BULK}
+        parts = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+        version = msgspec.json.decode(parts.pop("version", b'"1.0"'))
+        known = {"model", *_File.__struct_fields__, *(_ADDED_IN_2 if version == "2.0" else ())}
+        unknown = {key: raw for key, raw in parts.items() if key not in known}
+        if version != "1.0" and (version != "2.0" or unknown):
+            what = f'the field "{min(unknown)}"' if version == "2.0" else f"the version {version}"
+            raise Inexpressible(what)
+        model = msgspec.json.decode(parts.pop("model", b"{}"), type=dict[str, msgspec.Raw])
+        small = {key: msgspec.json.decode(raw) for key, raw in parts.items()}
+        bulk = {name: raw for name, raw in model.items() if name in _BULK}
         if "vocab" not in bulk:
             raise ValueError("its model has no vocabulary")
-        options = {k: msgspec.json.decode(raw) for k, raw in file.model.items() if k not in _BULK}
-        options = {"type": _implied_type(file.model), **options}
+        options = {k: msgspec.json.decode(raw) for k, raw in model.items() if k not in _BULK}
+        options = {"type": _implied_type(model), **options}
         if options["type"] == "BPE" and "merges" not in bulk:
             raise ValueError("its BPE model has no merges")
+        file = msgspec.convert(small, _File)
+        if version == "2.0":
+            file = msgspec.structs.replace(file, **as_version_1(small, options))
         document = cls(
             Pipeline(options, file.normalizer, file.pre_tokenizer, file.decoder),
             bulk,
@@ -93,9 +107,10 @@ class Document(Struct):
             file.post_processor,
             listed=[AddedToken(*msgspec.structs.astuple(token)) for token in file.added_tokens],
             pad_token=(file.padding or {}).get("pad_token"),
+            unknown=unknown,
         )
         document.add(document.listed)
-        if "type" in file.model and not file.padding and not file.truncation:
+        if version == "1.0" and "type" in model and not (file.padding or file.truncation):
             document.original = _Original(document._head([]), text)
         return document
 
@@ -144,6 +159,7 @@ class Document(Struct):
                 "pre_tokenizer": self.pipeline.pre_tokenizer,
                 "post_processor": self.post_processor,
                 "decoder": self.pipeline.decoder,
+                **self.unknown,
                 "model": self.pipeline.options,
             }
         )

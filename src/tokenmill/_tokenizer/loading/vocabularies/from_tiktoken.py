@@ -7,6 +7,7 @@ are known for Llama 3's and Llama 4's files, which are recognised by their hash.
 import base64
 import hashlib
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tokenmill._base.concerns import Concern
@@ -48,7 +49,10 @@ def parse_ranks(content: bytes) -> dict[bytes, int]:
     return ranks
 
 
-def convert_ranks(ranks: dict[bytes, int], pattern: str = USUAL_PATTERN) -> Document:
+def convert_ranks(
+    ranks: dict[bytes, int], pattern: str = USUAL_PATTERN, first: Sequence[str] = ()
+) -> Document:
+    """The tokens in `first` take the lowest ids, which the ranks must leave free."""
     vocab = {
         token.decode("latin-1").translate(_SPELLING): rank
         for token, rank in sorted(ranks.items(), key=lambda entry: entry[1])
@@ -61,7 +65,9 @@ def convert_ranks(ranks: dict[bytes, int], pattern: str = USUAL_PATTERN) -> Docu
     pipeline = Pipeline(
         steps.bpe(ignore_merges=True), None, steps.split_into_bytes(pattern), steps.byte_level()
     )
-    return Document.build(pipeline, vocab=vocab, merges=merges)
+    return Document.build(
+        pipeline, vocab={token: id_ for id_, token in enumerate(first)} | vocab, merges=merges
+    )
 
 
 def reserve_declared_ids(document: Document, declared: Declared) -> None:
