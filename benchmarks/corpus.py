@@ -36,7 +36,8 @@ class Input:
 
     @property
     def megabytes(self) -> float:
-        return self.path.stat().st_size / 1e6
+        files = self.path.iterdir() if self.path.is_dir() else [self.path]
+        return sum(file.stat().st_size for file in files) / 1e6
 
     def rows(self) -> Iterator[Row]:
         with self.path.open("rb") as file:

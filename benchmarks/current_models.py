@@ -87,20 +87,22 @@ def stretch_of(chat: Row, random: Random) -> Row:
                 "arguments": {"port": str(Marker("arg", at, number))},
             }
             made.setdefault("tool_calls", []).append(call | {"function": function})
-        link = {"tool_call_id": message["tool_call_id"]} if role == "tool" else {}
-        messages.append({"role": role, "content": "", **link, **made})
-    _sort_results(messages)
+        messages.append({"role": role, "content": "", **made})
+    _link_results(messages)
     tools = generate(0, 4, calls=1, defines_tools=True)["tools"]
     return {"messages": messages} | ({"tools": tools} if chat.get("tools") else {})
 
 
-def _sort_results(messages: list[Row]) -> None:
-    """tokenmill puts results in their calls' order when it reads them, and the oracle does not."""
-    ids = [call["id"] for message in messages for call in message.get("tool_calls", ())]
-    results = [message for message in messages if message["role"] == "tool"]
-    in_order = sorted((result["tool_call_id"] for result in results), key=ids.index)
-    for result, id_ in zip(results, in_order, strict=True):
-        result["tool_call_id"] = id_
+def _link_results(messages: list[Row]) -> None:
+    """The oracle needs ids that never recur, and results in their calls' order."""
+    waiting: list[str] = []
+    for at, message in enumerate(messages):
+        if calls := message.get("tool_calls"):
+            for number, call in enumerate(calls):
+                call["id"] = f"call_{at:06}{number:06}"
+            waiting = [call["id"] for call in calls]
+        elif message["role"] == "tool":
+            message["tool_call_id"] = waiting.pop(0)
 
 
 def main() -> None:

@@ -26,15 +26,18 @@ def run(tmp_path):
     return tokenmill
 
 
-def test_the_summary_is_on_standard_output_and_warnings_on_standard_error(run):
-    done = run(*DEMO, "--max-length", "256", "--pad", "left")
+def test_the_summary_is_on_standard_output_and_warnings_on_standard_error(run, tmp_path):
+    lines = DEMO[1].read_bytes().splitlines()
+    rows = [json.loads(line) | {"context": "Some text."} for line in lines]
+    done = run("build", write_jsonl(tmp_path / "a.jsonl", rows), *DEMO[2:], "--max-length", "256")
     assert done.returncode == 0
     assert "24 read (messages), 23 kept, 1 dropped (1 nothing_to_train)" in done.stdout
     assert "SFTTrainer" in done.stdout.partition("To train with trl:")[2]
     assert "1 with text that looks like a special token" in done.stdout
-    cause, remedy = done.stderr.splitlines()
-    assert cause.startswith("warning: [left_padding_seen] this trainer's own collator")
-    assert remedy == "  Use --pad right, or a collator that keeps the mask."
+    cause, remedy, *_ = done.stderr.splitlines()
+    assert cause.startswith("warning: [unused_column] ")
+    assert remedy.startswith("  ")
+    assert "--column" in done.stderr
     assert "\x1b" not in done.stdout + done.stderr
 
 

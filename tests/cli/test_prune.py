@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 
 from support.tiny import TINY_MODEL, chat, write_jsonl
+from tokenmill._output.store import Disk
+from tokenmill._pipeline import stages
+from tokenmill._pipeline.storage.cache import prune
 
 
 def check(command, name):
@@ -29,23 +32,42 @@ def test_the_blocks_that_were_used_last_are_kept(command, tmp_path):
 
 
 def test_only_blocks_and_abandoned_writes_are_removed(command, tmp_path):
-    cache, block = tmp_path / "cache", f"{'0' * 32}.block"
-    (cache / "inner").mkdir(parents=True)
-    others = ["notes.block", f"inner/{block}", f".{'1' * 16}.partial"]
-    for name in (block, abandoned := f".{'0' * 16}.partial", *others):
-        (cache / name).write_text("data")
+    cache, like_a_block = tmp_path / "cache", f"{'0' * 32}.block"
+    [block] = check(command, write_jsonl(tmp_path / "a", [chat("Q", "A")]))
+    (cache / "inner").mkdir()
+    others = ["notes.block", f"inner/{block.name}", f".{'1' * 16}.partial", like_a_block]
+    for name in (abandoned := f".{'0' * 16}.partial", *others):
+        (cache / name).write_bytes(b"data" * 50 if name == like_a_block else block.read_bytes())
     os.utime(cache / abandoned, (0, 0))
     assert command("prune", "cache", "--max-size", 0).status == 0
     assert {str(p.relative_to(cache)) for p in cache.rglob("*")} == {"inner", *others}
 
 
 @pytest.mark.parametrize(
-    ("size", "is_kept"), [("1kb", False), ("1 KiB", True), ("1.1K", True), ("0.001MB", False)]
+    ("size", "is_kept"), [("1mb", False), ("1 MiB", True), ("1.1M", True), ("1000KB", False)]
 )
 def test_sizes_are_read_with_their_units(command, tmp_path, size, is_kept):
-    (block := tmp_path / f"{'0' * 32}.block").write_bytes(bytes(1024))
-    assert command("prune", ".", "--max-size", size).status == 0
+    [block] = check(command, write_jsonl(tmp_path / "a", [chat("Q", "A")]))
+    block.write_bytes(block.read_bytes().rjust(1 << 20))
+    assert command("prune", "cache", "--max-size", size).status == 0
     assert block.exists() == is_kept
+
+
+def test_a_running_build_keeps_its_blocks(command, tmp_path, monkeypatch):
+    plan = stages.plan
+
+    def prune_and_plan(*arguments, **options):
+        pruned.append(prune(Disk(tmp_path / "cache"), 0))
+        return plan(*arguments, **options)
+
+    pruned = []
+    monkeypatch.setattr(stages, "plan", prune_and_plan)
+    data = write_jsonl(tmp_path / "a", [chat("Q", "A")])
+    assert (
+        command("build", data, "--model", TINY_MODEL, "--cache", "cache", "-o", "out").status == 0
+    )
+    assert [(each.blocks_removed, each.was_in_use) for each in pruned] == [(0, True)]
+    assert prune(Disk(tmp_path / "cache"), 0).blocks_removed == 1
 
 
 def test_a_size_with_no_unit_and_a_missing_folder_are_refused(command):

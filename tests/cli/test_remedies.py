@@ -56,7 +56,7 @@ CASES = [
     (STEPS, '--where "reward == 0"', "nothing is left", ["--no-merge-prefixes"]),
     ([SHORT], "--pack", "needs a length", [r"--max-length \d+"]),
     ([SHORT], "--max-length 64 --overflow wrap", "error:", ["--pack"]),
-    ([SHORT], "--max-length 64 --pad left", "left padding", ["--pad right"]),
+    ([SHORT], "--max-length 64 --pad left", "error:", ["--pad right"]),
     ([SHORT], "--max-length 64 --pad left --trainer torchtune", "error:", ["--pad right"]),
     ([SHORT], "--max-length 65 --pack --trainer llamafactory", "error:", [r"--max-length \d+"]),
     ([SHORT], "--trainer megatron", "no labels", ["--train-on all"]),

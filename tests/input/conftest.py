@@ -3,9 +3,12 @@ import pickle
 
 import pytest
 
+from support.command import command  # noqa: F401
+from tokenmill._base.chat import chats_of
 from tokenmill._config.reading import Reading
 from tokenmill._input import LineCounter, Rows, cut, find, read
 from tokenmill._input.formats import blocks
+from tokenmill._input.shapes import detect, to_records
 
 
 def _read_all(data, block_bytes=None, **settings):
@@ -30,6 +33,19 @@ def _read_all(data, block_bytes=None, **settings):
 @pytest.fixture(scope="session")
 def read_all():
     return _read_all
+
+
+@pytest.fixture(scope="session")
+def chats_in():
+    """The chats of some data, all of which must be valid."""
+
+    def chats_in(data, **settings):
+        rows = _read_all(data, **settings)
+        result = to_records(rows.values, detect(rows.values, Reading(**settings), "data"))
+        assert rows.invalid + result.invalid == []
+        return [chat for record in result.records for chat in chats_of(record)]
+
+    return chats_in
 
 
 @pytest.fixture(scope="session")

@@ -187,7 +187,7 @@ def test_each_answer_is_trained_once_from_its_prompt_to_a_stop_token(name, histo
 # Where a twin leaves out what the inference prompt does not hold, and the model must so write.
 TWIN_LEAVES_OUT = {
     "deepseekv4_1": {"</think>"},
-    "diffusion_gemma": {"<|turn>", "m", "od", "el", "model", "\n"},
+    "diffusion_gemma": {"<|turn>", *"model\n", "mod", "el", "de", "del"},
     **dict.fromkeys(["qwen3_5_think", "qwen3_6", "qwen3_8", "qwen3_thinking"], frozenset("\n")),
 }
 # These prompts close the reasoning block, and their twins never train what is then put into it.

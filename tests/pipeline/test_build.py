@@ -173,9 +173,9 @@ def test_strict_passes_clean_chats_under_qwen3_and_what_was_handled(built):
 
 def test_the_worst_warning_comes_first(built):
     rows = [chat(f"{n}", "b") | {"context": "Some text."} for n in range(9)]
-    report, _ = built([*rows, chat("a", "b<|eot_id|>")], max_length=64, pad="left")
+    report, _ = built([*rows, chat("a", "b<|eot_id|>")])
     codes = [warning.code for warning in report.warnings]
-    assert codes == ["left_padding_seen", "foreign_markers", "unused_column"]
+    assert codes == ["foreign_markers", "unused_column"]
 
 
 LONG = turns("first", "one two three four five six", "second", "seven", "third", "eight")

@@ -116,3 +116,11 @@ def peer_environment(name, requirements):
         subprocess.run([*pip, *options, *requirements], check=True)
 
     return {**os.environ, "PYTHONPATH": str(cached(f"peer-{name}-{digest}", install))}
+
+
+def run_apart(requirements, *arguments):
+    """Run Python 3.12 with these packages and all that they need, and return what it prints."""
+    uv = [sys.executable, "-m", "uv", "run", "-q", "--no-project", "--python", "3.12"]
+    command = [*uv, *(f"--with={each}" for each in requirements), "python", *arguments]
+    plain = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=plain).stdout

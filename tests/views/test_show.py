@@ -111,7 +111,7 @@ def test_characters_that_span_tokens_read_whole(command, build):
 
 
 def test_the_token_table_gives_position_id_label_and_text(command, build):
-    build([chat("Hi", "Yes")], max_length=32, pad="left")
+    build([chat("Hi", "Yes")], max_length=32, pad="left", trainer="transformers")
     [sample] = tokenmill.ChatTokenizer(TINY_MODEL).encode(chat("Hi", "Yes")["messages"])
     lines = [line.split() for line in command("show", "out", "--tokens").out.splitlines()]
     table = [line for line in lines if line and line[0].isdigit()]

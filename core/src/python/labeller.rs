@@ -23,6 +23,8 @@ use crate::labelling::{Buffers, History, Host, Labeller, Note, Sample, Stopped, 
 /// Looking for Ctrl-C takes the GIL, so it is not done more often than this.
 const BETWEEN_SIGNAL_CHECKS: Duration = Duration::from_millis(200);
 const MOST_DATES_KEPT: usize = 64;
+/// A chat that is split at every answer grows with the square of its length.
+const MOST_TOKENS_OF_A_CHAT: usize = 64_000_000;
 
 /// The kind, the message and the text that Python makes an error of.
 type PyFailure = (&'static str, usize, String);
@@ -104,12 +106,16 @@ impl PyLabeller {
             let (mut output, mut notes, mut failures) = (Output::default(), Vec::new(), Vec::new());
             let (mut session, mut buffers) = (encoder.encoder.session(), Buffers::default());
             for (at, chat) in chats.into_iter().enumerate() {
-                let mut last_size = 1;
+                let (mut last_size, before) = (1, output.ids.len());
                 let labelled = chat.and_then(|chat| {
                     self.labeller
                         .label(chat, host, &mut buffers, &mut |sample| {
                             last_size = sample.text.len().max(1);
-                            output.add(&mut session, sample, at, limit.unwrap_or(usize::MAX))
+                            output.add(&mut session, sample, at, limit.unwrap_or(usize::MAX))?;
+                            match output.ids.len() - before > MOST_TOKENS_OF_A_CHAT {
+                                true => Err(Stopped::Refused("too_many_tokens", 0)),
+                                false => Ok(()),
+                            }
                         })
                 });
                 match labelled {

@@ -11,7 +11,7 @@ from tokenmill._base.chat import Chat, Record
 from tokenmill._base.core import say_if_missing
 from tokenmill._base.errors import RowError, TokenmillError, UsageError
 from tokenmill._base.tokens import Tokens
-from tokenmill._config.labelling import Labelling
+from tokenmill._config.labelling import Labelling, with_system_text
 from tokenmill._config.option import names_of, refuse_unknown
 from tokenmill._config.reading import Reading
 from tokenmill._config.recipe import Recipe, settings_of
@@ -56,7 +56,7 @@ class ChatTokenizer:
             trust_remote_code=trust_remote_code,
         )
         self._reading, self._limit = settings_of(recipe, Reading), settings_of(recipe, Limit)
-        self._labelling = settings_of(recipe, Labelling)
+        self._labelling = with_system_text(settings_of(recipe, Labelling))
         self._templates = choose_templates(self._model, recipe.template)
         self._rows_seen = 0
         say_if_missing()

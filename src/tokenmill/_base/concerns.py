@@ -49,9 +49,10 @@ ERROR_VALUE = Concern("error_value", "")
 REFUSED_CALL = Concern("refused_call", "")
 HARNESS_TEXT = Concern("harness_text", "")
 MISREAD_ANSWER = Concern("misread_answer", "")
+MISSING_CONTEXT = Concern("missing_context", "")
 BAD_ANSWERS = (
     *(EMPTY_ANSWER, LOOPING_ANSWER, CUT_OFF_ANSWER),
-    *(ERROR_VALUE, REFUSED_CALL, HARNESS_TEXT, MISREAD_ANSWER),
+    *(ERROR_VALUE, REFUSED_CALL, HARNESS_TEXT, MISREAD_ANSWER, MISSING_CONTEXT),
 )
 
 # Only the user can tell whether these faults matter, so they are warnings.

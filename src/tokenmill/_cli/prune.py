@@ -29,7 +29,8 @@ def prune(cache: str, max_size: str) -> None:
         ) from None
     removed = f"{counted(pruned.blocks_removed, 'block')} ({pruned.bytes_removed / 1e6:,.1f} MB)"
     left = f"{pruned.blocks_left:,} ({pruned.bytes_left / 1e6:,.1f} MB)"
-    Terminal(sys.stdout).print(one_line(f"{cache}: removed {removed}, and kept {left}."))
+    why = " A running build is using them." if pruned.was_in_use else ""
+    Terminal(sys.stdout).print(one_line(f"{cache}: removed {removed}, and kept {left}.{why}"))
 
 
 def _bytes(size: str) -> int:

@@ -1,10 +1,16 @@
 """The settings that say how a source's files are read, and what their rows mean."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal, TypeGuard
 
 from tokenmill._config.option import option
+
+_MESSAGE_KEYS = ("role", "from", "speaker", "content", "value", "parts", "type")
+# An Arrow table, a `datasets.Dataset` and a DataFrame each have one of these attributes.
+_OF_TABLES = ("__arrow_c_stream__", "with_format", "iloc")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +32,7 @@ class Reading:
     group_by: str | None = option(
         None, "For data with one message in each row, the column that names its chat.", "COLUMN"
     )
-    tools: str | None = option(
+    tools: str | list[Any] | None = option(
         None, "A JSON file of tool definitions, for the chats that have none.", "FILE", path=True
     )
     data_split: str | None = option(
@@ -54,6 +60,19 @@ class Reading:
     dataset_info: str | None = option(
         None, "LLaMA-Factory's dataset_info.json. DATA is then a name in it.", "FILE", path=True
     )
+
+
+def is_several(data: object) -> TypeGuard[Sequence[object]]:
+    """Tell whether this is a list of paths and tables, and not a list of rows."""
+    return isinstance(data, list | tuple) and bool(data) and all(map(_is_path_or_table, data))
+
+
+def _is_path_or_table(item: object) -> bool:
+    if isinstance(item, list):
+        # A list of messages is one row.
+        first = item[0] if item else None
+        return isinstance(first, dict) and first.keys().isdisjoint(_MESSAGE_KEYS)
+    return isinstance(item, str | os.PathLike) or any(hasattr(item, a) for a in _OF_TABLES)
 
 
 @lru_cache(maxsize=1024)

@@ -15,7 +15,7 @@ from tokenmill._base.errors import UsageError
 from tokenmill._base.wording import valid_text
 from tokenmill._config.labelling import Labelling
 from tokenmill._config.option import Group, checked, make, names_of, refuse_unknown
-from tokenmill._config.reading import Reading
+from tokenmill._config.reading import Reading, is_several
 from tokenmill._config.settings import (
     Limit,
     Measure,
@@ -68,8 +68,11 @@ class Recipe(Writing, Planning, Screening, Redacting, Limit, Labelling, Reading,
                 "Give it as an option or an argument of the build.",
             )
         refuse_unknown(settings, names_of(Recipe))
+        # Keep evaluation sets out of the type check, which would copy rows that are in memory.
+        excluded = settings.pop("exclude", None)
         for group in Recipe.__bases__:
             self.__dict__.update(vars(make(group, settings)))
+        self.__dict__["exclude"] = _evaluation_sets(excluded)
         self.__dict__["mix"] = _mix(settings.get("mix"))
         self.__dict__["sources"] = _sources(settings.get("sources", ()))
         _check_codes(self.drop, self.allow)
@@ -101,7 +104,7 @@ RecipeOrPath = Recipe | str | os.PathLike[str]
 
 def settings_of(recipe: Recipe, group: type[Group], source: Source | None = None) -> Group:
     """Return one stage's settings, with a source's own values where it has any."""
-    return make(group, vars(recipe) | (source.settings if source else {}))
+    return make(group, vars(recipe) | {"exclude": ()} | (source.settings if source else {}))
 
 
 def overridden(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
@@ -120,15 +123,10 @@ def resolve(
     running = make(Running, settings)
     overrides = {key: value for key, value in settings.items() if key not in names_of(Running)}
     if data is not None:
-        overrides["sources"] = list(data) if _is_list_of_paths(data) else [{"path": data}]
+        overrides["sources"] = [{"path": path} for path in (data if is_several(data) else [data])]
     if not isinstance(recipe, Recipe):
         recipe = Recipe() if recipe is None else Recipe.load(recipe)
     return overridden(recipe, overrides), running
-
-
-def _is_list_of_paths(data: Any) -> bool:
-    is_list = isinstance(data, Sequence) and not isinstance(data, str) and len(data) > 0
-    return is_list and all(isinstance(item, str | os.PathLike) for item in data)
 
 
 def _check_labelling(labelling: Labelling) -> None:
@@ -153,6 +151,12 @@ def _check_codes(drop: Sequence[str], allow: Sequence[str]) -> None:
                 raise UsageError(f"{name} cannot be {code!r}", f"The codes are {', '.join(known)}.")
     for code in sorted({*drop} & {*allow}):
         raise UsageError(f"{code} is both dropped and allowed", "Give it to only one of the two.")
+
+
+def _evaluation_sets(given: Any) -> tuple[Any, ...]:
+    if given is None or (isinstance(given, list | tuple) and not given):
+        return ()
+    return tuple(map(_as_path, given if is_several(given) else [given]))
 
 
 def _mix(value: Any) -> Mix:
@@ -195,12 +199,20 @@ def _source(value: Any) -> Source:
     refuse_unknown(value, own + SOURCE_SETTINGS, "for a source, ")
     types = {setting.name: setting.type for setting in fields(Recipe)}
     settings = {k: checked(k, types[k], v) for k, v in value.items() if k in SOURCE_SETTINGS}
-    path = os.fspath(value["path"]) if isinstance(value["path"], os.PathLike) else value["path"]
+    path = _as_path(value["path"])
     # Keep `path` out of the type check, which would copy rows that are in memory.
     return replace(make(Source, {**value, "path": None}), path=path, settings=settings)
 
 
+def _as_path(data: Any) -> Any:
+    if is_several(data):
+        return list(map(_as_path, data))
+    return os.fspath(data) if isinstance(data, os.PathLike) else data
+
+
 def _default_name(path: Any) -> str:
+    if is_several(path):
+        return _default_name(path[0])
     if not isinstance(path, str):
         return "rows"
     if path == "-":

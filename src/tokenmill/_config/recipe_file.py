@@ -12,7 +12,7 @@ import yaml
 
 from tokenmill._base.errors import TokenmillError, UsageError, check_format_version
 from tokenmill._config.labelling import Labelling
-from tokenmill._config.reading import Reading
+from tokenmill._config.reading import Reading, is_several
 from tokenmill._config.settings import ModelChoice, Screening
 
 FORMAT_VERSION = 1
@@ -63,9 +63,9 @@ def _migrated(settings: dict[str, Any]) -> dict[str, Any]:
 def write_recipe(settings: dict[str, Any], path: Path) -> None:
     # Do not resolve symlinks: a recipe that names latest.jsonl should keep naming it.
     placed = _with_paths(settings, lambda given: str(Path(given).absolute()))
-    for holder, key in [(placed, "model"), *((source, "path") for source in placed["sources"])]:
-        if holder[key] is not None and not isinstance(holder[key], str):
-            holder[key] = IN_MEMORY
+    placed["model"], placed["exclude"] = _storable(placed["model"]), _storable(placed["exclude"])
+    for source in placed["sources"]:
+        source["path"] = _storable(source["path"])
     plain = json.loads(json.dumps({"format_version": FORMAT_VERSION, **placed}, default=str))
     try:
         path.write_text(yaml.safe_dump(plain, sort_keys=False), encoding="utf-8")
@@ -74,6 +74,12 @@ def write_recipe(settings: dict[str, Any], path: Path) -> None:
         raise TokenmillError(
             f"{path} cannot be written: {error.strerror}", "Check the path and its permissions."
         ) from None
+
+
+def _storable(given: Any) -> Any:
+    if is_several(given) or (type(given) is tuple and not given):
+        return list(map(_storable, given))
+    return given if given is None or isinstance(given, str) else IN_MEMORY
 
 
 class _Loader(yaml.SafeLoader):
@@ -90,7 +96,7 @@ class _Loader(yaml.SafeLoader):
 
 def _with_paths(settings: dict[str, Any], place: Callable[[str], str]) -> dict[str, Any]:
     def placed(key: str, value: Any) -> Any:
-        if key == "exclude" and isinstance(value, list | tuple):
+        if key in ("exclude", "path") and is_several(value):
             return [placed(key, item) for item in value]
         if not isinstance(value, str) or value in ("-", IN_MEMORY) or "://" in value:
             return value

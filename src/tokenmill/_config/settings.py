@@ -48,7 +48,7 @@ class Screening:
     max_invalid: Annotated[float, Meta(ge=0, le=1)] = option(
         0.01, "The share of a source's rows that may be invalid before the build fails.", "SHARE"
     )
-    exclude: tuple[str, ...] = option(
+    exclude: tuple[Any, ...] = option(
         (), "Drop rows that overlap this evaluation set.", "DATA", path=True
     )
     drop: tuple[str, ...] = option(

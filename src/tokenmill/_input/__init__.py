@@ -1,14 +1,14 @@
 """Turns files and in-memory data into chats and texts. May import `_base` and `_config`.
 
 `find` lists the files, `cut` divides one into blocks, and `read` parses a block into rows.
-`logs` turns an agent's log into rows, and `shapes` turns rows into chats.
+`logs` turns a log into rows, and `shapes` turns rows into chats.
 """
 
 from tokenmill._input.files.file import File, LeftOut, Missing
 from tokenmill._input.finding import find, list_source
-from tokenmill._input.formats.blocks import Block, Pointer, Rows, content_hash, read
+from tokenmill._input.formats.blocks import Block, LineCounter, Pointer, Rows, content_hash, read
 from tokenmill._input.formats.bundle import Bundle
-from tokenmill._input.formats.cutting import LineCounter, cut, read_file
+from tokenmill._input.formats.cutting import check_together, cut, read_file
 from tokenmill._input.formats.memory import rows_of_batch
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "Missing",
     "Pointer",
     "Rows",
+    "check_together",
     "content_hash",
     "cut",
     "find",

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from tokenmill._base.errors import TokenmillError
-from tokenmill._config.reading import Reading
+from tokenmill._config.reading import Reading, is_several
 from tokenmill._input.files.dataset_info import look_up
 from tokenmill._input.files.file import STDIN, File, Missing, suffixes
 from tokenmill._input.files.folders import Listing, list_files
@@ -15,6 +15,10 @@ from tokenmill._input.formats.memory import memory_file
 
 def list_source(data: object, reading: Reading) -> Listing:
     """The files of data to train on. It may be a Hub dataset, and its splits are kept apart."""
+    if is_several(data):
+        listings = [list_source(item, reading) for item in data]
+        left_out = tuple(each for listing in listings for each in listing.left_out)
+        return Listing([file for listing in listings for file in listing.files], left_out)
     if not (isinstance(data, str) and reading.dataset_info is None and _is_hub_id(data)):
         return _list(data, reading, by_split=True)
     try:

@@ -108,6 +108,10 @@ _CONCERNS = {
 
 _ANOTHER_TEMPLATE = "Choose a template that can express it with --template."
 _REFUSALS = {
+    "too_many_tokens": (
+        "the chat's samples come to over 64 million tokens, which is the limit for one chat",
+        "Split the chat, lower --max-length, or give it one sample with --history keep.",
+    ),
     "no_answer": ("the chat has no answer", ""),
     "training_off": ("training is turned off for its answers", ""),
     "call_left_out": (

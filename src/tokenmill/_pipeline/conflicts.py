@@ -35,10 +35,12 @@ def _check_given(recipe: Recipe) -> None:
     if recipe.model is None:
         raise UsageError("there is no model", "Give --model a Hub id or a model folder.")
     paths = [source.path for source in recipe.sources if isinstance(source.path, str)]
-    if IN_MEMORY in paths or (isinstance(recipe.model, str) and recipe.model == IN_MEMORY):
+    if IN_MEMORY in (
+        given for given in (*paths, recipe.model, *recipe.exclude) if type(given) is str
+    ):
         raise UsageError(
             "the recipe was built from rows or a tokenizer in memory, which it could not store",
-            "Give the data and the model again beside the recipe.",
+            "Give them again beside the recipe.",
         )
     if paths.count("-") > 1:
         raise UsageError("standard input can be read only once", "Name - once.")
@@ -139,6 +141,11 @@ def _check_trainer(recipe: Recipe) -> None:
         raise UsageError(
             f"{name} reads no attention mask, so it would take --pad {recipe.pad} for text",
             f"Leave out --pad{others}.",
+        )
+    if recipe.pad == "left" and not recipe.pack and trainer.ignores_attention_mask:
+        raise UsageError(
+            f"{name} makes its own attention mask, so the model would attend to --pad left",
+            "Use --pad right or leave out --pad, or use --trainer transformers.",
         )
     length, multiple = recipe.max_length or 0, trainer.packed_length_multiple
     if recipe.pack and length % multiple:

@@ -6,7 +6,7 @@ from threading import Lock
 from msgspec import Struct, structs
 
 from tokenmill._base.model import Model
-from tokenmill._config.labelling import Labelling
+from tokenmill._config.labelling import Labelling, with_system_text
 from tokenmill._config.reading import fold
 from tokenmill._config.recipe import Recipe, Source, settings_of
 from tokenmill._config.settings import Limit, Redacting, Running
@@ -67,7 +67,8 @@ def limit_of(recipe: Recipe, source: Source) -> Limit:
 
 
 def source_job(recipe: Recipe, source: Source, model: Model) -> SourceJob:
-    labelling, limit = settings_of(recipe, Labelling, source), limit_of(recipe, source)
+    labelling = with_system_text(settings_of(recipe, Labelling, source))
+    limit = limit_of(recipe, source)
     if recipe.max_length is not None:
         longest = TRAINERS[recipe.trainer].longest_sample(recipe.max_length, recipe.sample_multiple)
         limit = replace(limit, max_length=longest)

@@ -1,6 +1,5 @@
 """Finds the files of a recipe's sources and evaluation sets, and notices if they change."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +10,7 @@ from tokenmill._base.errors import Interrupted, TokenmillError
 from tokenmill._base.wording import valid_text
 from tokenmill._config.reading import Reading
 from tokenmill._config.recipe import Recipe, settings_of
-from tokenmill._input import File, LeftOut, Missing, list_source, read_file
+from tokenmill._input import File, LeftOut, Missing, check_together, list_source, read_file
 from tokenmill._input.overlap import EvaluationSet, evaluation_texts, index_evaluation_set
 
 # A listing is what the user named, how it is read, and the files that were found there.
@@ -42,7 +41,7 @@ def noticing_changes(
 
 def _refuse_changed(listings: Sequence[SourceListing]) -> None:
     for path, reading, files in listings:
-        if not isinstance(path, str | os.PathLike) or not files[0].is_reachable:
+        if not all(file.is_reachable for file in files):
             continue
         old = {file.name: file for file in files}
         try:
@@ -80,6 +79,7 @@ def find_files(recipe: Recipe) -> list[SourceFile]:
     found = []
     for number, source in enumerate(recipe.sources):
         (first, *others), left_out = list_source(source.path, settings_of(recipe, Reading, source))
+        check_together([first, *others])
         found += [SourceFile(number, first, left_out), *(SourceFile(number, f) for f in others)]
     return found
 

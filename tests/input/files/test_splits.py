@@ -1,3 +1,5 @@
+import random
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -89,3 +91,40 @@ def test_an_unknown_split_is_refused(folder):
     folder("train.json", "test.json")
     with pytest.raises(TokenmillError, match='Did you mean "train"'):
         names(data_split="trian")
+
+
+WORDS = ["train", "test", "dev", "eval", "data", "part1", "latest"]
+
+
+def test_only_files_that_datasets_calls_train_are_trained(tmp_path):
+    chosen = 0
+    for seed in range(150):
+        draw, root = random.Random(seed), tmp_path / str(seed)
+
+        def name(draw=draw):
+            return draw.choice("._-").join(draw.choices(WORDS, k=draw.choice([1, 1, 2])))
+
+        in_folders = draw.random() < 0.5
+        for _ in range(draw.randint(2, 3)):
+            file = root / (f"{name()}/a.jsonl" if in_folders else f"{name()}.jsonl")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text("{}")
+        theirs = DataFilesDict.from_patterns(get_data_patterns(str(root)), str(root))
+        train = {*theirs.pop("train", ())}
+        held_out = {file for files in theirs.values() for file in files}
+        for wanted in (None, "train"):
+            with suppress(TokenmillError):
+                ours = {file.name for file in list_source(root, Reading(data_split=wanted)).files}
+                if wanted:
+                    assert (ours, ours & held_out) == (train, set())
+                    chosen += 1
+                # A folder that holds one split alone is what the user asked for.
+                assert ours.isdisjoint(held_out) or (not train and len(theirs) == 1)
+    assert chosen > 40
+
+
+def test_a_cards_star_stops_at_a_slash_and_its_default_subset_is_read(folder):
+    splits = "[{split: train, path: data/*}, {split: test, path: data/held/*}]"
+    card = f"- {{data_files: {splits}}}\n- {{config_name: other, data_files: other/*}}"
+    folder("data/a.jsonl", "data/held/b.jsonl", "other/c.jsonl", card=card)
+    assert names(data_split="train") == ["data/a.jsonl"]

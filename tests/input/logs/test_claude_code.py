@@ -115,7 +115,7 @@ def test_a_session_with_no_answer_is_listed_and_is_not_invalid(built, tmp_path):
     write_jsonl(runs / "a.jsonl", START)
     write_jsonl(runs / "b.jsonl", START[:1])
     write_jsonl(runs / "c.jsonl", [{"type": "summary", "summary": "Hi", "leafUuid": "x"}])
-    (results := runs / ("0" * 36) / "tool-results").mkdir(parents=True)
+    (results := runs / "0a1b2c3d-0000-4000-8000-000000000001" / "tool-results").mkdir(parents=True)
     (results / "long.txt").write_text("A tool's output")
     report, _ = built(runs)
     assert (report.rows_kept, report.dropped) == (1, {"nothing_to_train": 2})

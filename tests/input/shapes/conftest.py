@@ -2,7 +2,6 @@ import pickle
 
 import pytest
 
-from support.command import command  # noqa: F401
 from tokenmill._config.reading import Reading
 from tokenmill._input.shapes import detect, to_records
 

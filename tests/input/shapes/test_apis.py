@@ -299,8 +299,6 @@ CHOICE = {"message": {"role": "assistant", "content": "High."}}
     ("row", "words"),
     [
         ({"input": [ASK], "tools": [{"type": "web_search"}]}, 'built-in tool "web_search"'),
-        ({"input": [ASK, {"type": "web_search_call"}]}, '"web_search_call" was left out'),
-        ({"input": [ASK], "previous_response_id": "resp_1"}, "the start of the chat"),
         ({"messages": [ASK], "response": {"choices": [CHOICE] * 2}}, "but the first"),
         ({"request": {"messages": [ASK], "prediction": {"content": "Hi"}}}, '"prediction"'),
     ],

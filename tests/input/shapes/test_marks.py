@@ -77,7 +77,10 @@ NO = {"train": False}
         {
             "messages": [
                 {"role": "assistant", "content": "No.", "reasoning": "Hm.", "loss": False},
-                *({"role": "tool_call", "content": '{"name": "tide"}', **m} for m in ({}, NO)),
+                *(
+                    {"role": "tool_call", "content": '{"name": "tide"}', "loss": loss}
+                    for loss in (True, False)
+                ),
             ]
         },
     ],

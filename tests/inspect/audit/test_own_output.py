@@ -52,7 +52,7 @@ def test_every_trainers_layout(tmp_path, settings):
         {"overflow": "cut"},
         {"overflow": "cut", "pack": True, "trainer": "llamafactory"},
         {"overflow": "turns", "pad": "right", "trainer": "torchtune"},
-        {"overflow": "split", "pad": "left"},
+        {"overflow": "split", "pad": "left", "trainer": "transformers"},
         {"overflow": "split", "pack": True, "trainer": "transformers"},
         {"overflow": "wrap", "pack": True},
     ],

@@ -18,7 +18,7 @@ def load(built):
 
 
 @pytest.mark.parametrize("format", ["parquet", "jsonl"])
-@pytest.mark.parametrize("layout", [{}, PACKED, {"pad": "left", "max_length": 96}])
+@pytest.mark.parametrize("layout", [{}, PACKED, {"pad": "right", "max_length": 96}])
 def test_every_format_holds_the_same_rows(build, format, layout):
     arrow = load(build(validation=2, **layout))
     other = load(build(validation=2, format=format, **layout))

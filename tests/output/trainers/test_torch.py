@@ -16,7 +16,7 @@ from tokenmill.torch import Collator, Dataset
 
 OUTPUTS = [
     {"trainer": "trl"},
-    {"trainer": "trl", "pad": "left", "max_length": 96},
+    {"trainer": "transformers", "pad": "left", "max_length": 96},
     {"trainer": "trl", **PACKED},
     {"trainer": "trl", "pad": "left", **PACKED},
     {"trainer": "transformers", **PACKED},
@@ -105,7 +105,7 @@ def test_the_collator_takes_the_samples_of_a_chat_tokenizer(base_model, losses_a
         assert row_losses(tiny_llama(), Collator()(rows)) == pytest.approx(losses_alone, rel=1e-5)
 
 
-@pytest.mark.parametrize("settings", [{}, PACKED, {"pad": "left", "max_length": 96}])
+@pytest.mark.parametrize("settings", [{}, PACKED, {"pad": "right", "max_length": 96}])
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_batch_counts_its_trained_tokens(build, samples, settings):
     expected = sum(label != -100 for sample in samples for label in sample["labels"])

@@ -120,16 +120,18 @@ def test_trl_does_not_cut_a_long_row(build, trainer_for, tmp_path):
     assert (batch["labels"] != -100).sum() == 1501
 
 
-def test_trl_attends_to_left_padding_as_the_warning_says(build, trainer_for, losses_alone):
-    built = build(pad="left", max_length=96)
-    assert "left_padding_seen" in [warning.code for warning in built.report.warnings]
-    losses = losses_of_rows(trainer_for(built.settings, tiny_llama()))
+def test_left_padding_is_refused_for_trl_which_would_attend_to_it(build, trainer_for, losses_alone):
+    with pytest.raises(tokenmill.TokenmillError, match="would attend to --pad left"):
+        build(pad="left", max_length=96)
+    padded = build(trainer="transformers", pad="left", max_length=96)
+    plain = build()
+    settings = plain.settings.replace(str(plain.folder), str(padded.folder))
+    losses = losses_of_rows(trainer_for(settings, tiny_llama()))
     assert losses != pytest.approx(losses_alone, rel=1e-2)
 
 
 def test_transformers_does_not_attend_to_left_padding(build, trainer_for, losses_alone):
     built = build(trainer="transformers", pad="left", max_length=96)
-    assert "left_padding_seen" not in [warning.code for warning in built.report.warnings]
     losses = losses_of_rows(trainer_for(built.settings, tiny_llama()))
     assert losses == pytest.approx(losses_alone, rel=1e-5)
 

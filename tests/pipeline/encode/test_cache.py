@@ -141,7 +141,7 @@ def test_a_cache_inside_the_output_is_refused(data, tmp_path):
     [
         {"pack": True, "validation": 0.2},
         {"pack": True, "overflow": "wrap", "shuffle": True},
-        {"pad": "left", "shuffle": True},
+        {"pad": "left", "trainer": "transformers", "shuffle": True},
     ],
 )
 def test_buckets_do_not_change_the_output(built, data, monkeypatch, settings):

@@ -12,6 +12,7 @@ from tokenmill._base.errors import TokenmillError
 from tokenmill._base.wording import valid_text
 from tokenmill._config.reading import Reading
 from tokenmill._input.files import splits
+from tokenmill._input.files.beside_logs import sort_files
 from tokenmill._input.files.file import (
     File,
     LeftOut,
@@ -27,11 +28,7 @@ from tokenmill._input.files.stores import LocalFiles, PathInfo, Remote, Store
 _GLOB = re.compile(r"[*?[]")
 _HIDDEN = re.compile(r"\.|~\$|__MACOSX$|__pycache__$|_temporary$")
 _NOT_DATA = re.compile(r"(readme|licen[cs]e|requirements)\.txt|dataset_infos?\.json", re.IGNORECASE)
-# Claude Code and the two SWE agents save these files beside their logs.
-_BESIDE_A_LOG = re.compile(
-    r"(?:^|/)(?:[0-9a-f-]{36}/tool-results/|agent-[\w-]+\.meta\.json$|sessions-index\.json$)"
-)
-_SWE_LOG = re.compile(r"\.traj(\.json)?$")
+_TOOL_MADE = re.compile(r"(?<![^/])(?:-[^/]*|[^/]*__[^/]*|[^/]*$)")
 _OUTPUT_FILES = ("report.json", "recipe.yaml")
 _NAMES_SHOWN = 5
 _LONGEST_CARD = 1 << 22
@@ -90,6 +87,7 @@ class _Search:
         # This says whether a `save_to_disk` folder, which lists its own splits, was found.
         self._has_saved_splits = False
         self._card: PathInfo | None = None
+        self._logs: set[str] = set()
         # This lists the names that were left out, by reason. A folder that is left out counts once,
         # and is not listed.
         self.left_out: defaultdict[str, list[str]] = defaultdict(list)
@@ -164,15 +162,10 @@ class _Search:
         return list(found.values())
 
     def without_files_beside_logs(self, found: list[PathInfo]) -> list[PathInfo]:
-        has_swe_logs = any(_SWE_LOG.search(info.name) for info in found)
-        kept: list[PathInfo] = []
-        for info in found:
-            is_predictions = has_swe_logs and _base_name(info) == "preds.json"
-            if is_predictions or _BESIDE_A_LOG.search(info.name):
-                self.left_out["saved beside an agent's log"].append(info.name)
-            else:
-                kept.append(info)
-        return kept
+        self._logs, beside = sort_files([info.name for info in found])
+        if beside:
+            self.left_out["saved beside an agent's log"] += sorted(beside)
+        return [info for info in found if info.name not in beside]
 
     def one_split(self, found: list[PathInfo], given: str, root: str) -> list[PathInfo]:
         if self._has_saved_splits or self._split == splits.ALL_SPLITS:
@@ -182,8 +175,12 @@ class _Search:
             with opened(self.file(self._card, Reading())) as handle:
                 card = handle.read(_LONGEST_CARD).decode("utf-8-sig", "replace")
             names = splits.splits_in_card(card, paths, given)
+        is_listed = names is not None
+        # A tool names its logs and their folders after tasks and projects, which may be "test-1".
+        named = zip(found, paths, strict=True)
+        paths = [_TOOL_MADE.sub("", path) if i.name in self._logs else path for i, path in named]
         names = names or splits.splits_by_name(paths)
-        is_wanted = splits.choose_split(names, self._split, given)
+        is_wanted = splits.choose_split(names, self._split, given, is_listed=is_listed)
         for info, name, wanted in zip(found, names, is_wanted, strict=True):
             if not wanted:
                 self.left_out[f'in the split "{name}"' if name else "in no split"].append(info.name)

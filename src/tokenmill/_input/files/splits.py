@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Collection, Sequence
-from fnmatch import fnmatchcase
+from contextlib import suppress
 
 import msgspec
 
@@ -17,6 +17,10 @@ _SPLIT_OF_WORD = {
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
     **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
 }
+# `datasets` takes these characters for the edges of such a word.
+_EDGE = re.compile(r"[-._ 0-9]+")
+# A file whose name or card puts it in several splits has their names, joined by this.
+_AND = " and "
 _SHARD = re.compile(r"(\w+)-\d{5}-of-\d{5}\b")
 _FRONT_MATTER = re.compile(r"\s*---\r?\n(.*?)\n---", re.DOTALL)
 
@@ -38,7 +42,16 @@ def splits_by_name(paths: Sequence[str]) -> list[str | None]:
     sharded = [_shard_split(path) for path in paths]
     if len(set(filter(None, sharded))) > 1:
         return sharded
-    return [shard or _named_split(path) for shard, path in zip(sharded, paths, strict=True)]
+    # As in `datasets`, folders decide before files' names do, unless they tell nothing apart.
+    parts = [path.lower().rpartition("/") for path in paths]
+    by_folder = [_named_split(folder.replace("/", " ")) for folder, _, _ in parts]
+    # Inspect's logs have the suffix .eval, which names no split.
+    stems = (name.removesuffix(".eval") for _, _, name in parts)
+    by_name = [own or _named_split(stem) for own, stem in zip(sharded, stems, strict=True)]
+    tells_apart = [len(set(filter(None, names))) > 1 for names in (by_folder, by_name)]
+    if tells_apart == [False, True] and len(set(by_folder)) == 1:
+        return by_name
+    return [folder or name for folder, name in zip(by_folder, by_name, strict=True)]
 
 
 def _shard_split(path: str) -> str | None:
@@ -49,12 +62,12 @@ def _shard_split(path: str) -> str | None:
     return shard[1] if folder == "data" or _SPLIT_OF_WORD.keys() & shard[1].split("_") else None
 
 
-def _named_split(path: str) -> str | None:
-    """A folder's whole name counts, and the first or last word of a file's name."""
-    *folders, name = path.lower().split("/")
-    words = re.findall(r"[^\W\d_]+", re.sub(r"(\.[a-z]\w*)+$", "", name))
-    candidates = (*folders, *words[-1:], *words[:1])
-    return next(filter(None, map(_SPLIT_OF_WORD.get, candidates)), None)
+def _named_split(name: str) -> str | None:
+    words = _EDGE.split(name)
+    return (
+        _AND.join(sorted({_SPLIT_OF_WORD[word] for word in words if word in _SPLIT_OF_WORD}))
+        or None
+    )
 
 
 def splits_in_card(card: str, paths: Sequence[str], folder: str) -> list[str | None] | None:
@@ -95,28 +108,53 @@ def _splits_in(config: _Config, paths: Sequence[str]) -> list[str | None]:
         names = splits_by_name([path.removeprefix(folder) for path in inside])
         split_of = dict(zip(inside, names if any(names) else ["train"] * len(names), strict=True))
         return [split_of.get(path) for path in paths]
+    from fsspec.utils import glob_translate
+
     patterns = []
     for files in [config.data_files] if isinstance(config.data_files, str) else config.data_files:
         split, given = ("train", files) if isinstance(files, str) else (files.split, files.path)
         for pattern in [given] if isinstance(given, str) else given:
-            patterns.append((folder + pattern.removeprefix("./").replace("**/", "*"), split))
-    return [next((s for glob, s in patterns if fnmatchcase(path, glob)), None) for path in paths]
+            # A pattern such as data/**.jsonl is older than the rule that ** stands alone.
+            pattern = re.sub(r"\*\*(?=[^/])", "**/*", pattern.removeprefix("./"))
+            with suppress(ValueError):
+                patterns.append((re.compile(glob_translate(folder + pattern)), split))
+    matching = ({split for glob, split in patterns if glob.match(path)} for path in paths)
+    return [_AND.join(sorted(names)) or None for names in matching]
 
 
-def choose_split(splits: Sequence[str | None], wanted: str | None, place: str) -> list[bool]:
-    """For each file, whether to read it."""
-    names = sorted(set(filter(None, splits)))
-    if wanted is None:
-        if len(names) > 1:
-            raise several_splits(place, names)
-        return [True] * len(splits)
+def choose_split(
+    splits: Sequence[str | None], wanted: str | None, place: str, *, is_listed: bool = False
+) -> list[bool]:
+    """For each file, say whether to read it. `is_listed` means that a card lists all the data."""
+    names = sorted({name for split in splits if split for name in split.split(_AND)})
     # `datasets` calls data with no splits "train".
-    if wanted == ALL_SPLITS or (wanted == "train" and not names):
+    if wanted == ALL_SPLITS or (not names and wanted in (None, "train")):
         return [True] * len(splits)
+    if wanted is None:
+        if len(set(filter(None, splits))) > 1:
+            raise several_splits(place, names)
+        if len(names) > 1 and len(splits) > 1:
+            raise _ambiguous(place, _AND.join(names))
+        if None in splits and not is_listed and names != ["train"]:
+            raise TokenmillError(
+                f'{place}: some of the files are named as "{_AND.join(names)}" data, and some not',
+                f"Name the files to train on, or read them all with --data-split {ALL_SPLITS}",
+            )
+        return [split is not None or not is_listed for split in splits]
     name = wanted if wanted in names else _SPLIT_OF_WORD.get(wanted)
     if name not in names:
         raise no_such_split(place, wanted, names)
+    for split in filter(None, splits):
+        if split != name and name in split.split(_AND):
+            raise _ambiguous(place, split)
     return [split == name for split in splits]
+
+
+def _ambiguous(place: str, splits: str) -> TokenmillError:
+    return TokenmillError(
+        f"{place}: a file's name puts it in several splits: {splits}",
+        f"Name the files to train on, or read them all with --data-split {ALL_SPLITS}",
+    )
 
 
 def several_splits(place: str, names: Collection[str]) -> TokenmillError:

@@ -39,6 +39,8 @@ class Rows:
     file_starts: list[int] = field(default_factory=lambda: [0])
     # A reader sets this if a text may be stored as bytes, which redaction must then look into.
     may_hold_bytes: bool = False
+    # These are the cells of each invalid row of a table, by column, in the order of `invalid`.
+    invalid_cells: list[dict[str, str]] = field(default_factory=list)
 
     def add(self, line: int, value: object) -> None:
         self.values.append(value)
@@ -119,3 +121,18 @@ def read(block: Block, limit: int | None = None) -> Rows:
 
 def too_large() -> str:
     return f"the row is over the limit of {MAX_ROW_BYTES >> 20} MB. Split it into several rows."
+
+
+class LineCounter:
+    """Makes lines count from the start of the file. Give it every block's rows, in order."""
+
+    def __init__(self) -> None:
+        self._before = 0
+
+    def renumber(self, rows: Rows) -> Rows:
+        before = self._before
+        self._before += rows.line_count
+        lines = [before + line for line in rows.lines]
+        invalid = [(before + line, detail) for line, detail in rows.invalid]
+        concerns = [(concern, before + line) for concern, line in rows.concerns]
+        return replace(rows, lines=lines, invalid=invalid, concerns=concerns)

@@ -1,8 +1,7 @@
 """Cuts a file into blocks, with the cutter for its type."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from itertools import chain, islice
 from tempfile import TemporaryFile
 from typing import BinaryIO
@@ -14,12 +13,12 @@ from tokenmill._input.files.file import File, opened
 from tokenmill._input.files.streams import HEAD_BYTES, Stream
 from tokenmill._input.files.text_encoding import as_utf8
 from tokenmill._input.formats import blocks
-from tokenmill._input.formats.agent_log import log_in_lines, log_in_object
-from tokenmill._input.formats.blocks import Block, Rows, read, with_concerns
+from tokenmill._input.formats.agent_log import Runs, cut_eval, log_among, log_in_object, whole_log
+from tokenmill._input.formats.blocks import Block, LineCounter, Rows, read, with_concerns
 from tokenmill._input.formats.file_types import BinaryType, TextType, binary_type, text_type
-from tokenmill._input.formats.grouping import group_rows
+from tokenmill._input.formats.grouping import group_rows, refuse_shared_chats
 from tokenmill._input.formats.json.rows import decode, parse_json_lines, skip_gap
-from tokenmill._input.formats.json.single_object import cut_single_object
+from tokenmill._input.formats.json.single_object import as_one_chat, cut_single_object
 from tokenmill._input.formats.json.stream import JsonRows, cut_json
 from tokenmill._input.formats.lines import Lines, cut_lines, cut_ranges
 from tokenmill._input.formats.memory import cut_memory
@@ -32,7 +31,17 @@ _ROWS_THAT_SHOW_A_LOG = 20
 def cut(file: File) -> Iterator[Block]:
     if file.reading.group_by is None:
         return _cut(file)
-    return group_rows(map(LineCounter().renumber, map(read, _cut(file))), file)
+    return group_rows(_numbered(_cut(file)), file)
+
+
+def check_together(files: Sequence[File]) -> None:
+    """Refuse one source's files if a chat of --group-by may run on from one to another."""
+    if len(files) > 1 and files[0].reading.group_by is not None:
+        refuse_shared_chats((file, _numbered(_cut(file))) for file in files if file.is_reachable)
+
+
+def _numbered(parts: Iterator[Block]) -> Iterator[Rows]:
+    return map(LineCounter().renumber, map(read, parts))
 
 
 def _cut(file: File) -> Iterator[Block]:
@@ -72,7 +81,7 @@ def _cut_text(kind: TextType, text: Stream, file: File, *, in_place: bool) -> It
 
 def _cut_json(text: Stream, file: File) -> Iterator[Block]:
     if not text.head.startswith(b"{", skip_gap(text.head)):
-        return cut_json(text, file.name)
+        return _logs_or_rows(cut_json(text, file.name), file)
     # Most logs are small, and parsing one is faster than scanning it for the ends of rows.
     opening = text.read(blocks.BLOCK_BYTES)
     with suppress(DecodeError, ValueError, RecursionError):
@@ -85,7 +94,32 @@ def _cut_json(text: Stream, file: File) -> Iterator[Block]:
     with_rows = [block for block in first if skip_gap(block.data) < len(block.data)]
     if len(first) < 3 and len(with_rows) == 1 and len(with_rows[0].ends) == 1:
         return _cut_object(with_rows[0], with_rows[0].rows(1), file) or iter(first)
-    return chain(first, pieces)
+    return _logs_or_rows(chain(first, pieces), file)
+
+
+def _logs_or_rows(pieces: Iterator[JsonRows], file: File) -> Iterator[Block]:
+    """The file has several JSON values, which may be rows, events, runs, or one chat's messages."""
+    first = list(islice(pieces, 1))
+    values = [value for block in first for value in block.preview(_ROWS_THAT_SHOW_A_LOG)]
+    pieces, log = chain(first, pieces), log_among(values, file)
+    if log and not log[0].has_events:
+        yield from map(Runs, pieces)
+    elif log or as_one_chat(values, file):
+        parts: list[Block] = []
+        size = 0
+        while size <= blocks.MAX_ROW_BYTES and (part := next(pieces, None)):
+            parts.append(part)
+            size += len(part.data)
+        fits = size <= blocks.MAX_ROW_BYTES
+        if log:
+            yield whole_log(log, parts if fits else None, file)
+        else:
+            every = [part.rows(None) for part in parts] if fits else []
+            is_whole = not any(rows.invalid for rows in every)
+            chat = is_whole and as_one_chat([v for rows in every for v in rows.values], file)
+            yield from [Lines(parse_json_lines, chat)] if chat else chain(parts, pieces)
+    else:
+        yield from pieces
 
 
 def _cut_json_lines(text: Stream, file: File, *, in_place: bool) -> Iterator[Block]:
@@ -97,10 +131,15 @@ def _cut_json_lines(text: Stream, file: File, *, in_place: bool) -> Iterator[Blo
         first = block.parsed = block.rows(None)
     else:
         first = block.rows(_ROWS_THAT_SHOW_A_LOG)
-    if log := log_in_lines(first.values, opening, text, file):
-        return iter([log])
     if is_whole and (inside := _cut_object(block, first, file)):
         return inside
+    if (log := log_among(first.values, file)) and log[0].has_events:
+        data = opening + text.read(max(blocks.MAX_ROW_BYTES + 1 - len(opening), 0))
+        parts: list[Block] = [Lines(parse_json_lines, data)]
+        return iter([whole_log(log, parts if len(data) <= blocks.MAX_ROW_BYTES else None, file)])
+    if log:
+        text.unread(opening)
+        return map(Runs, cut_lines(text, parse_json_lines))
     if is_whole and 0 < len(opening) <= blocks.BLOCK_BYTES:
         return iter([block])
     if in_place:
@@ -131,6 +170,8 @@ def _cut_binary(kind: BinaryType, file: File, content: BinaryIO) -> Iterator[Blo
             from tokenmill._input.formats.parquet import cut_parquet
 
             yield from cut_parquet(handle, file)
+        elif kind == "eval":
+            yield from cut_eval(handle, file)
         elif kind == "arrow":
             from tokenmill._input.formats.arrow import cut_arrow
 
@@ -149,19 +190,4 @@ def _cut_binary(kind: BinaryType, file: File, content: BinaryIO) -> Iterator[Blo
 
 def read_file(file: File) -> Iterator[Rows]:
     """Yield each block's rows, valid and invalid, with lines counted from the file's start."""
-    return map(LineCounter().renumber, map(read, cut(file)))
-
-
-class LineCounter:
-    """Makes lines count from the start of the file. Give it every block's rows, in order."""
-
-    def __init__(self) -> None:
-        self._before = 0
-
-    def renumber(self, rows: Rows) -> Rows:
-        before = self._before
-        self._before += rows.line_count
-        lines = [before + line for line in rows.lines]
-        invalid = [(before + line, detail) for line, detail in rows.invalid]
-        concerns = [(concern, before + line) for concern, line in rows.concerns]
-        return replace(rows, lines=lines, invalid=invalid, concerns=concerns)
+    return _numbered(cut(file))

@@ -10,12 +10,12 @@ from tokenmill._input.formats.json.rows import skip_gap
 from tokenmill._input.formats.tables.dialect import Dialect, find_dialect
 from tokenmill._input.formats.tables.header import count_known
 
-BinaryType = Literal["parquet", "arrow", "workbook"]
+BinaryType = Literal["parquet", "arrow", "workbook", "eval"]
 TextType = Literal["jsonl", "json", "csv", "text"]
 
 # The files of a folder that are read.
 DATA_SUFFIXES = (
-    *(".jsonl", ".ndjson", ".json", ".traj", ".csv", ".tsv", ".txt"),
+    *(".jsonl", ".ndjson", ".json", ".traj", ".eval", ".csv", ".tsv", ".txt"),
     *(".parquet", ".arrow", ".feather", ".xlsx", ".xls", ".ods"),
 )
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj")
@@ -39,6 +39,8 @@ def binary_type(head: bytes, name: str) -> BinaryType | None:
     if head.startswith((b"ARROW1\0\0", b"\xff\xff\xff\xff")):
         return "arrow"
     is_zip = head.startswith(b"PK\x03\x04")
+    if is_zip and (suffixes(name)[0] == ".eval" or head[30:].startswith(b"_journal/")):
+        return "eval"
     if head.startswith(b"\xd0\xcf\x11\xe0") or (is_zip and _WORKBOOK_PART.search(head)):
         return "workbook"
     if is_zip or head[257:263] in (b"ustar\0", b"ustar "):
@@ -54,6 +56,11 @@ def text_type(head: bytes, file: File) -> tuple[TextType, list[tuple[Concern, in
         raise damaged(file.name, "file", "it has no bytes")
     if kind := _certain_type(head.removeprefix(b"\xef\xbb\xbf").lstrip(), file):
         return kind, []
+    if head.lstrip().startswith(b"# aider chat started at "):
+        raise TokenmillError(
+            f"{file.name}: this is Aider's chat history, which lacks the model's prompts",
+            "Log Aider's requests with a proxy. To train the file as text: --file-type text",
+        )
     table = _table_in(head, suffix, file)
     if table and suffix in _PROSE_SUFFIXES and (table.title_lines or table.spaced):
         is_likely = table.title_lines and not table.spaced

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from tokenmill._base.chat import Chat, Record
 from tokenmill._base.concerns import Concern
-from tokenmill._base.errors import RowError
-from tokenmill._config.reading import fold
+from tokenmill._base.errors import RowError, TokenmillError
+from tokenmill._config.reading import Reading, fold
 from tokenmill._input.shapes.columns import (
     as_row,
     columns_named,
@@ -19,9 +19,11 @@ from tokenmill._input.shapes.columns import (
     unused_column,
     with_paths,
 )
+from tokenmill._input.shapes.detection import detect
 from tokenmill._input.shapes.feedback import is_labelled_bad, with_feedback
 from tokenmill._input.shapes.known.catalogue import SHAPES
 from tokenmill._input.shapes.known.message_list import AGENT_LOG, MESSAGES
+from tokenmill._input.shapes.known.text import TEXT
 from tokenmill._input.shapes.messages.turns import known_roles
 from tokenmill._input.shapes.shape import FileShape, Row, Shape
 from tokenmill._input.shapes.unsupported import CHOSEN_COLUMNS, REJECTED_COLUMNS, check_not_a_pair
@@ -104,6 +106,7 @@ def to_records(
     used = {*map(fold, [*paths, *result.where_names]), *file_shape.ignored}
     used.update(file_shape.kept_columns)
     convert, prepare, is_plain = shape.convert, shape.prepare, file_shape.holds == "plain"
+    named = {*file_shape.columns.values()}
     # Rows differ in their columns: an optional one may first appear long after detection.
     known_uses: dict[tuple[Any, ...], _ColumnUses] = {}
     for position, value in enumerate(rows):
@@ -115,6 +118,14 @@ def to_records(
                 cells = with_paths(cells, paths)
             if prepare:
                 cells = prepare(cells)
+            if None in cells.values():
+                # In a table, a row has every other row's columns too, as nulls.
+                if other := _own_shape(cells, file_shape):
+                    _add_in_own_shape(
+                        result, position, cells, other, template_variables, template_words
+                    )
+                    continue
+                cells = {c: v for c, v in cells.items() if v is not None or c in named}
             columns = tuple(cells)
             if (uses := known_uses.get(columns)) is None:
                 uses = _column_uses(columns, shape, file_shape, template_variables, used)
@@ -139,6 +150,46 @@ def to_records(
         for concern in row.concerns:
             result.concerns.append((concern, position))
     return result
+
+
+def _own_shape(cells: Mapping[Any, Any], file_shape: FileShape) -> FileShape | None:
+    """Return the shape of a row that has nulls where the file's shape has its fields."""
+    is_null = all(cells.get(column, "") is None for column in file_shape.columns.values())
+    if not (file_shape.is_detected and file_shape.columns and is_null):
+        return None
+    try:
+        own = detect([{c: v for c, v in cells.items() if v is not None}], Reading(), "")
+    except TokenmillError:
+        return None
+    # Beside a chat's columns, `text` is a description or the chat already formatted.
+    if own.name == TEXT.name or own.holds != file_shape.holds:
+        return None
+    keys = {"role_key": own.role_key, "content_key": own.content_key}
+    return structs.replace(file_shape, name=own.name, columns=own.columns, where=None, **keys)
+
+
+def _add_in_own_shape(
+    result: Records,
+    position: int,
+    cells: Mapping[Any, Any],
+    shape: FileShape,
+    template_variables: frozenset[str],
+    template_words: frozenset[str] | None,
+) -> None:
+    shape = structs.replace(
+        shape, kept_columns=(*shape.kept_columns, *map(fold, result.where_names))
+    )
+    own = to_records([cells], shape, template_variables, template_words)
+    for error in [*own.unwanted.values(), *(RowError(detail) for _, detail in own.invalid)]:
+        _refuse(result, position, error)
+    if own.logged:
+        result.logged[position] = own.logged[0]
+    if position in result.unwanted:
+        result.unwanted_records |= dict(zip([position], own.records, strict=False))
+        return
+    result.records += own.records
+    result.positions += [position] * len(own.records)
+    result.concerns += [(concern, position) for concern, _ in own.concerns]
 
 
 def _refuse(result: Records, position: int, error: RowError) -> None:

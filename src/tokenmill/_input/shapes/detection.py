@@ -30,10 +30,10 @@ from tokenmill._input.shapes.known.preference import PREFERENCE, SWIFT_PREFERENC
 from tokenmill._input.shapes.known.text import TEXT
 from tokenmill._input.shapes.known.transcript import TRANSCRIPT
 from tokenmill._input.shapes.messages.chats import ANSWER_COLUMNS
-from tokenmill._input.shapes.messages.tools import read_tools_file
+from tokenmill._input.shapes.messages.tools import read_given_tools
 from tokenmill._input.shapes.messages.turns import known_roles
 from tokenmill._input.shapes.shape import FileShape, Shape
-from tokenmill._input.shapes.unsupported import check_not_a_pair, has_pair
+from tokenmill._input.shapes.unsupported import check_not_a_log, check_not_a_pair, has_pair
 from tokenmill._input.shapes.values import is_empty, is_missing, quoted, shell_word
 
 _Rows = list[Mapping[Any, Any]]
@@ -74,6 +74,8 @@ def detect(values: list[object], reading: Reading, file_name: str) -> FileShape:
             if field not in may_lack or find_column(name, found)
         }
         free = [c for c in found if fold(c) not in ignored and c not in named.values()]
+        if not (reading.schema or named):
+            check_not_a_log(found)
         if not (reading.schema or reading.group_by or "text" in named):
             _check_not_one_message_a_row(rows, free, roles)
         shape, columns, _ = _best_candidate(shapes, rows, found, free, named)
@@ -89,8 +91,9 @@ def detect(values: list[object], reading: Reading, file_name: str) -> FileShape:
         kind_of_rows(shape, rows, [] if reading.dataset_info else free, named, reading.chosen_only),
         reading.chosen_only,
         reading.where,
-        read_tools_file(reading.tools) if reading.tools else None,
+        read_given_tools(reading.tools) if reading.tools else None,
         named_fields_only=reading.dataset_info is not None,
+        is_detected=not (reading.schema or named or reading.dataset_info),
     )
 
 

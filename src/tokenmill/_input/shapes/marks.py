@@ -1,6 +1,7 @@
 """The marks by which data says what not to train, on a message, a content part or a tool call."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 from tokenmill._base.concerns import Concern
@@ -74,6 +75,43 @@ def untrained_ranges(detail: object, length: int, what: str) -> list[tuple[int, 
         elif start < end:
             merged.append((start, end))
     return merged
+
+
+def with_swift_marks(messages: Sequence[Any]) -> list[Any] | None:
+    """Rewrite ms-swift's marks as ours, or return None if there are none."""
+    if not any(isinstance(m, dict) and not MARK_KEYS.isdisjoint(m) for m in messages):
+        return None
+    rewritten: list[Any] = []
+    for are_calls, run in groupby(messages, _is_call):
+        items = list(run)
+        if not are_calls:
+            rewritten += map(_with_marked_parts, items)
+            continue
+        # Calls in a row are one turn, and the first mark among them holds for those with none.
+        marks = ({k: m[k] for k in MARK_KEYS & m.keys() if not is_empty(m[k])} for m in items)
+        own = list(marks)
+        first = next(filter(None, own), {})
+        rewritten += (call | (mark or first) for call, mark in zip(items, own, strict=True))
+    return rewritten
+
+
+def _is_call(message: object) -> bool:
+    role = message.get("role") or message.get("from") if isinstance(message, dict) else None
+    return role in ("tool_call", "function_call")
+
+
+def _with_marked_parts(message: Any) -> Any:
+    """A list of texts may come with a list of marks, one for each."""
+    if not isinstance(message, dict) or not isinstance(texts := message.get("content"), list):
+        return message
+    keys = [key for key in ("loss", "loss_scale") if isinstance(message.get(key), list)]
+    if not keys or any(len(message[key]) != len(texts) for key in keys):
+        return message
+    parts = [
+        {"type": "text", "text": text, **{key: message[key][at] for key in keys}}
+        for at, text in enumerate(texts)
+    ]
+    return {key: value for key, value in message.items() if key not in keys} | {"content": parts}
 
 
 def with_row_marks(messages: Any, row: Row) -> Any:

@@ -33,6 +33,8 @@ class FileShape(Struct, frozen=True):
     tools: str | None = None
     # With --dataset-info, an optional field is read only if the entry names its column.
     named_fields_only: bool = False
+    # The user named no shape and no column, so a row of another shape may be read as that.
+    is_detected: bool = False
     # A build fills in the rest, each of which makes a warning needless: the folded names of
     # --keep-column, and whether there is a --system or --train-on all.
     kept_columns: tuple[str, ...] = ()
@@ -61,6 +63,9 @@ class Row(Struct):
     responses: int = 0
     # If the last answer was cut off, this says how we know.
     cut_off: str | None = None
+    # These two are as in `Aside`, for the messages that have been read so far.
+    missing: str | None = None
+    added_tools: tuple[Any, ...] = ()
     # A run that may have inherited answers from another is a main run, or a subagent's.
     run: Literal["main", "side"] | None = None
 

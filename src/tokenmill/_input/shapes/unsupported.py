@@ -1,4 +1,4 @@
-"""Refuses what must not be trained as a plain chat: video, audio, and rejected or bad answers."""
+"""Refuses what must not be trained as a plain chat: media, bad answers and unreadable logs."""
 
 from collections.abc import Iterable
 
@@ -23,6 +23,28 @@ MEDIA_FIELDS: dict[str, tuple[str, ...]] = {
 }
 LABEL_FIELDS = {"kto_tag": ("kto_tag",), "label": ("label",)}
 _CHECKED_FIELDS = frozenset([*MEDIA_FIELDS, *LABEL_FIELDS])
+
+
+# Each of these files would fit a shape, though its rows are no chats. Its columns give it away.
+_UNREADABLE_LOGS = {
+    "session_id ts text": "Codex's list of prompts. Its runs are in the folder sessions",
+    "ts type say": "what Cline showed its user. Read api_conversation_history.json instead",
+    "sessionid messageid type": "an agent's store of messages. Read its sessions, or export them",
+    "traceid starttime type": "a table of Langfuse's observations. Export them as JSON",
+    "trace_id start_time type": "a table of Langfuse's observations. Export them as JSON",
+    "bookmarked input output": "a list of Langfuse's traces. Export their observations, as JSON",
+    "context.span_id span_kind": "a table of Phoenix's spans. Export them as OTLP's JSON",
+    "run_type inputs outputs": "a list of LangSmith's runs. Export them through OpenTelemetry",
+}
+
+
+def check_not_a_log(columns: Iterable[str]) -> None:
+    names = set(map(fold, columns))
+    for telling, what in _UNREADABLE_LOGS.items():
+        if names.issuperset(telling.split()):
+            raise RowError(
+                f"this is {what}", "To read the rows as data anyway, name --schema or a --column."
+            )
 
 
 def media_error(what: str) -> RowError:

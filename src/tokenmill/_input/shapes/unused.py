@@ -28,7 +28,7 @@ _SETTINGS = frozenset(
     service_tier effort verbosity cache_control prompt_cache_retention safety_identifier object
     generation_config inference_config safety_settings output_config billing inference_geo
     provider_specific_fields anthropic_beta betas operation region
-    is_error finish_reason stop_reason
+    is_error finish_reason stop_reason missing_context channel
     """.split()  # noqa: SIM905
 )
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
@@ -98,9 +98,3 @@ def unused_key(key: str) -> Concern:
         f"a message has text under {quoted(key)}, which was not used. Move it into the message's "
         f"content, reasoning or tool calls, or ignore it with --column {shell_word(f'{key}=')}",
     )
-
-
-def warn_left_out(left_out: set[str], row: Row) -> None:
-    for what in sorted(left_out):
-        message = f"{what} was left out. Check that the answers make sense without it."
-        row.warn(Concern("left_out", message))

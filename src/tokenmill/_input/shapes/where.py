@@ -15,7 +15,11 @@ from tokenmill._input.shapes.columns import column_value
 from tokenmill._input.shapes.values import is_missing, unpacked
 
 _ABSENT = object()
-_SWITCHES = {"true": True, "false": False}
+# People type these into a table, and Excel saves its booleans in its own language.
+_TRUE = "true yes y t on wahr vrai verdadero verdadeiro vero waar sant истина ja oui sí 是"
+_FALSE = "false no n f off falsch faux falso onwaar falskt ложь nein non 否"
+_SWITCHES = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
+_NULLS = frozenset(["", "none", "null", "nan", "n/a", "#n/a", "<na>"])
 
 
 class _Null(ChainableUndefined):
@@ -68,11 +72,11 @@ def _operand(value: object) -> object:
     if value.startswith(("[", "{")):
         with suppress(RowError):
             return unpacked(value, "a cell")
-    cell = _Cell(value)
+    cell, word = _Cell(value), value.strip().lower()
     try:
-        cell.value = _SWITCHES.get(value.lower(), _ABSENT) if value else _Null()
+        cell.value = _Null() if word in _NULLS else _SWITCHES.get(word, _ABSENT)
         if cell.value is _ABSENT:
-            cell.value = int(value) if value.isdigit() else float(value)
+            cell.value = int(word) if word.isdigit() else float(word)
     except ValueError:
         return value
     return cell

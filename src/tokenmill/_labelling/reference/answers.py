@@ -41,7 +41,10 @@ class RenderedAnswer:
         with suppress(RowError):
             self.page = whole if number + 1 == whole.messages else pages.render(number + 1)
         unflagged = pages.unflagged
-        self._segments = [s for s in pages.segments if s.message == number and s not in unflagged]
+        self._segments: dict[tuple[str, int], list[Segment]] = {}
+        for segment in pages.segments:
+            if segment.message == number and segment not in unflagged:
+                self._segments.setdefault((segment.kind, segment.call), []).append(segment)
         # The lead is what the prompt has after the last text of the earlier messages.
         self._lead = None if prompt is None else prompt.text[_anchor(prompt, len(prompt.text)) :]
 
@@ -90,7 +93,7 @@ class RenderedAnswer:
         return Turn(start, *end) if end and not stops_early else None
 
     def segments(self, kind: str, call: int = NONE) -> list[Segment]:
-        return [s for s in self._segments if s.kind == kind and s.call == call]
+        return self._segments.get((kind, call), [])
 
     def lacks_a_call(self, page: Page, end: int) -> bool:
         """A call must show one of its text arguments, and its name or an id that holds the name."""

@@ -106,10 +106,11 @@ def refuse_losses(name: str, folder: Disk, inputs: Collection[Path]) -> None:
 
 
 def named_files(recipe: Recipe) -> list[Path]:
-    """Return the templates and evaluation sets that a build reads from this machine."""
-    templates = [settings_of(recipe, Labelling, source).template for source in recipe.sources]
-    names = [name for name in templates if name and os.path.lexists(name)]
-    names += [name.removeprefix("file://") for name in recipe.exclude]
+    """Return the templates, prompts and evaluation sets that a build reads from this machine."""
+    own = [settings_of(recipe, Labelling, source) for source in recipe.sources]
+    given = (name for labelling in own for name in (labelling.template, labelling.system_file))
+    names = [name for name in given if name and os.path.lexists(name)]
+    names += [name.removeprefix("file://") for name in recipe.exclude if type(name) is str]
     return [Path(name).expanduser() for name in names if "://" not in name]
 
 

@@ -12,6 +12,7 @@ from xxhash import xxh3_64_hexdigest
 
 from tokenmill._base.errors import Interrupted, TokenmillError, UsageError
 from tokenmill._config.settings import Running
+from tokenmill._output.store.cache_use import using
 from tokenmill._output.store.checksums import Checksum, checksum_of, write_checksums
 from tokenmill._output.store.contents import MARKERS
 from tokenmill._output.store.in_store import OutputInStore
@@ -97,6 +98,8 @@ def _workplace(work: Place, unfinished: Place, cache: str | None) -> Iterator[Wo
         stack.callback(scratch.remove)
         for folder in (folders.blocks, scratch, unfinished):
             folder.make()
+        if cache:
+            stack.enter_context(using(folders.blocks))
         yield Workplace(folders, local(scratch), local(unfinished))
 
 

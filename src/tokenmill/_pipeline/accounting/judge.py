@@ -122,7 +122,8 @@ def judge_source(recipe: Recipe, number: int, ledger: Ledger) -> None:
     if invalid and (invalid - excused) / read > allowed:
         first = account.first_dropped["invalid"]
         raise TokenmillError(
-            f"{account.name}: {invalid:,} of {counted(read, 'row')} are invalid, "
+            f"{account.name}: {invalid:,} of {counted(read, 'row')} "
+            f"{'is' if read == 1 else 'are'} invalid, "
             f"and --max-invalid allows {allowed * 100:g}%",
             "\n".join([*first, _invalid_remedy(invalid, read)]),
         )

@@ -57,7 +57,7 @@ class FinishedBuild(Struct, frozen=True):
 
 
 def finish(results: StageResults, recipe: Recipe, output: str) -> FinishedBuild:
-    warn_of_settings(results.job, recipe, results.ledger)
+    warn_of_settings(results.job, results.ledger)
     warn_of_balance(results.encoded, results.mixed, results.ledger)
     report, blocks = _report(results, recipe, output), len(results.encoded.block_names)
     return FinishedBuild(

@@ -8,8 +8,6 @@ from tokenmill._base.concerns import Concern
 from tokenmill._base.layout import positions_of
 from tokenmill._base.report import ReportWarning
 from tokenmill._base.wording import counted, growth, percent
-from tokenmill._config.recipe import Recipe
-from tokenmill._output.trainers import TRAINERS
 from tokenmill._pipeline.accounting.ledger import FIRST_SHOWN, Ledger
 from tokenmill._pipeline.job import Job
 from tokenmill._pipeline.plan.mix import MixFigures
@@ -25,12 +23,13 @@ _HARMLESS = frozenset(["history_differs", "reference_labeller", "cut_off_log", "
 # The other warnings come after these, with the commonest first.
 _WORST_FIRST = (
     # Every sample has the wrong ids, or would be misread by the trainer.
-    *("left_padding_seen", "tokenizer_unchecked", "markers_not_tokens", "model_partly_cached"),
+    *("tokenizer_unchecked", "markers_not_tokens", "model_partly_cached"),
     *("tokenizer_assumed", "eos_assumed", "stop_token_ignored", "several_templates"),
     # The model would learn something wrong.
     *("transcript", "table_in_text", "template_drops_data", "history_loses_text"),
     "history_loses_stop",
     *("no_tool_definitions", "undeclared_tool", "missing_result", "missing_events"),
+    *("no_prompt", "rewritten_answers"),
     *("pieces_lose_context", "answers_lost", "no_failed_calls", "missing_argument"),
     *("foreign_markers", "no_system_prompt", "prompt_not_followed", "left_out"),
     # Data is lost.
@@ -52,21 +51,12 @@ _SEVERAL_TEMPLATES = Concern(
     "the sources use different chat templates, and the output's tokenizer has only the first.",
     "build",
 )
-_LEFT_PADDING_SEEN = Concern(
-    "left_padding_seen",
-    "this trainer's own collator ignores attention_mask, so the model would attend to the left "
-    "padding. Use --pad right, or a collator that keeps the mask.",
-    "build",
-)
 
 
-def warn_of_settings(job: Job, recipe: Recipe, ledger: Ledger) -> None:
-    trainer = TRAINERS[recipe.trainer]
+def warn_of_settings(job: Job, ledger: Ledger) -> None:
     templates = [source.templates for source in job.sources if source.templates]
     if any(other != templates[0] for other in templates):
         ledger.note(_SEVERAL_TEMPLATES)
-    if recipe.pad == "left" and not recipe.pack and trainer.ignores_attention_mask:
-        ledger.note(_LEFT_PADDING_SEEN)
 
 
 def warn_of_balance(encoded: Encoded, mixed: MixFigures, ledger: Ledger) -> None:

@@ -62,6 +62,19 @@ def load_summary(folder: Place, name: str) -> Summary | None:
     return msgspec.msgpack.decode(summary, type=Summary, dec_hook=_typed)
 
 
+def is_block_file(file: Place, size: int) -> bool:
+    """Tell by its end whether some version of tokenmill wrote it. Earlier ones had fewer parts."""
+    try:
+        end = file.read(-_END.size) if size >= _END.size else b""
+        numbers = _END.unpack(end)[:-1]
+    except (FileNotFoundError, struct.error):
+        return False
+    ends = (numbers[at:] for at in range(len(numbers) - 1))
+    return any(
+        1 <= version <= FORMAT_VERSION and 0 < starts[-1] < size for version, *starts in ends
+    )
+
+
 def load_originals(folder: Place, name: str) -> dict[int, Original]:
     return msgspec.msgpack.decode(_part(folder / name, _ORIGINALS), type=dict[int, Original])
 

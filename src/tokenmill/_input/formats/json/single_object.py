@@ -1,4 +1,4 @@
-"""A file that is one JSON object, and holds its rows under a key or by column."""
+"""A file that is one JSON value: an object with its rows under a key or by column, or one chat."""
 
 import json
 import shlex
@@ -23,6 +23,11 @@ _CHAT_KEYS = {"messages", "conversations", "conversation", "contents", "dialog",
 # An object with one of these keys, or with a known column, is itself a row.
 _ROW_KEYS = {*_CHAT_KEYS, "request", "body", "choices", "candidates", "requests", "turns", "chat"}
 _ROLE_KEYS = {"role", "from", "speaker"}
+# A row with another key, such as a chat's id, may be one message among those of many chats.
+_MESSAGE_KEYS = {
+    *("role", "content", "parts", "name", "tool_calls", "tool_call_id", "function_call", "refusal"),
+    *("reasoning_content", "reasoning", "thinking", "weight", "annotations", "ts", "timestamp"),
+}
 
 _encode = msgspec.json.Encoder(enc_hook=lambda number: msgspec.Raw(str(number))).encode
 
@@ -37,6 +42,15 @@ def cut_single_object(whole: dict[str, Any], file: File) -> Iterator[Block] | No
         return None
     lines = map(_as_line, rows)
     return with_concerns(cut_lines(Stream(lambda _: next(lines, b"")), parse_json_lines), concerns)
+
+
+def as_one_chat(values: list[object], file: File) -> bytes | None:
+    """Return the values as one row's JSON, if they are the messages of a single chat."""
+    if not values or file.reading.schema or file.reading.group_by:
+        return None
+    if not all(isinstance(v, dict) and "role" in v and v.keys() <= _MESSAGE_KEYS for v in values):
+        return None
+    return _as_line({"messages": values})
 
 
 def _by_column(whole: dict[str, Any], file: File) -> Iterable[object] | None:

@@ -79,6 +79,7 @@ class DelimitedRows(Block):
             if problem:
                 extent = f" The row runs over {last - line + 1} lines." if last > line else ""
                 rows.invalid.append((line, problem + extent))
+                rows.invalid_cells.append(dict(zip(table.header, cells, strict=False)))
                 continue
             table.add(line, cells)
             if delimiter == "\t" and last > line and _are_rows(lines[line - 1 : last], columns):

@@ -1,5 +1,5 @@
 """Rewrites the messages and tools of each vendor's API in OpenAI's chat form, from dicts to dicts.
 
-Every module has `messages(items, left_out)`. It adds to `left_out` a few words for each thing that
-has no place in a chat, and the user is warned of those.
+A module's `messages(items, aside)` never guesses. It refuses a block that it does not know, or
+notes in the `Aside` that something is missing, and no later answer is then trained.
 """

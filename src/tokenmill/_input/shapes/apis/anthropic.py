@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from tokenmill._input.shapes.apis.aside import Aside
 from tokenmill._input.shapes.apis.builder import (
     ChatBuilder,
     Part,
@@ -14,11 +15,17 @@ from tokenmill._input.shapes.apis.builder import (
     unsupported_block,
 )
 from tokenmill._input.shapes.endings import is_cut_off
-from tokenmill._input.shapes.values import as_list, as_object
+from tokenmill._input.shapes.values import as_list, as_object, quoted
 
 _MESSAGE_KEYS = frozenset(["role", "content", "id", "type", "model", "usage"])
 _CALLS = ("tool_use", "server_tool_use", "mcp_tool_use")
-_OWN_TYPES = ("redacted_thinking", "search_result", "server_tool_use", "mcp_tool_use", "compaction")
+_TOOL_CHANGES = ("tool_addition", "tool_removal")
+# The first is encrypted, and the second only says which model wrote what follows.
+_WITHOUT_TEXT = ("redacted_thinking", "fallback")
+_OWN_TYPES = (
+    *("search_result", "server_tool_use", "mcp_tool_use", "compaction", "container_upload"),
+    *("mcp_tool_listing", *_TOOL_CHANGES, *_WITHOUT_TEXT),
+)
 
 
 def is_own_block(block: Mapping[str, Any]) -> bool:
@@ -29,8 +36,8 @@ def is_own_block(block: Mapping[str, Any]) -> bool:
     return isinstance(kind, str) and (kind.endswith("tool_result") or kind in _OWN_TYPES)
 
 
-def messages(items: Iterable[Any], left_out: set[str]) -> list[Any]:
-    chat = ChatBuilder()
+def messages(items: Iterable[Any], aside: Aside) -> list[Any]:
+    chat = ChatBuilder(aside)
     for item in items:
         message = as_object(item, "a message")
         content = message.get("content")
@@ -43,11 +50,11 @@ def messages(items: Iterable[Any], left_out: set[str]) -> list[Any]:
         chat.begin(message.get("role"), keys)
         for block in [content] if isinstance(content, str) else content:
             given = {"type": "text", "text": block} if isinstance(block, str) else block
-            _add_block(chat, as_object(given, "a content block"), left_out)
+            _add_block(chat, as_object(given, "a content block"), aside)
     return chat.finish()
 
 
-def _add_block(chat: ChatBuilder, block: Mapping[str, Any], left_out: set[str]) -> None:
+def _add_block(chat: ChatBuilder, block: Mapping[str, Any], aside: Aside) -> None:
     chat.mark(block)
     kind = block.get("type")
     if kind == "text":
@@ -57,19 +64,25 @@ def _add_block(chat: ChatBuilder, block: Mapping[str, Any], left_out: set[str]) 
     elif kind == "thinking":
         chat.add_reasoning(block.get("thinking") or block.get("text"))
     elif kind in ("tool_result", "mcp_tool_result"):
-        parts = _parts(block.get("content"), left_out)
+        parts = _parts(block.get("content"), aside)
         chat.add_result(block.get("tool_use_id"), parts, block.get("is_error"))
     elif isinstance(kind, str) and kind.endswith("_tool_result"):
-        result = _readable(block.get("content"), left_out)
+        result = _readable(block.get("content"), aside)
         chat.add_result(block.get("tool_use_id"), [json_part(result)])
-    elif kind in ("compaction", "container_upload"):
-        left_out.add(f"a {kind} block")
-    elif kind != "redacted_thinking":
-        for part in _parts([block], left_out):
+    elif kind == "compaction":
+        # One that failed has no content, and changes nothing.
+        if block.get("content"):
+            chat.restart(block["content"])
+    elif kind == "mcp_tool_listing":
+        aside.tools += as_list(block.get("tools"), "a server's tools")
+    elif kind == "container_upload" or kind in _TOOL_CHANGES:
+        aside.miss(f"a block of type {quoted(kind)}")
+    elif kind not in _WITHOUT_TEXT:
+        for part in _parts([block], aside):
             chat.add(part)
 
 
-def _parts(content: object, left_out: set[str]) -> list[Part]:
+def _parts(content: object, aside: Aside) -> list[Part]:
     if content is None or isinstance(content, str):
         return [content or ""]
     if not isinstance(content, list) or not all(map(_is_block, content)):
@@ -82,9 +95,11 @@ def _parts(content: object, left_out: set[str]) -> list[Part]:
         elif kind == "image" and block.get("source"):
             parts.append(_image(as_object(block["source"], "an image's source")))
         elif kind in ("document", "search_result"):
-            parts += _document(block, left_out)
+            parts += _document(block, aside)
         elif kind == "tool_reference":
             parts.append(json_part({"type": kind, "tool_name": block.get("tool_name")}))
+        elif kind == "browser_state":
+            parts.append(json_part(block))
         else:
             # OpenAI's reader knows it, or says that nothing does.
             parts.append(block)
@@ -101,22 +116,25 @@ def _image(source: Mapping[str, Any]) -> Part:
     return image_part(source.get("url"))
 
 
-def _document(block: Mapping[str, Any], left_out: set[str]) -> list[Part]:
+def _document(block: Mapping[str, Any], aside: Aside) -> list[Part]:
     if block.get("title") or block.get("context"):
-        left_out.add("a document's title or context")
+        aside.left_out.add("a document's title or context")
     if block["type"] == "search_result":
-        return _parts(block.get("content"), left_out)
+        return _parts(block.get("content"), aside)
     source = as_object(block.get("source"), "a document's source")
     if source.get("type") not in ("text", "content"):
         raise unsupported_block(source.get("media_type") or "document")
-    return _parts(source.get("data") or source.get("content"), left_out)
+    return _parts(source.get("data") or source.get("content"), aside)
 
 
-def _readable(result: object, left_out: set[str]) -> object:
-    """Return a server tool's result without the pages of a web search, which are encrypted."""
-    if not isinstance(result, list):
+def _readable(result: object, aside: Aside) -> object:
+    """Return a server tool's result without what is encrypted or is a file's bytes."""
+    if isinstance(result, list):
+        return [_readable(item, aside) for item in result]
+    if not isinstance(result, dict):
         return result
-    pages = [dict(as_object(page, "a search result")) for page in as_list(result, "a result")]
-    if [page for page in pages if page.pop("encrypted_content", None)]:
-        left_out.add("the encrypted text of search results")
-    return pages
+    is_file = result.get("type") == "base64"
+    hidden = [key for key in result if key.startswith("encrypted_") or (is_file and key == "data")]
+    if any(map(result.get, hidden)):
+        aside.left_out.add("the encrypted text or the file in a server tool's result")
+    return {key: _readable(value, aside) for key, value in result.items() if key not in hidden}

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from tokenmill._base.errors import RowError
+from tokenmill._input.shapes.apis.aside import Aside
 from tokenmill._input.shapes.marks import MARK_KEYS
-from tokenmill._input.shapes.values import as_flag, as_json, as_text, quoted
+from tokenmill._input.shapes.values import as_flag, as_json, as_text, parse_strict_json, quoted
 
 # Text, or a content part in OpenAI's form.
 Part = str | Mapping[str, Any]
@@ -21,9 +22,8 @@ class ChatBuilder:
     message: reasoning, text and calls join, but a second text with no call before it is a new turn.
     """
 
-    __slots__ = ("_is_first_block", "_keys", "_marks", "_messages", "_open", "_open_keys", "_role")
-
-    def __init__(self) -> None:
+    def __init__(self, aside: Aside) -> None:
+        self.aside = aside
         self._messages: list[Any] = []
         # The message that is still being added to, and the keys to pass on with it.
         self._open: dict[str, Any] | None = None
@@ -86,7 +86,15 @@ class ChatBuilder:
     def add_message(self, message: object) -> None:
         """Add a message that is already in OpenAI's form."""
         self._close()
-        self._messages.append(message)
+        self._messages.append(self.aside.marked(message))
+
+    def restart(self, summary: object) -> None:
+        """The model was shown only the system prompt and this summary of the chat so far."""
+        self._close()
+        system = [m for m in self._messages if m.get("role") in ("system", "developer")]
+        if len(system) < len(self._messages):
+            self.aside.left_out.add("the chat before a compaction, which its summary replaced,")
+        self._messages = [*system, {"role": "user", "content": text_part(summary)}]
 
     def finish(self) -> list[Any]:
         self._close()
@@ -111,7 +119,7 @@ class ChatBuilder:
             message["content"] = _content(message["content"])
             if self._open_keys:
                 message, self._open_keys = self._open_keys | message, {}
-            self._messages.append(message)
+            self._messages.append(self.aside.marked(message))
             self._open = None
 
 
@@ -138,6 +146,12 @@ def json_part(value: object) -> str:
     if isinstance(value, str):
         return value
     return json.dumps(as_json(value, "a tool's result"), ensure_ascii=False)
+
+
+def as_arguments(text: str) -> object:
+    """Templates know only functions, so a call's free text becomes the argument `input`."""
+    parsed = parse_strict_json(text) if text.lstrip().startswith("{") else None
+    return parsed if isinstance(parsed, dict) else {"input": text}
 
 
 def image_part(source: object) -> Part:

@@ -1,8 +1,11 @@
 """Gemini and Vertex AI: messages have `parts`. REST writes keys in camelCase, and SDKs do not."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
 from typing import Any
 
+from tokenmill._input.shapes.apis import telemetry
+from tokenmill._input.shapes.apis.aside import Aside
 from tokenmill._input.shapes.apis.builder import (
     ChatBuilder,
     Part,
@@ -17,14 +20,15 @@ from tokenmill._input.shapes.apis.builder import (
 from tokenmill._input.shapes.values import as_list, as_object
 
 _MESSAGE_KEYS = frozenset(["role", "parts"])
-_SIGNATURE_KEYS = ("thought", "thoughtSignature", "thought_signature")
+# A part with only these keys says nothing.
+_BARE_KEYS = ("text", "thought", "thoughtSignature", "thought_signature")
 # The API wants a result to be an object, so text is wrapped under one of these keys.
 _RESULT_KEYS = ("output", "result", "content", "error")
 
 
-def messages(items: Iterable[Any], left_out: set[str]) -> list[Any]:
-    chat = ChatBuilder()
-    for item in items:
+def messages(items: Iterable[Any], aside: Aside) -> list[Any]:
+    chat = ChatBuilder(aside)
+    for item in _with_bare_parts_joined(items):
         message = as_object(item, "a message")
         parts = message.get("parts")
         if not parts or message.get("content") or message.get("tool_calls"):
@@ -37,12 +41,24 @@ def messages(items: Iterable[Any], left_out: set[str]) -> list[Any]:
     return chat.finish()
 
 
+def _with_bare_parts_joined(items: Iterable[Any]) -> Iterator[Any]:
+    """The SDK takes texts and parts in place of messages, and makes one message of each run."""
+    for role, run in groupby(items, _role_of_bare_part):
+        parts = list(run)
+        yield from [{"role": role, "parts": parts}] if role else parts
+
+
+def _role_of_bare_part(item: object) -> str | None:
+    if isinstance(item, dict) and item.keys().isdisjoint(("role", "parts", "content")):
+        return "model" if item.get("functionCall") or item.get("function_call") else "user"
+    return "user" if isinstance(item, str) else None
+
+
 def _add_part(chat: ChatBuilder, part: Mapping[str, Any]) -> None:
     chat.mark(part)
     if part.get("type"):
-        # Other libraries also keep a list of `parts`, with types like OpenAI's.
-        chat.add(part)
-    elif (text := part.get("text")) is not None:
+        telemetry.add_part(chat, part)
+    elif text := part.get("text"):
         if part.get("thought"):
             chat.add_reasoning(text)
         else:
@@ -56,8 +72,19 @@ def _add_part(chat: ChatBuilder, part: Mapping[str, Any]) -> None:
     elif run := _object(part, "codeExecutionResult", "code_execution_result"):
         has_failed = run.get("outcome") not in (None, "OUTCOME_OK")
         chat.add_result(run.get("id"), [text_part(run.get("output") or "")], has_failed)
-    elif any(value is not None and key not in _SIGNATURE_KEYS for key, value in part.items()):
+    elif call := _object(part, "toolCall", "tool_call"):
+        chat.add_call(call.get("id"), _server_tool(call), call.get("args"))
+    elif result := _object(part, "toolResponse", "tool_response"):
+        _add_result(chat, result)
+    elif any(value is not None and key not in _BARE_KEYS for key, value in part.items()):
         chat.add(_image(part))
+    elif text is not None and not part.get("thought"):
+        chat.add(text_part(text))
+
+
+def _server_tool(call: Mapping[str, Any]) -> object:
+    keys = ("toolName", "tool_name", "toolType", "tool_type")
+    return next(filter(None, map(call.get, keys)), None)
 
 
 def _object(part: Mapping[str, Any], camel_case: str, snake_case: str) -> Mapping[str, Any] | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from tokenmill._input.shapes.apis.aside import Aside
 from tokenmill._input.shapes.apis.builder import (
     ChatBuilder,
     Part,
@@ -13,6 +14,7 @@ from tokenmill._input.shapes.apis.builder import (
     text_part,
     unsupported_block,
 )
+from tokenmill._input.shapes.apis.interactions import STEP_TYPES, as_item
 from tokenmill._input.shapes.marks import MARK_KEYS
 from tokenmill._input.shapes.values import as_list, as_object, quoted
 
@@ -28,33 +30,52 @@ _BUILT_IN_CALLS = {
     "computer_call": "action",
     "apply_patch_call": "operation",
     "tool_search_call": "arguments",
+    "clock_call": "arguments",
 }
+# These hosted tools' items hold their arguments, and also their result if the request asked for it.
+_HOSTED_CALLS = {
+    "web_search_call": ("action", "results"),
+    "file_search_call": ("queries", "results"),
+    "code_interpreter_call": ("code", "outputs"),
+}
+_WITH_TOOLS = ("additional_tools", "mcp_list_tools", "configuration_update")
+_OWN_TYPES = frozenset(["reasoning", "compaction", "item_reference", *_WITH_TOOLS, *STEP_TYPES])
 _TEXT_TYPES = ("input_text", "output_text", "text", "summary_text", "reasoning_text")
+_MEDIA_TYPES = (
+    *("image", "input_image", "computer_screenshot"),
+    *("input_file", "input_audio", "input_video", "encrypted_content"),
+)
 
 
 def is_own_item(item: Mapping[str, Any]) -> bool:
     kind = item.get("type")
     if not isinstance(kind, str) or item.get("role") is not None:
-        return False
-    return kind == "reasoning" or kind.endswith(("_call", "_call_output"))
+        return kind == "additional_tools"
+    return kind in _OWN_TYPES or kind.endswith(("_call", "_call_output"))
 
 
-def messages(items: Iterable[Any], left_out: set[str]) -> list[Any]:
-    chat = ChatBuilder()
+def messages(items: Iterable[Any], aside: Aside) -> list[Any]:
+    chat = ChatBuilder(aside)
     for value in items:
         item = as_object(value, "an item")
         kind = item.get("type") or "message"
+        if not isinstance(kind, str):
+            raise unsupported_block(kind)
+        if kind in STEP_TYPES:
+            aside.tools += as_list(item.get("added_tools") or [], "a step's tools")
+            item = as_item(item)
+            kind = item.get("type", "message")
         if kind == "message":
             _add_message(chat, item)
-        elif not isinstance(kind, str):
-            raise unsupported_block(kind)
+        elif kind in _WITH_TOOLS:
+            aside.tools += as_list(item.get("tools") or [], "an item's tools")
         elif kind == "tool_search_output":
             chat.add_result(item.get("call_id"), [json_part(item.get("tools"))])
         elif kind.endswith("_call_output"):
             call_id = item.get("call_id") or item.get("id")
             chat.add_result(call_id, _result(item.get("output")), item.get("status") == "failed")
         else:
-            _add_to_answer(chat, kind, item, left_out)
+            _add_to_answer(chat, kind, item, aside)
     return chat.finish()
 
 
@@ -69,9 +90,7 @@ def _add_message(chat: ChatBuilder, item: Mapping[str, Any]) -> None:
         chat.add(_part(part))
 
 
-def _add_to_answer(
-    chat: ChatBuilder, kind: str, item: Mapping[str, Any], left_out: set[str]
-) -> None:
+def _add_to_answer(chat: ChatBuilder, kind: str, item: Mapping[str, Any], aside: Aside) -> None:
     call_id, name = item.get("call_id") or item.get("id"), item.get("name")
     if item.get("namespace"):
         name = f"{item['namespace']}.{name}"
@@ -86,14 +105,22 @@ def _add_to_answer(
     elif kind == "custom_tool_call":
         chat.add_call(call_id, name, {"input": item.get("input")})
     elif kind in _BUILT_IN_CALLS:
-        chat.add_call(call_id, kind.removesuffix("_call"), item.get(_BUILT_IN_CALLS[kind]))
+        arguments = item.get(_BUILT_IN_CALLS[kind])
+        if item.get("actions"):
+            arguments = {"actions": item["actions"]}
+        chat.add_call(call_id, kind.removesuffix("_call"), arguments)
+    elif kind in _HOSTED_CALLS and item.get(_HOSTED_CALLS[kind][1]) is not None:
+        key, result = _HOSTED_CALLS[kind]
+        arguments = item.get(key) if key == "action" else {key: item.get(key)}
+        chat.add_call(call_id, kind.removesuffix("_call"), arguments)
+        chat.add_result(call_id, [json_part(item[result])], item.get("status") == "failed")
     elif kind == "mcp_call":
         chat.add_call(call_id, name, item.get("arguments"))
         chat.add_result(
             call_id, _result(item.get("error") or item.get("output")), item.get("error")
         )
     else:
-        left_out.add(f"an item of type {quoted(kind)}")
+        aside.miss(f"an item of type {quoted(kind)}")
 
 
 def _keys_of(item: Mapping[str, Any], defined: frozenset[str]) -> dict[str, Any] | None:
@@ -122,15 +149,15 @@ def _result(output: object) -> list[Part]:
     if output is None or isinstance(output, str):
         return [output or ""]
     parts = output if isinstance(output, list) else [output]
-    types = (*_TEXT_TYPES, "input_image", "computer_screenshot", "input_file", "input_audio")
+    types = (*_TEXT_TYPES, *_MEDIA_TYPES)
     if all(isinstance(part, dict) and part.get("type") in types for part in parts):
         return list(map(_part, parts))
     return [json_part(output)]
 
 
-def custom_tool(tool: Mapping[str, Any], left_out: set[str]) -> dict[str, Any]:
+def custom_tool(tool: Mapping[str, Any], aside: Aside) -> dict[str, Any]:
     """A custom tool takes free text. Templates know only functions, so that text is `input`."""
     if isinstance(form := tool.get("format"), dict) and form.get("type") == "grammar":
-        left_out.add("a custom tool's grammar")
+        aside.left_out.add("a custom tool's grammar")
     properties = {"input": {"type": "string"}}
     return function_tool(tool, {"type": "object", "properties": properties, "required": ["input"]})

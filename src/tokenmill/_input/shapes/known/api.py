@@ -7,8 +7,10 @@ from typing import Any
 
 from tokenmill._base.chat import Chat, Message
 from tokenmill._base.errors import RowError
+from tokenmill._config.reading import fold
 from tokenmill._input.shapes.apis import gemini, responses
 from tokenmill._input.shapes.apis.answers import answer_in
+from tokenmill._input.shapes.apis.aside import MISSING, Aside, take_aside
 from tokenmill._input.shapes.apis.builder import function_tool
 from tokenmill._input.shapes.columns import columns_named
 from tokenmill._input.shapes.endings import is_cut_off
@@ -16,7 +18,6 @@ from tokenmill._input.shapes.marks import MARK_FIELDS, with_row_marks
 from tokenmill._input.shapes.messages.chats import CHAT_FIELDS, make_chat, system_message
 from tokenmill._input.shapes.messages.turns import read_messages
 from tokenmill._input.shapes.shape import Row, Shape
-from tokenmill._input.shapes.unused import warn_left_out
 from tokenmill._input.shapes.values import (
     as_list,
     as_object,
@@ -35,7 +36,10 @@ _REQUEST_KEYS = (
     *("modelInput", "input", "inputBodyJson"),
 )
 _RESPONSE_COLUMNS = ("response", "response_body", "modeloutput", "output", "result")
-_STORED_CONTEXT = ("previous_response_id", "conversation", "cachedContent", "cached_content")
+_STORED_CONTEXT = (
+    *("previous_response_id", "previous_interaction_id", "conversation"),
+    *("cachedContent", "cached_content"),
+)
 
 # Such text is a server's reply and not the model's answer: an event stream, or JSON with a bill.
 _RAW_RESPONSE = re.compile(r'(?:data|event): |\{.*"usage(?:Metadata)?"\s*:\s*\{', re.DOTALL)
@@ -96,7 +100,7 @@ def has_response(row: Mapping[Any, Any]) -> bool:
 
 def is_response(value: object) -> bool:
     try:
-        return answer_in(value, set()) is not None
+        return answer_in(value, Aside()) is not None
     except RowError:
         return True
 
@@ -110,24 +114,25 @@ def _is_list(value: object) -> bool:
 
 
 def _convert(row: Row) -> Chat:
-    left_out: set[str] = set()
-    messages = _request_messages(row, left_out)
+    aside = Aside()
+    messages = _request_messages(row, aside)
+    if not is_empty(row.fields.get("stored_context")):
+        aside.miss("the start of the chat, which only the vendor's server has")
+        _mark_missing(messages, aside.missing)
     if "response" in row.fields:
-        _add_answer(messages, row, left_out)
+        _add_answer(messages, row, aside)
     elif "error" in row.fields and not is_empty(row.fields["error"]):
         raise _failed()
     # An API shows the model its system prompt even if the messages start with another.
     system = system_message(row.fields.pop("system", None), row)
     if system and messages[:1] != [system]:
         messages.insert(0, system)
-    if not is_empty(row.fields.get("stored_context")):
-        left_out.add("the start of the chat, which only the vendor's server has,")
-    warn_left_out(left_out, row)
+    take_aside(aside, row)
     without_server_keys(row)
     return make_chat(messages, row)
 
 
-def _request_messages(row: Row, left_out: set[str]) -> list[Message]:
+def _request_messages(row: Row, aside: Aside) -> list[Message]:
     if "messages" in row.fields:
         return read_messages(with_row_marks(row.fields["messages"], row), '"messages"', row)
     if (given := row.fields.get("input")) is None:
@@ -137,15 +142,19 @@ def _request_messages(row: Row, left_out: set[str]) -> list[Message]:
         )
     if isinstance(given, str) and not _is_list(given):
         return [Message("user", as_text(given, '"input"'))]
-    items = with_row_marks(as_list(given, "the request's input"), row)
-    is_gemini = bool(items) and isinstance(items[0], dict) and items[0].get("parts")
+    items = [given] if isinstance(given, dict) else as_list(given, "the request's input")
+    items = with_row_marks(items, row)
+    is_gemini = fold(row.column_of("input")) == "contents" or (
+        bool(items) and isinstance(items[0], dict) and items[0].get("parts")
+    )
     rewrite = gemini.messages if is_gemini else responses.messages
-    return read_messages(rewrite(items, left_out), "the request's input", row)
+    return read_messages(rewrite(items, aside), "the request's input", row)
 
 
-def _add_answer(messages: list[Message], row: Row, left_out: set[str]) -> None:
+def _add_answer(messages: list[Message], row: Row, aside: Aside) -> None:
     response = row.fields["response"]
-    answer = answer_in(response, left_out)
+    aside.missing = aside.missing or row.missing
+    answer = answer_in(response, aside)
     if answer is None:
         if not isinstance(response, str) or _RAW_RESPONSE.match(response):
             raise RowError(
@@ -156,15 +165,28 @@ def _add_answer(messages: list[Message], row: Row, left_out: set[str]) -> None:
         if is_empty(response):
             raise _failed()
         turns = [Message("assistant", as_text(response, "the response"))]
+        _mark_missing(turns, aside.missing)
     else:
+        if answer.history:
+            messages[:] = read_messages(answer.history, "the response's history", row)
         turns = read_messages(answer.messages, "the response", row)
+        if turns and turns[0].role == "user":
+            # A compaction's summary has replaced the request's messages.
+            messages[:] = [*(m for m in messages if m.role == "system"), turns.pop(0)]
         if not any(any(turn.content or ()) or turn.tool_calls for turn in turns):
             raise _failed()
+        # The items of a response are marked one by one, so those before a gap are trained.
+        if not any(MISSING in (turn.extra or ()) for turn in turns):
+            _mark_missing(turns, aside.missing)
         if is_cut_off(answer.stop):
             row.cut_off = f"the response has the stop reason {quoted(answer.stop)}"
         if answer.has_alternatives:
-            left_out.add("every choice of the response but the first")
+            aside.left_out.add("every choice of the response but the first")
     row.responses = len(turns)
+    if answer and answer.history:
+        # The SDK's own requests are not logged, so this row produced their answers too.
+        asked = max((at for at, m in enumerate(messages) if m.role == "user"), default=-1)
+        row.responses += len(messages) - asked - 1
     if messages[-len(turns) :] == turns:
         # The log had already added the answer to the messages.
         return
@@ -176,6 +198,12 @@ def _add_answer(messages: list[Message], row: Row, left_out: set[str]) -> None:
             rest.reasoning = rest.reasoning or start.reasoning
             messages.pop()
     messages += turns
+
+
+def _mark_missing(messages: list[Message], missing: str | None) -> None:
+    for message in messages if missing else ():
+        if message.role == "assistant":
+            message.extra = {MISSING: missing, **(message.extra or {})}
 
 
 def _failed() -> RowError:

@@ -6,18 +6,18 @@ from tokenmill._base.chat import MAX_MESSAGES, Chat, Message
 from tokenmill._base.concerns import Concern
 from tokenmill._base.errors import RowError
 from tokenmill._input.shapes import unsupported
+from tokenmill._input.shapes.apis.aside import Aside, take_aside
 from tokenmill._input.shapes.messages.images import with_images
 from tokenmill._input.shapes.messages.parts import check_broken_calls
 from tokenmill._input.shapes.messages.tools import default_tools, read_tools
 from tokenmill._input.shapes.messages.turns import check_length, read_messages
 from tokenmill._input.shapes.shape import Row
-from tokenmill._input.shapes.unused import warn_left_out
 from tokenmill._input.shapes.values import as_json, as_object, as_text, is_empty
 
 # The optional fields of every shape that gives a chat.
 CHAT_FIELDS = {
     "system": ("system", "system_prompt", "system_message"),
-    "tools": ("tools", "functions", "toolconfig"),
+    "tools": ("tools", "functions", "toolconfig", "tool_defs", "tool_definitions"),
     "chat_template_kwargs": ("chat_template_kwargs",),
     **unsupported.MEDIA_FIELDS,
     **unsupported.LABEL_FIELDS,
@@ -41,7 +41,7 @@ def make_chat(messages: list[Message], row: Row) -> Chat:
     if row.has_broken_calls:
         check_broken_calls(messages)
     # Most rows have nothing but their messages.
-    is_alone = _OTHER_FIELDS.isdisjoint(fields) and not row.file_shape.tools
+    is_alone = _OTHER_FIELDS.isdisjoint(fields) and not (row.file_shape.tools or row.added_tools)
     if is_alone and len(messages) <= MAX_MESSAGES:
         return Chat(messages)
     if "images" in fields:
@@ -74,9 +74,12 @@ def system_message(value: Any, row: Row) -> Message | None:
 
 
 def _tools(row: Row) -> list[dict[str, Any]] | None:
-    left_out: set[str] = set()
-    tools = read_tools(row.fields["tools"], left_out) if "tools" in row.fields else None
-    warn_left_out(left_out, row)
+    aside = Aside()
+    tools = read_tools(row.fields["tools"], aside) if "tools" in row.fields else None
+    if row.added_tools:
+        both = [*(tools or ()), *(read_tools(list(row.added_tools), aside) or ())]
+        tools = list({str(tool["function"]["name"]): tool for tool in both}.values()) or None
+    take_aside(aside, row)
     if tools is None and row.file_shape.tools:
         return default_tools(row.file_shape.tools)
     return tools

@@ -57,6 +57,9 @@ class Content(Struct):
                     self.untrained_text.append((len(self.texts), 0, len(text)))
                 self.texts.append(text)
             elif kind in _REASONING_PARTS:
+                if part.get("redacted"):
+                    # Its text is encrypted.
+                    value = part.get("summary") or ""
                 self.reasoning.append(as_text(value, f"the reasoning in {where}"))
                 self.untrained_reasoning |= mark is False
             elif kind in _CALL_PARTS:

@@ -12,6 +12,7 @@ from msgspec import structs
 
 from tokenmill._base.chat import Message, ToolCall
 from tokenmill._base.errors import RowError, TokenmillError
+from tokenmill._input.shapes.apis.aside import Aside
 from tokenmill._input.shapes.apis.forms import rewritten_tools
 from tokenmill._input.shapes.values import (
     as_json,
@@ -31,7 +32,7 @@ _RESULT_END = "</tool_response>"
 _BETWEEN_RESULTS = re.compile(rf"{_RESULT_END}\s*{RESULT_TAG}")
 
 
-def read_tools(value: object, left_out: set[str]) -> list[dict[str, Any]] | None:
+def read_tools(value: object, aside: Aside) -> list[dict[str, Any]] | None:
     """Definitions as {"type": "function", "function": {...}}, or None if there are none."""
     tools = parse_strict_json(value) if type(value) is str else None
     if type(tools) is not list or set(map(type, tools)) != {dict}:
@@ -39,10 +40,10 @@ def read_tools(value: object, left_out: set[str]) -> list[dict[str, Any]] | None
         tools = [as_json(as_object(tool, _DEFINITION), _DEFINITION) for tool in given]
     # Bedrock's `toolConfig` and an MCP server's listing hold the list under `tools`.
     if len(tools) == 1 and isinstance(tools[0].get("tools"), list) and "name" not in tools[0]:
-        return read_tools(tools[0]["tools"], left_out)
+        return read_tools(tools[0]["tools"], aside)
     definitions = []
     for tool in tools:
-        rewritten = None if tool.get("function") else rewritten_tools(tool, left_out)
+        rewritten = None if tool.get("function") else rewritten_tools(tool, aside)
         if rewritten is None:
             definitions.append(_definition(tool))
         else:
@@ -62,32 +63,33 @@ def _definition(tool: dict[str, Any]) -> dict[str, Any]:
     return tool if "type" in tool else {"type": "function", **tool}
 
 
-def read_tools_file(path: str) -> str:
-    """The definitions in the --tools file, as JSON. It may hold a list, or one on each line."""
+def read_given_tools(given: object) -> str:
+    """Return the definitions of --tools as JSON. A file may hold a list, or one on each line."""
+    name, aside = f"--tools {given}" if isinstance(given, str) else "tools", Aside()
     try:
-        content = Path(path).expanduser().read_bytes()
-        text = content.decode(json.detect_encoding(content)).strip()
-        is_one_a_line = re.search(r"^\{.*\}\s*\n\{", text) is not None
-        given = list(filter(str.strip, text.split("\n"))) if is_one_a_line else text
-        left_out: set[str] = set()
-        if (tools := read_tools(given, left_out)) and not left_out:
+        if isinstance(given, str):
+            content = Path(given).expanduser().read_bytes()
+            text = content.decode(json.detect_encoding(content)).strip()
+            is_one_a_line = re.search(r"^\{.*\}\s*\n\{", text) is not None
+            given = list(filter(str.strip, text.split("\n"))) if is_one_a_line else text
+        if (tools := read_tools(given, aside)) and not aside.left_out:
             return json.dumps(tools, ensure_ascii=False)
-        problem = f"{min(left_out)} cannot be used" if left_out else "it defines no tool"
+        problem = f"{min(aside.left_out)} would be lost" if tools else "it defines no tool"
     except OSError as error:
-        raise TokenmillError(f"--tools {path}: {error.strerror}", "Check the path.") from None
+        raise TokenmillError(f"{name}: {error.strerror}", "Check the path.") from None
     except UnicodeDecodeError:
         problem = "it is not UTF-8 text"
     except RowError as error:
         problem = error.cause
     raise TokenmillError(
-        f"--tools {path}: {problem}",
+        f"{name}: {problem}",
         'Write a JSON list such as [{"name": "...", "description": "...", "parameters": {...}}].',
     )
 
 
 @lru_cache(maxsize=4)
 def default_tools(text: str) -> list[dict[str, Any]]:
-    """What `read_tools_file` returned, parsed once and shared by all chats."""
+    """What `read_given_tools` returned, parsed once and shared by all chats."""
     tools: list[dict[str, Any]] = json.loads(text)
     return tools
 

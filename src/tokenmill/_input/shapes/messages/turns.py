@@ -8,6 +8,7 @@ from typing import Any, cast, get_args
 from tokenmill._base.chat import MAX_MESSAGES, Message, Role, joined
 from tokenmill._base.errors import RowError, UsageError, suggest
 from tokenmill._config.reading import fold
+from tokenmill._input.shapes.apis.aside import Aside, take_aside
 from tokenmill._input.shapes.apis.builder import REASONING_MARKS
 from tokenmill._input.shapes.apis.forms import rewriter_for
 from tokenmill._input.shapes.marks import (
@@ -16,6 +17,7 @@ from tokenmill._input.shapes.marks import (
     TRAINED_PROMPT,
     mark_in,
     untrained_ranges,
+    with_swift_marks,
 )
 from tokenmill._input.shapes.messages.images import image_message
 from tokenmill._input.shapes.messages.parts import Content, are_parts
@@ -27,7 +29,7 @@ from tokenmill._input.shapes.messages.tools import (
 )
 from tokenmill._input.shapes.shape import Row
 from tokenmill._input.shapes.unsupported import MEDIA, media_error
-from tokenmill._input.shapes.unused import unused_key, unused_keys, warn_left_out
+from tokenmill._input.shapes.unused import unused_key, unused_keys
 from tokenmill._input.shapes.values import (
     as_json,
     as_list,
@@ -51,9 +53,12 @@ _SPELLINGS = {
     _CALL: (_CALL, "tool_call"),
 }
 _SPEAKERS = frozenset(["system", "developer", "user", "assistant"])
+_CONTENT_KEYS = ("content", "value", "text", "message")
 _REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 # OpenRouter and LiteLLM give the reasoning as a list of blocks, often beside its plain text.
 _REASONING_LISTS = ("reasoning_details", "thinking_blocks")
+# --column KEY= takes these out of a message. Any other key that it names only gets no warning.
+_IGNORABLE_KEYS = (*_REASONING_KEYS, *_REASONING_LISTS, *RANGE_KEYS, "refusal")
 _RESULT_KEYS = frozenset(["role", "content", "tool_call_id", "name", "is_error"])
 _ANSWER_KEYS = frozenset(["role", "content", "reasoning_content", "tool_calls"])
 # LLaMA-Factory puts the reasoning before a call's JSON, and allows tags around that JSON.
@@ -86,6 +91,8 @@ def read_messages(value: object, what: str, row: Row, may_rewrite: bool = True) 
         check_length(len(items))
     shape = row.file_shape
     roles, role_key, content_key = shape.roles, shape.role_key, shape.content_key
+    if shape.ignored and not shape.ignored.isdisjoint(_IGNORABLE_KEYS):
+        items = [_without_ignored(item, shape.ignored) for item in items]
     messages: list[Message] = []
     # This counts how many more items than messages there are so far, to number a message in errors.
     surplus = 0
@@ -94,10 +101,12 @@ def read_messages(value: object, what: str, row: Row, may_rewrite: bool = True) 
             messages.append(usual)
             continue
         if may_rewrite and (rewrite := rewriter_for(items)):
-            left_out: set[str] = set()
-            rewritten = rewrite(items, left_out)
-            warn_left_out(left_out, row)
+            aside = Aside()
+            rewritten = rewrite(items, aside)
+            take_aside(aside, row)
             return read_messages(rewritten, what, row, may_rewrite=False)
+        if may_rewrite and (marked := with_swift_marks(items)):
+            return read_messages(marked, what, row, may_rewrite=False)
         may_rewrite = False
         number = len(messages) + surplus + 1
         _add_message(messages, item, f"message {number}", row)
@@ -105,6 +114,13 @@ def read_messages(value: object, what: str, row: Row, may_rewrite: bool = True) 
     if len(messages) > 2:
         order_results(messages)
     return messages
+
+
+def _without_ignored(item: object, ignored: frozenset[str]) -> object:
+    if not isinstance(item, dict):
+        return item
+    unwanted = ignored.intersection(_IGNORABLE_KEYS)
+    return {key: value for key, value in item.items() if fold(str(key)) not in unwanted}
 
 
 def _usual(item: Any, roles: dict[str, str], role_key: str, content_key: str) -> Message | None:
@@ -171,6 +187,9 @@ def _add_message(messages: list[Message], item: object, what: str, row: Row) -> 
     mark = mark_in(rest, what, row)
     for key in rest.keys() & MARK_KEYS:
         del rest[key]
+    if role == "tool" and as_object(item, what).get("content", "") is None:
+        # A function may return nothing.
+        rest.setdefault(next(filter(rest.__contains__, _CONTENT_KEYS), "content"), "")
     content = _content(rest, role, mark, what, row)
     extra = {k: as_json(v, f"{quoted(k)} of {what}") for k, v in given.items() if fold(k) in rest}
     _check_content(content, role, unused_keys(extra, row), what, row)
@@ -191,26 +210,25 @@ def _add_message(messages: list[Message], item: object, what: str, row: Row) -> 
     elif message.role != "assistant":
         messages.append(message)
     elif role == _CALL and content.calls and messages and messages[-1].role == "assistant":
-        # ms-swift saves an answer's text and each of its calls as a message. A mark on the first
-        # call holds for those that follow.
-        if mark is None and _ends_in_untrained_call(messages[-1]):
-            message.train = False
+        # ms-swift saves an answer's text and each of its calls as a message.
         messages[-1] = joined(messages[-1], message)
     else:
         messages.append(message)
 
 
-def _ends_in_untrained_call(answer: Message) -> bool:
-    untrained = answer.mask.calls if answer.mask else ()
-    return bool(answer.tool_calls) and (not answer.train or len(answer.tool_calls) - 1 in untrained)
-
-
 def _content(rest: dict[str, Any], role: str, mark: bool | None, what: str, row: Row) -> Content:
     content = Content(row, what)
-    value = _pop(rest, fold(row.file_shape.content_key), "content", "value", "text", "message")
+    value = _pop(rest, fold(row.file_shape.content_key), *_CONTENT_KEYS)
     for key in filter(rest.__contains__, _REASONING_KEYS):
+        thought = rest.pop(key)
+        if isinstance(thought, list):
+            # Axolotl marks parts of the reasoning, which we train only as a whole.
+            parts = Content(row, what)
+            parts.add_parts(thought)
+            content.untrained_reasoning |= bool(parts.untrained_text or parts.untrained_reasoning)
+            thought = "".join([*parts.reasoning, *parts.texts])
         # Some servers write the same reasoning under two keys.
-        if (thought := as_text(rest.pop(key), f"the reasoning of {what}")) not in content.reasoning:
+        if (thought := as_text(thought, f"the reasoning of {what}")) not in content.reasoning:
             content.reasoning.append(thought)
     for key in filter(rest.__contains__, ("tool_calls", _CALL)):
         content.add_calls(rest.pop(key))
@@ -278,9 +296,15 @@ def _add_written_calls(content: Content, value: object, mark: bool | None) -> No
 def _add_ranges(content: Content, rest: dict[str, Any], mark: bool | None) -> None:
     """Apply Axolotl's `train_detail`, which marks ranges of the text."""
     details = [rest.pop(key) for key in RANGE_KEYS if key in rest and rest[key] != ""]
+    of_reasoning, thought = rest.pop("reasoning_training_detail", None), "".join(content.reasoning)
+    if has_items(of_reasoning):
+        lost = untrained_ranges(of_reasoning, len(thought), content.what)
+        content.untrained_reasoning |= bool(lost)
     # Axolotl trains a message that is marked as trained whole if its list is empty.
     if not details or (mark and not has_items(details[0])):
         return
+    # The ranges count only the content, and Axolotl trains nothing else of such a message.
+    content.untrained_reasoning |= bool(thought) and not has_items(of_reasoning)
     if len(content.texts) > 1 or content.images:
         raise RowError(
             f'{content.what} has "train_detail", but its content is not one text',

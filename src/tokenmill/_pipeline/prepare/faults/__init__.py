@@ -15,7 +15,11 @@ from tokenmill._config.labelling import Labelling
 from tokenmill._input.shapes import FileShape, Logged
 from tokenmill._input.shapes.known.message_list import AGENT_LOG
 from tokenmill._pipeline.prepare.answers import Answer, Finding
-from tokenmill._pipeline.prepare.faults.answers import faults_of_text, stopped_early
+from tokenmill._pipeline.prepare.faults.answers import (
+    faults_of_text,
+    stopped_early,
+    without_context,
+)
 from tokenmill._pipeline.prepare.faults.calls import faults_of_calls, missing_results
 from tokenmill._pipeline.prepare.faults.harness import harness_texts, stopped_by_user
 from tokenmill._pipeline.prepare.faults.loops import loops
@@ -54,6 +58,7 @@ def find_faults(
     found = chain(
         stopped_early(chats, answers, columns, rows.logged),
         stopped_by_user(chats, [*answers, *history]),
+        without_context(answers),
         harness_texts(answers),
         faults_of_text(answers),
         loops(answers),

@@ -1,9 +1,9 @@
-"""Answers that are empty, are a spreadsheet's error value, or were cut off."""
+"""Answers that are empty, are a spreadsheet's error value, were cut off, or lack their context."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 from tokenmill._base.chat import Chat, Message
-from tokenmill._base.concerns import CUT_OFF_ANSWER, EMPTY_ANSWER, ERROR_VALUE
+from tokenmill._base.concerns import CUT_OFF_ANSWER, EMPTY_ANSWER, ERROR_VALUE, MISSING_CONTEXT
 from tokenmill._input.shapes import Logged
 from tokenmill._input.shapes.endings import cut_off_by, ending_keys
 from tokenmill._input.shapes.values import quoted
@@ -48,6 +48,13 @@ def _emptiness(message: Message) -> str | None:
         return None
     reasoning = message.reasoning or (inline[1] if inline else "")
     return "has reasoning and nothing after it" if reasoning.strip() else "is empty"
+
+
+def without_context(answers: Sequence[Answer]) -> Iterator[Finding]:
+    for answer in answers:
+        if (keys := answer.message.extra) and (what := keys.get(MISSING_CONTEXT.code)):
+            detail = f"message {answer.number} follows something that cannot be shown: {what}"
+            yield Finding(MISSING_CONTEXT, answer.row, detail, answer)
 
 
 def stopped_early(

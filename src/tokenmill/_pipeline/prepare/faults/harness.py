@@ -13,7 +13,8 @@ from tokenmill._pipeline.prepare.answers import Answer, Finding
 
 # Claude Code adds "for tool use" if the text was finished, and only a call was stopped.
 _INTERRUPTION = "[Request interrupted by user]"
-# Claude Code, Codex, Gemini CLI, OpenCode and mini-swe-agent begin a refused call's result so.
+# Claude Code, Codex, Gemini CLI, OpenCode, mini-swe-agent and OpenHands begin a refused call's
+# result so.
 _REFUSALS = (
     "The user doesn't want to proceed with this tool use",
     "The user doesn't want to take this action right now",
@@ -23,6 +24,7 @@ _REFUSALS = (
     "The user rejected permission to use this specific tool call",
     "Command not executed. The user rejected your command",
     "Commands not executed. The user rejected your command",
+    "Action rejected: ",
 )
 # SWE-agent, Claude Code and Gemini CLI log these as answers. Each must be the whole answer.
 _WRITTEN_BY_HARNESS = re.compile(

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, convert
 
-from tokenmill._input.logs.litellm import Response, plain_message, reasoning_of
+from tokenmill._input.logs.agents.litellm import Response, plain_message, reasoning_of
 from tokenmill._input.logs.run import Json, LogChat, LogFormat, Run, ended
 from tokenmill._input.shapes.apis import responses
 from tokenmill._input.shapes.columns import column_value

@@ -1,8 +1,10 @@
 """OpenHands' completion log: one call to the model, with the whole chat so far as its request."""
 
+import re
+
 from msgspec import Struct
 
-from tokenmill._input.logs.litellm import Response, plain_message
+from tokenmill._input.logs.agents.litellm import Response, plain_message
 from tokenmill._input.logs.run import Json, LogChat, LogFormat, Run, ended
 from tokenmill._input.shapes.apis import responses
 
@@ -31,13 +33,28 @@ def _fits(log: Json) -> bool:
     return has_request and has_result and log.keys() >= {"kwargs", "timestamp", "cost"}
 
 
+def named_tools(tools: list[Json] | None) -> list[Json] | None:
+    """The SDK logs a tool as its own class, with a title and a description but no parameters."""
+
+    def definition(tool: Json) -> Json:
+        if "action_type" not in tool:
+            return tool
+        if isinstance(served := tool.get("mcp_tool"), dict):
+            return served
+        # The SDK names a tool after its class, as in FileEditorTool and file_editor.
+        words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", str(tool.get("kind")).removesuffix("Tool"))
+        return {"name": tool.get("name") or words.lower(), "description": tool.get("description")}
+
+    return list(map(definition, tools)) if tools else None
+
+
 def _read(run: Run) -> None:
     log = run.whole(_Log, but=("messages", "input", "tools"))
     if (response := log.raw_response or log.response) is None:
         run.count("error")
         return
     run.fields.setdefault("model", response.model)
-    tools = None if log.raw_response else log.tools or log.kwargs.tools
+    tools = None if log.raw_response else named_tools(log.tools or log.kwargs.tools)
     if log.messages is None:
         system = [{"role": "system", "content": log.instructions}] if log.instructions else []
         output = [ended(item, response.status) for item in response.output]

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, convert
 
-from tokenmill._input.logs.litellm import plain_message
+from tokenmill._input.logs.agents.litellm import plain_message
 from tokenmill._input.logs.run import Json, LogChat, LogFormat, Run, untrained
 
 # `thought` and `action` are the two halves of an answer's content, as the agent parsed it.

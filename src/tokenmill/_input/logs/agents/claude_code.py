@@ -16,8 +16,9 @@ from typing import Any
 from msgspec import Struct
 
 from tokenmill._base.concerns import Concern
-from tokenmill._input.logs.run import Json, LogChat, LogFormat, Run, ended
+from tokenmill._input.logs.run import Gap, Json, LogChat, LogFormat, Run, ended
 from tokenmill._input.shapes.apis import anthropic
+from tokenmill._input.shapes.columns import column_value
 
 _MISSING_EVENTS = Concern(
     "missing_events",
@@ -37,6 +38,8 @@ class _Message(Struct):
 class _Attachment(Struct):
     type: str | None = None
     prompt: Any = None
+    filename: Any = None
+    content: Any = None
 
 
 class _Segment(Struct, rename="camel"):
@@ -62,6 +65,8 @@ class _Event(Struct, rename="camel", eq=False):
     is_api_error_message: bool | None = None
     message: _Message | str | None = None
     attachment: _Attachment | None = None
+    # Recent versions log the text that the model was shown for an attachment.
+    rendered: list[Json] | str | None = None
     compact_metadata: _Compaction | None = None
 
 
@@ -74,8 +79,12 @@ class _Node:
         self.stop_reason = message.stop_reason
         # The role is None unless the model saw or wrote this event.
         self.role, content = None, message.content
-        if event.attachment and event.attachment.type == "queued_command":
+        if event.attachment and event.rendered:
+            self.role, content = "user", _rendered(event.rendered)
+        elif event.attachment and event.attachment.type == "queued_command":
             self.role, content = "user", event.attachment.prompt
+        elif event.attachment and event.attachment.type == "file":
+            self.role, content = "user", _attached_file(event.attachment)
         elif event.type in ("user", "assistant") and not self.is_synthetic:
             self.role = event.type
         self.blocks = _as_blocks(content)
@@ -84,6 +93,22 @@ class _Node:
     def is_synthetic(self) -> bool:
         """Claude Code logs its own notices, such as API errors, as answers."""
         return self.model == "<synthetic>" or bool(self.event.is_api_error_message)
+
+
+def _rendered(rendered: list[Json] | str) -> list[Json] | str:
+    if isinstance(rendered, str):
+        return rendered
+    contents = [piece.get("content") for piece in rendered]
+    if all(isinstance(content, str) for content in contents):
+        return "\n".join(map(str, contents))
+    return [block for content in contents for block in _as_blocks(content)]
+
+
+def _attached_file(attachment: _Attachment) -> list[Json] | str:
+    """An earlier version's log has the file that the user named, but not the words around it."""
+    if isinstance(text := column_value(attachment.content, "file.content"), str):
+        return f"{attachment.filename}\n{text}"
+    return [Gap("an attached file that is not text")]
 
 
 def _as_blocks(content: object) -> list[Json]:
@@ -95,6 +120,8 @@ def _as_blocks(content: object) -> list[Json]:
 def _fits(event: Json) -> bool:
     if event.keys() >= {"parentUuid", "uuid", "type"}:
         return "sessionId" in event or "isSidechain" in event
+    if event.keys() >= {"uuid", "sessionId", "type", "message"}:
+        return True
     kind = event.get("type")
     return kind in ("file-history-snapshot", "queue-operation") or (
         kind == "summary" and "leafUuid" in event
@@ -104,28 +131,49 @@ def _fits(event: Json) -> bool:
 def _read(run: Run) -> None:
     nodes = _nodes(run)
     tree, used = _Trees(nodes), set[_Node]()
+    sessions = _sessions(run, nodes)
     for leaf in tree.kept_leaves():
         carried, own = tree.branch(leaf)
         line = next(node.line for node in carried + own if node.role and node.root is leaf.root)
         context, messages = tree.messages(carried, used), tree.messages(own, used)
-        is_side_chain = bool(leaf.event.is_sidechain)
-        run.chats.append(LogChat(line, messages, anthropic.messages, context, None, is_side_chain))
+        parent = leaf.root.event.parent_uuid
+        if parent and parent not in nodes and not _opens_a_chat(own):
+            context.insert(0, Gap("the start of the chat, which is not in the log"))
+        is_side_chain, fields = bool(leaf.event.is_sidechain), sessions[leaf.root.event.session_id]
+        run.chats.append(
+            LogChat(line, messages, anthropic.messages, context, None, is_side_chain, 0, fields)
+        )
+    run.fields |= next(iter(sessions.values()), {})
     for node in nodes.values():
         if node not in used:
             _count(run, node)
-    answers = [node for node in nodes.values() if node.role == "assistant"]
-    main = [node for node in answers if not node.event.is_sidechain] or answers
-    first = next((logged for _, logged in run.logged if "parentUuid" in logged), {})
+
+
+def _sessions(run: Run, nodes: dict[str, _Node]) -> dict[str | None, Json]:
+    """Return the fields of each session, since `cat` may have joined several files."""
     names = {"session_id": "sessionId", "git_branch": "gitBranch", "agent_id": "agentId"}
     names |= {"cwd": "cwd", "version": "version", "timestamp": "timestamp"}
-    run.fields |= {field: first.get(key) for field, key in names.items()}
-    run.fields["model"] = main[-1].model if main else None
+    logged, sessions = dict(run.logged), dict[str | None, Json]()
+    for node in nodes.values():
+        if (session := node.root.event.session_id) not in sessions:
+            sessions[session] = {field: logged[node.line].get(key) for field, key in names.items()}
+            sessions[session]["model"] = None
+        fields = sessions[session]
+        if node.role == "assistant" and not (node.event.is_sidechain and fields["model"]):
+            fields["model"] = node.model
+    return sessions
+
+
+def _opens_a_chat(branch: list[_Node]) -> bool:
+    """A resumed session names a parent in another file, though it starts from a summary."""
+    return any(map(_starts_afresh, branch[:2]))
 
 
 def _nodes(run: Run) -> dict[str, _Node]:
     nodes: dict[str, _Node] = {}
     # This has the latest event of the main chain, and of each subagent.
     latest: dict[object, _Node] = {}
+    has_parents = any(logged.get("parentUuid") for _, logged in run.logged)
     for line, event in run.each(_Event):
         if event.uuid is None or event.uuid in nodes:
             run.count(event.type if event.uuid is None else "repeated")
@@ -135,6 +183,10 @@ def _nodes(run: Run) -> dict[str, _Node]:
         if parent is None and event.parent_uuid:
             run.concerns.append((_MISSING_EVENTS, line))
             parent = latest.get(chain or None)
+        elif not has_parents and event.subtype != "compact_boundary":
+            # A tool that rewrote the log dropped the links, so the file's order is all there is.
+            before = latest.get(chain or None)
+            parent = before if before and before.event.session_id == event.session_id else None
         if parent and bool(parent.event.is_sidechain) != bool(chain):
             parent = None
         nodes[event.uuid] = latest[chain or None] = _Node(line, event, parent)
@@ -200,7 +252,8 @@ class _Trees:
             if node.role == "user":
                 used.add(node)
                 if rest := [b for b in node.blocks if _call_id(b) not in seen_calls]:
-                    messages.append({"role": "user", "content": rest})
+                    is_gap = type(rest[0]) is Gap
+                    messages.append(rest[0] if is_gap else {"role": "user", "content": rest})
             elif node.role and node.answer_id not in seen_answers:
                 seen_answers.add(node.answer_id)
                 pieces = self._pieces[node.root, node.answer_id]

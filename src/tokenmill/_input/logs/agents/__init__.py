@@ -1,0 +1,1 @@
+"""The files that coding agents save as they run."""

@@ -1,0 +1,1 @@
+"""Traces, in which each call to a model is a span among others."""
