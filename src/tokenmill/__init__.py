@@ -9,12 +9,23 @@ if TYPE_CHECKING:
     from tokenmill._api.build import build
     from tokenmill._api.chat_tokenizer import ChatTokenizer
     from tokenmill._api.check import check
+    from tokenmill._api.export import export, read
     from tokenmill._api.report import Report
     from tokenmill._api.sample import Sample
     from tokenmill._base.errors import TokenmillError
     from tokenmill._config.recipe import Recipe
 
-__all__ = ["ChatTokenizer", "Recipe", "Report", "Sample", "TokenmillError", "build", "check"]
+__all__ = [
+    "ChatTokenizer",
+    "Recipe",
+    "Report",
+    "Sample",
+    "TokenmillError",
+    "build",
+    "check",
+    "export",
+    "read",
+]
 __version__ = "0.1.0"
 
 # Imported on first use, so that the command starts at once.
@@ -26,6 +37,8 @@ _HOMES = {
     "TokenmillError": "_base.errors",
     "build": "_api.build",
     "check": "_api.check",
+    "export": "_api.export",
+    "read": "_api.export",
 }
 
 if not TYPE_CHECKING:

@@ -21,7 +21,7 @@ PYTHON = {
 }
 # The options of `build` are also the keys of recipes, and the arguments of `tokenmill.build`.
 OPTIONS = {
-    "build": """allow redact keep-text no-reasoning no-images
+    "build": """allow redact keep-text no-reasoning no-images system-file map
         output model max-length pack overflow trainer validation recipe schema column
         role where group-by tools data-split chosen-only image-root text-unit file-type encoding
         delimiter sheet dataset-info max-invalid template template-arg date system train-on

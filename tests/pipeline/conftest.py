@@ -1,6 +1,7 @@
 import pytest
 
 import tokenmill
+from support.command import command  # noqa: F401
 from support.tiny import TINY_MODEL, files_of
 
 

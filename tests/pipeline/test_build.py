@@ -253,3 +253,15 @@ def test_chat_tokenizer_maps_a_dataset_in_several_processes():
     dataset = datasets.Dataset.from_list([*CHATS[:6], chat("no answer")])
     mapped = dataset.map(ONE, batched=True, remove_columns=dataset.column_names, num_proc=2)
     assert mapped["labels"][:] == [ONE.encode(row["messages"])[0].labels for row in CHATS[:6]]
+
+
+def test_a_datasets_other_columns_follow_their_rows():
+    import datasets
+
+    rows = [{"messages": LONG, "id": "split"}, {"messages": turns("Alone?"), "id": "dropped"}]
+    encoder = tokenmill.ChatTokenizer(TINY_MODEL, max_length=len(WHOLE) - 1, overflow="split")
+    dataset = datasets.Dataset.from_list(rows)
+    assert list(dataset.map(encoder, batched=True)["id"]) == ["split", "split"]
+    assert encoder(dataset[:])["id"] == ["split", "split"]
+    alone = dataset.map(encoder, batched=True, remove_columns=dataset.column_names)
+    assert alone.column_names == ["input_ids", "labels"]

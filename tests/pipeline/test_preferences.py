@@ -245,3 +245,13 @@ def test_a_ranking_entry_of_dataset_info_is_read_as_pairs(built, tmp_path):
     (tmp_path / "dataset_info.json").write_text(json.dumps({"mine": entry}))
     _, out = built("mine", dataset_info=tmp_path / "dataset_info.json")
     assert read_rows(out) == [expected(turns("Sky?"), chosen="Blue.", rejected="Red.")]
+
+
+def test_the_summary_says_which_trainer_pairs_are_for(command, tmp_path):
+    write_jsonl(tmp_path / "a.jsonl", [{"prompt": "Sky?", "chosen": "Blue.", "rejected": "Red."}])
+    build = ["build", "a.jsonl", "--model", TINY_MODEL, "-o", "out", "--overwrite"]
+    assert "use --trainer trl-reward" in command(*build).out
+    assert "TRL's RewardTrainer." in command(*build, "--trainer", "trl-reward").out
+    assert command("show", "out").out.count("Sky?") == 2
+    write_jsonl(tmp_path / "a.jsonl", [{"prompt": "Sky?", "completion": "Blue."}])
+    assert "trained on pairs" in command(*build, "--trainer", "trl-reward").err

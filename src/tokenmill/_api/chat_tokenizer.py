@@ -72,7 +72,7 @@ class ChatTokenizer:
     ) -> list[Sample]:
         """The chat's samples: none if it is too long or has nothing to train, and several where
         the template rewrites earlier turns."""
-        tokens = self._label({0: self._chat(messages, tools, template_arg)}, "")
+        tokens = self._label({0: self._chat(messages, tools, template_arg)}, "").tokens
         return [
             Sample(ids, labels)._readable_by(lambda: self._decoder)
             for ids, labels in zip(*_lists(tokens), strict=True)
@@ -117,7 +117,7 @@ class ChatTokenizer:
         """The text of the ids, as the model's tokenizer decodes them."""
         return self._exact_decoder.decode(_listed(ids), skip_special_tokens)
 
-    def __call__(self, batch: Mapping[str, Sequence[Any]]) -> dict[str, list[list[int]]]:
+    def __call__(self, batch: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]:
         """For `dataset.map(chat, batched=True, remove_columns=dataset.column_names)`."""
         rows = _rows_of(batch, self._reading)
         schema = detect(rows, self._reading, "the batch")
@@ -132,8 +132,10 @@ class ChatTokenizer:
         for row, detail in converted.invalid:
             raise RowError(f"row {row + 1} of the batch: {detail}")
         records = dict(zip(converted.positions, converted.records, strict=True))
-        input_ids, labels = _lists(self._label(records, "row {} of the batch: "))
-        return {"input_ids": input_ids, "labels": labels}
+        samples = self._label(records, "row {} of the batch: ")
+        input_ids, labels = _lists(samples.tokens)
+        others = _following(batch, samples.rows.tolist(), len(rows))
+        return {**others, "input_ids": input_ids, "labels": labels}
 
     def __getstate__(self) -> dict[str, Any]:
         # `datasets` keys its cache by this, and sends it to its processes.
@@ -168,7 +170,7 @@ class ChatTokenizer:
             )
         return record if most is None else cut_tool_results(record, most)[0]
 
-    def _label(self, records: Mapping[int, Record], place: str) -> Tokens:
+    def _label(self, records: Mapping[int, Record], place: str) -> Samples:
         records = {row: self._trimmed(record) for row, record in records.items()}
         label = partial(self._labeller.label, limit=useful_length(self._limit))
         samples = label(records)
@@ -182,7 +184,7 @@ class ChatTokenizer:
                 f"a sample has more than {self._limit.max_length:,} tokens",
                 "Raise max_length, or choose another overflow.",
             )
-        return fitted.samples.tokens
+        return fitted.samples
 
     def _spot_check(self, records: Mapping[int, Record], samples: Samples, place: str) -> None:
         rows = list(records)[-(self._rows_seen + 1) % CHECK_ONE_IN :: CHECK_ONE_IN]
@@ -214,6 +216,22 @@ def _rows_of(batch: Mapping[str, Sequence[Any]], reading: Reading) -> list[objec
             raise RowError(f"row {len(rows) + line} of the batch: {detail}")
         rows += part.values
     return rows
+
+
+def _following(batch: Any, rows: list[int], count: int) -> dict[str, list[Any]]:
+    """Make the batch's other columns follow their rows, where some were split or dropped.
+
+    `Dataset.map` takes the columns that it keeps from its own batch, and would not remove any that
+    we returned. A plain dict may be the caller's, and is misread only if the lengths still agree.
+    """
+    is_the_datasets = hasattr(batch, "keys_to_format")
+    if rows == list(range(count)) or not (is_the_datasets or len(rows) == count):
+        return {}
+    columns = {name: [values[row] for row in rows] for name, values in batch.items()}
+    if not is_the_datasets:
+        return columns
+    batch.update(columns)
+    return {}
 
 
 def _lists(tokens: Tokens) -> tuple[list[list[int]], list[list[int]]]:

@@ -73,9 +73,9 @@ def readable_report(finished: "FinishedBuild", output: str | None = None) -> Rep
     )
 
 
-def enforce_strict(result: "Report | Audit", whose: str, *, lists: bool = True) -> None:
+def enforce_strict(result: "_report.Report | Audit", whose: str, *, lists: bool = True) -> None:
     """Fail on any warning or invalid row. The command prints warnings itself, without `lists`."""
-    sources = result.sources if isinstance(result, Report) else []
+    sources = result.sources if isinstance(result, _report.Report) else []
     invalid = sum(source.dropped.get("invalid", 0) for source in sources)
     counts = {"warning": len(result.warnings), "invalid row": invalid}
     if forbidden := " and ".join(counted(count, unit) for unit, count in counts.items() if count):

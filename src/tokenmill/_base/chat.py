@@ -1,11 +1,13 @@
 """Records: the forms that every input row is converted to. Later stages see only these."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from operator import attrgetter
 from typing import Any, Literal
 
 from msgspec import Struct, structs
+
+from tokenmill._base.tokens import Flags, Ids
 
 Role = Literal["system", "developer", "user", "assistant", "tool"]
 
@@ -13,6 +15,8 @@ Role = Literal["system", "developer", "user", "assistant", "tool"]
 Kind = Literal["plain", "pairs", "rated"]
 
 MAX_MESSAGES = 20_000
+# An export gives a partly trained answer a weight of 0, and its `Mask` under this key.
+UNTRAINED_PARTS = "untrained_parts"
 
 _IMAGES, _MASK = attrgetter("images"), attrgetter("mask")
 
@@ -148,11 +152,20 @@ class Text(Struct, gc=False):
     text: str
 
 
+class Tokenized(Text, gc=False):
+    """A row that is already tokens. Its text is empty until something needs it."""
+
+    ids: Ids
+    trained: Flags
+
+
 class Pair(Struct, gc=False):
     """A preference pair. The sides differ only in their last answer, and only that is trained."""
 
     chosen: Chat | Completion
     rejected: Chat | Completion
+    # A reward model should put the chosen side ahead by this much. It is NaN if it is no number.
+    margin: float | None = None
 
 
 class Rated(Struct, gc=False):
@@ -186,5 +199,10 @@ def with_chats(record: Record, change: Callable[[Chat], Chat]) -> Record:
         return change(record)
     if isinstance(record, Completion | Text):
         return record
-    sides = [change(side) if isinstance(side, Chat) else side for side in sides_of(record)]
-    return Pair(*sides) if isinstance(record, Pair) else Rated(sides[0], record.is_good)
+    return with_sides(record, [change(s) if isinstance(s, Chat) else s for s in sides_of(record)])
+
+
+def with_sides(record: Pair | Rated, sides: Sequence[Chat | Completion]) -> Pair | Rated:
+    if isinstance(record, Pair):
+        return Pair(sides[0], sides[1], record.margin)
+    return Rated(sides[0], record.is_good)

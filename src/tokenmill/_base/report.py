@@ -8,6 +8,12 @@ from msgspec import Struct
 from tokenmill._base.json_text import indented_json
 
 FORMAT_VERSION = 1
+_OF_TOKENS = {
+    *("tokens", "trained_tokens", "history_tokens", "fill", "fewest_rows", "lengths", "limits"),
+    *("model", "encoder", "verified", "stop_tokens", "added_tokens", "vocabulary_size", "packed"),
+    *("max_length", "trainer", "trainer_settings", "departures", "exact_prompt_share", "sample"),
+    *("rows_shortened", "rows_windowed", "windows", "windows_without_task", "answers_too_long"),
+}
 
 
 class ReportWarning(Struct, kw_only=True):
@@ -192,3 +198,12 @@ class Report(Figures, kw_only=True):
 
     def to_json(self) -> str:
         return indented_json(self.to_dict())
+
+    def rows_json(self) -> str:
+        """Give the figures that need no tokens, which is an export's report."""
+        figures = msgspec.to_builtins(self)
+        for own in (figures, *figures["sources"]):
+            for holder in (own, *own["splits"].values()):
+                for key in holder.keys() & _OF_TOKENS:
+                    del holder[key]
+        return indented_json({"format_version": self.format_version, **figures})

@@ -102,6 +102,7 @@ class Extras(Struct, frozen=True, omit_defaults=True):
     """What a sample has beside its tokens."""
 
     is_good: bool | None = None
+    margin: float | None = None
     images: tuple[str, ...] = ()
     # This is what the processor gives for each token, beside its id.
     token_types: dict[str, list[int]] = {}

@@ -9,6 +9,7 @@ from tokenmill._base.errors import TokenmillError, UsageError
 from tokenmill._cli.build import build
 from tokenmill._cli.check import check
 from tokenmill._cli.checksum import checksum
+from tokenmill._cli.export import export
 from tokenmill._cli.prune import prune
 from tokenmill._cli.show import show
 from tokenmill._cli.template import template
@@ -17,7 +18,7 @@ from tokenmill._views.terminal import Terminal
 
 
 @click.group(
-    commands=[build, check, show, template, tools, checksum, prune],
+    commands=[build, check, export, show, template, tools, checksum, prune],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="tokenmill")

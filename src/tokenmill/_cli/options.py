@@ -16,6 +16,8 @@ from tokenmill._config.recipe import Recipe
 from tokenmill._config.settings import Redacting, Running
 
 SETTINGS = {s.name: s for group in (Recipe, Running) for s in fields(group) if s.metadata}
+RECIPE = click.Option(["--recipe"], metavar="FILE", help="Sources and settings, as YAML or JSON.")
+AS_JSON = click.Option(["--json", "as_json"], is_flag=True, help="Print only the report, as JSON.")
 
 
 class SectionedCommand(click.Command):
@@ -104,9 +106,7 @@ def sections(*own: click.Option) -> dict[str, list[click.Option]]:
         "Everyday": [
             *own,
             *options_for(["model", "max_length", "pack", "overflow", "trainer", "validation"]),
-            click.Option(
-                ["--recipe"], metavar="FILE", help="Sources and settings, as YAML or JSON."
-            ),
+            RECIPE,
         ],
         "Reading": options_for([*names_of(Reading), "max_invalid"]),
         "Templates and labels": options_for([*names_of(Labelling), "add_token", "eos_token"]),
@@ -120,8 +120,6 @@ def sections(*own: click.Option) -> dict[str, list[click.Option]]:
         ),
         "Running": [
             *options_for([*names_of(Running), "verify", "strict"]),
-            click.Option(
-                ["--json", "as_json"], is_flag=True, help="Print only the report, as JSON."
-            ),
+            AS_JSON,
         ],
     }

@@ -8,6 +8,8 @@ from typing import Any, Literal, TypeGuard
 
 from tokenmill._config.option import option
 
+# A saved recipe has this in place of rows, a tokenizer or a function that came from Python.
+IN_MEMORY = "<in memory>"
 _MESSAGE_KEYS = ("role", "from", "speaker", "content", "value", "parts", "type")
 # An Arrow table, a `datasets.Dataset` and a DataFrame each have one of these attributes.
 _OF_TABLES = ("__arrow_c_stream__", "with_format", "iloc")
@@ -26,8 +28,14 @@ class Reading:
     role: dict[str, str] = option(
         {}, "What an unknown role means, such as agent=assistant.", "NAME=ROLE"
     )
-    where: str | None = option(
+    where: Any = option(
         None, 'Keep the rows for which this Jinja expression is true: "reward == 1".', "EXPR"
+    )
+    map: Any = option(
+        None,
+        "A Python function that gets each row, and returns a row, a list of rows or None.",
+        "FILE.py:FUNCTION",
+        path=True,
     )
     group_by: str | None = option(
         None, "For data with one message in each row, the column that names its chat.", "COLUMN"

@@ -15,7 +15,7 @@ from tokenmill._base.errors import UsageError
 from tokenmill._base.wording import valid_text
 from tokenmill._config.labelling import Labelling
 from tokenmill._config.option import Group, checked, make, names_of, refuse_unknown
-from tokenmill._config.reading import Reading, is_several
+from tokenmill._config.reading import IN_MEMORY, Reading, is_several
 from tokenmill._config.settings import (
     Limit,
     Measure,
@@ -126,7 +126,19 @@ def resolve(
         overrides["sources"] = [{"path": path} for path in (data if is_several(data) else [data])]
     if not isinstance(recipe, Recipe):
         recipe = Recipe() if recipe is None else Recipe.load(recipe)
-    return overridden(recipe, overrides), running
+    resolved = overridden(recipe, overrides)
+    if "map" not in overrides and not running.trust_remote_code:
+        _refuse_code(recipe, () if "sources" in overrides else recipe.sources)
+    return resolved, running
+
+
+def _refuse_code(recipe: Recipe, sources: Sequence[Source]) -> None:
+    for step in (recipe.map, *(source.settings.get("map") for source in sources)):
+        if isinstance(step, str) and step != IN_MEMORY:
+            raise UsageError(
+                f"the recipe would run the code in {step}",
+                "Read that file, and then add --trust-remote-code.",
+            )
 
 
 def _check_labelling(labelling: Labelling) -> None:

@@ -12,7 +12,7 @@ import yaml
 
 from tokenmill._base.errors import TokenmillError, UsageError, check_format_version
 from tokenmill._config.labelling import Labelling
-from tokenmill._config.reading import Reading, is_several
+from tokenmill._config.reading import IN_MEMORY, Reading, is_several
 from tokenmill._config.settings import ModelChoice, Screening
 
 FORMAT_VERSION = 1
@@ -27,8 +27,6 @@ _PATHS = {"path"} | {
 _PATHS_OR_NAMES = {"model", "template"}
 # This matches a dataset on the Hub, as owner/name. A name that ends as "a.jsonl" does is a file's.
 _HUB_ID = re.compile(r"\w[\w.-]*/(?!.*\.[A-Za-z]\w*$)\w[\w.-]*", re.ASCII)
-# A saved recipe has this in place of rows, or a tokenizer, that were passed in from Python.
-IN_MEMORY = "<in memory>"
 
 
 def read_recipe(path: Path) -> dict[str, Any]:
@@ -63,9 +61,9 @@ def _migrated(settings: dict[str, Any]) -> dict[str, Any]:
 def write_recipe(settings: dict[str, Any], path: Path) -> None:
     # Do not resolve symlinks: a recipe that names latest.jsonl should keep naming it.
     placed = _with_paths(settings, lambda given: str(Path(given).absolute()))
-    placed["model"], placed["exclude"] = _storable(placed["model"]), _storable(placed["exclude"])
-    for source in placed["sources"]:
-        source["path"] = _storable(source["path"])
+    for holder in (placed, *placed["sources"]):
+        for key in holder.keys() & {"model", "exclude", "path", "where", "map"}:
+            holder[key] = _storable(holder[key])
     plain = json.loads(json.dumps({"format_version": FORMAT_VERSION, **placed}, default=str))
     try:
         path.write_text(yaml.safe_dump(plain, sort_keys=False), encoding="utf-8")

@@ -131,6 +131,8 @@ class Running:
     )
     ray: str | None = option(None, "Run on the Ray cluster at this address, or auto.", "ADDRESS")
     # This is not in a recipe, so that running someone's recipe never runs their code.
-    trust_remote_code: bool = option(False, "Allow a tokenizer that needs its own Python code.")
+    trust_remote_code: bool = option(
+        False, "Allow a tokenizer's own Python code, and the --map that a recipe names."
+    )
     allow_outside_images: bool = option(False, "Let rows name images outside --image-root.")
     allow_image_urls: bool = option(False, "Fetch the http and https images that rows name.")

@@ -69,7 +69,11 @@ class Draft(Struct, frozen=True):
 def chats_in(recipe: Recipe) -> Iterator[Chat]:
     for group in group_files(find_files(recipe), bundles=False):
         for block, shape, _ in cut_group(group):
-            for record in to_records(read(block).values, shape).records if shape else ():
+            rows, steps = read(block), group.files[0].steps
+            rows = steps.apply(rows) if steps else rows
+            for record in (
+                to_records(rows.values, shape, skipped=rows.filtered).records if shape else ()
+            ):
                 yield from chats_of(record)
 
 

@@ -10,7 +10,7 @@ from tokenmill._base.chat import Chat, Pair, Record
 from tokenmill._base.errors import RowError
 from tokenmill._base.tokens import Extras, Flags, Ids, Numbers, Tokens, offsets_of
 from tokenmill._config.settings import Limit
-from tokenmill._labelling.labeller import Labeller
+from tokenmill._labelling.labeller import Labeller, check_trained_whole
 from tokenmill._labelling.preferences import label_preferences
 from tokenmill._labelling.reference import label_chat
 from tokenmill._labelling.samples import Samples
@@ -115,12 +115,14 @@ class ImageLabeller:
         return found
 
     def _label_pair(self, row: int, pair: Pair) -> Samples:
-        self._labeller.check_trained_whole(pair)
+        check_trained_whole(pair, self._labeller.labelling)
         # Sides have numbers of their own, which must not be mixed up with this block's rows.
         of_sides = ImageLabeller(
             self._labeller, self._processor, lambda _, source: self._read(row, source), self._limit
         )
-        labelled = label_preferences({row: pair}, of_sides.label, self._labeller.has_chat_format)
+        labelled = label_preferences(
+            {row: pair}, of_sides.label, self._labeller.has_chat_format, False
+        )
         if not labelled.refused:
             [chosen], [rejected] = of_sides._made.values()
             ends = labelled.tokens.sides().lengths.tolist()

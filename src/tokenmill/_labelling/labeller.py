@@ -18,6 +18,7 @@ from tokenmill._base.chat import (
     Rated,
     Record,
     Text,
+    Tokenized,
     sides_of,
 )
 from tokenmill._base.concerns import Concern
@@ -28,7 +29,7 @@ from tokenmill._config.labelling import Labelling
 from tokenmill._labelling.adapting import Adapted, Adapter, numbered
 from tokenmill._labelling.masks import check_edges, with_masks
 from tokenmill._labelling.native import LeftToReference, NativeLabeller
-from tokenmill._labelling.plain_text import label_plain
+from tokenmill._labelling.plain_text import label_plain, label_tokenized
 from tokenmill._labelling.preferences import label_preferences
 from tokenmill._labelling.reference import label_chat, render_prompt
 from tokenmill._labelling.rendered import Note, Refusal, Rendered, left_to_reference
@@ -54,6 +55,8 @@ class Labeller:
         self, model: Model, encoder: Encoder, sources: Mapping[str, str], labelling: Labelling
     ) -> None:
         self.encoder, self.labelling, self._model = encoder, labelling, model
+        # A reward model scores each side of a pair to its very end, past the stop token.
+        self.scores_sequences = False
         self._guarded = guarded_tokens(model, sources, labelling)
         self.templates: dict[str, ChatTemplate] = {}
         # A template with a switch for thinking has a second adapter, for the other setting.
@@ -111,6 +114,7 @@ class Labeller:
         adapted: dict[int, Adapted] = {}
         plain: dict[int, Text | Completion] = {}
         judged: dict[int, Pair | Rated] = {}
+        given: dict[int, Tokenized] = {}
         refused: dict[int, RowError] = {}
         for row, record in records.items():
             if type(record) is Completion and self.has_chat_format:
@@ -120,8 +124,10 @@ class Labeller:
                     own = adapted[row] = self.prepare(record)
                     chats[own.template][row] = own.chat
                 elif isinstance(record, Pair | Rated):
-                    self.check_trained_whole(record)
+                    check_trained_whole(record, self.labelling)
                     judged[row] = record
+                elif type(record) is Tokenized:
+                    given[row] = record
                 else:
                     plain[row] = record  # type: ignore[assignment]
             except RowError as error:
@@ -129,7 +135,11 @@ class Labeller:
         of_chats = Samples.merge([self._label_chats(t, own, limit) for t, own in chats.items()])
         parts = [self.as_given(of_chats, adapted), Samples.none(refused)]
         if judged:
-            parts.append(label_preferences(judged, self.label, self.has_chat_format))
+            parts.append(
+                label_preferences(judged, self.label, self.has_chat_format, self.scores_sequences)
+            )
+        if given:
+            parts.append(label_tokenized(given, self._model, self.labelling))
         if plain:
             guarded = any_of(self._guarded)
             parts.append(label_plain(plain, self._model, self.labelling, guarded, self.encode))
@@ -197,10 +207,7 @@ class Labeller:
 
         A stand-in's answers stand for sampled ids, so they say nothing of thinking or of call ids.
         """
-        system = self.labelling.system
-        if system is not None and _has_no_system_prompt(chat):
-            messages = [Message("system", system, places=(0,)), *numbered(chat).messages]
-            chat = structs.replace(chat, messages=messages)
+        chat = with_system_prompt(chat, self.labelling.system)
         adapter, turns_thinking_on = self.adapter_for(
             structs.replace(chat, messages=chat.messages[-1:]) if is_stand_in else chat
         )
@@ -271,14 +278,6 @@ class Labeller:
             return list(map(len, texts))
         return lengths
 
-    def check_trained_whole(self, record: Pair | Rated) -> None:
-        for side in sides_of(record):
-            if isinstance(side, Chat) and with_masks(side, self.labelling).messages[-1].mask:
-                raise RowError(
-                    "part of a judged answer is untrained, and preference trainers take it whole",
-                    "Take the mask off, or build without --untrained.",
-                )
-
     def _label_chats(
         self, template: ChatTemplate, chats: Mapping[int, Chat], limit: int | None
     ) -> Samples:
@@ -323,5 +322,18 @@ def _no_template() -> tuple[str, str]:
     )
 
 
-def _has_no_system_prompt(chat: Chat) -> bool:
-    return not any(message.role in ("system", "developer") for message in chat.messages)
+def with_system_prompt(chat: Chat, text: str | None) -> Chat:
+    """Apply --system."""
+    if text is None or any(message.role in ("system", "developer") for message in chat.messages):
+        return chat
+    messages = [Message("system", text, places=(0,)), *numbered(chat).messages]
+    return structs.replace(chat, messages=messages)
+
+
+def check_trained_whole(record: Pair | Rated, labelling: Labelling) -> None:
+    for side in sides_of(record):
+        if isinstance(side, Chat) and with_masks(side, labelling).messages[-1].mask:
+            raise RowError(
+                "part of a judged answer is untrained, and preference trainers take it whole",
+                "Take the mask off, or build without --untrained.",
+            )

@@ -5,7 +5,7 @@ from re import Pattern
 
 import numpy as np
 
-from tokenmill._base.chat import Completion, Text
+from tokenmill._base.chat import Completion, Text, Tokenized
 from tokenmill._base.errors import RowError, TokenmillError
 from tokenmill._base.model import Model
 from tokenmill._base.tokens import Flags, Tokens
@@ -77,3 +77,24 @@ def _wrapped(tokens: Tokens, prefix: list[int], prefix_trained: Flags, suffix: l
         np.insert(tokens.trained, places, trained.ravel()),
         tokens.offsets + added * np.arange(count + 1),
     )
+
+
+def label_tokenized(
+    records: Mapping[int, Tokenized], model: Model, labelling: Labelling
+) -> Samples:
+    """The ids are only checked against the vocabulary, and never encoded again."""
+    kept, refused = {}, {}
+    for row, record in records.items():
+        trained = record.trained
+        if len(record.ids) and (largest := int(record.ids.max())) >= model.vocabulary_size:
+            refused[row] = RowError(
+                f"it has the id {largest:,}, and the model has only {model.vocabulary_size:,} ids",
+                "Give --model the model whose tokenizer made the row.",
+            )
+            continue
+        if labelling.train_on == "last" and trained.any():
+            start = np.flatnonzero(np.diff(trained.view(np.int8), prepend=0) == 1)[-1]
+            trained = trained & (np.arange(len(trained)) >= start)
+        kept[row] = Tokens(record.ids, trained, np.array([0, len(trained)]))
+    rows = np.array(list(kept), np.int64)
+    return Samples(Tokens.join(list(kept.values())), rows, [()] * len(rows), refused)

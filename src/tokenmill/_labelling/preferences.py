@@ -1,5 +1,6 @@
 """A pair, or a rated answer, as one sample in which only the final answers are trained."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -18,7 +19,7 @@ _MOST_REMERGED = 4
 
 
 def label_preferences(
-    records: Mapping[int, Pair | Rated], label: Label, has_template: bool
+    records: Mapping[int, Pair | Rated], label: Label, has_template: bool, is_for_reward: bool
 ) -> Samples:
     """A pair's tokens are its prompt, the chosen answer, the prompt again and the rejected one."""
     sides: dict[int, Record] = {}
@@ -34,7 +35,10 @@ def label_preferences(
     made = {}
     for row in (row for row in records if row not in refused):
         try:
-            made[row] = _joined([labelled.of_row(s) for s in (2 * row, 2 * row + 1) if s in sides])
+            if is_for_reward and isinstance(record := records[row], Pair):
+                check_margin(record)
+            both = [labelled.of_row(side) for side in (2 * row, 2 * row + 1) if side in sides]
+            made[row] = _joined(both, is_for_reward)
         except RowError as error:
             refused[row] = error
     # A row counts once for each kind of note, even if both of its sides have it.
@@ -44,8 +48,14 @@ def label_preferences(
     return Samples(tokens, rows, [()] * len(rows), refused, noted)
 
 
-def _joined(sides: list[Tokens]) -> Tokens:
+def check_margin(pair: Pair) -> None:
+    if not math.isfinite(pair.margin or 0):
+        raise RowError("the margin is not a number", "Correct it, or ignore it: --column margin=")
+
+
+def _joined(sides: list[Tokens], to_the_end: bool) -> Tokens:
     starts, ends = zip(*map(_answer_span, sides), strict=True)
+    ends = tuple(len(side.ids) for side in sides) if to_the_end else ends
     prompt = min(starts)
     parted = np.flatnonzero(sides[0].ids[:prompt] != sides[-1].ids[:prompt])
     if len(parted) and prompt - parted[0] > _MOST_REMERGED:

@@ -15,6 +15,7 @@ from tokenmill._base.chat import (
     joined,
     sides_of,
     with_chats,
+    with_sides,
 )
 from tokenmill._config.labelling import Labelling
 from tokenmill._labelling.templates.dialect import inline_reasoning, with_reasoning_apart
@@ -28,7 +29,7 @@ def trimmed(record: Record, labelling: Labelling) -> Record:
         return record
     if isinstance(record, Pair | Rated):
         sides: list[Any] = [trimmed(side, labelling) for side in sides_of(record)]
-        return Pair(*sides) if isinstance(record, Pair) else Rated(sides[0], record.is_good)
+        return with_sides(record, sides)
     if isinstance(record, Completion) and labelling.no_reasoning:
         [_, answer] = map(_without_reasoning, record.as_chat().messages)
         return structs.replace(record, completion=answer.content)

@@ -51,12 +51,17 @@ def is_good(batch: OutputRows) -> Cells:
     return Cells([extras.is_good for extras in batch.extras], "bool")
 
 
+def margins(batch: OutputRows) -> Cells:
+    """A margin of 0 gives the same loss as none."""
+    return Cells([extras.margin or 0.0 for extras in batch.extras], "float64")
+
+
 def nothing(batch: OutputRows) -> Cells:
     return Cells([None] * (len(batch.row_segments) - 1), "null")
 
 
 def holds_preferences(names: Mapping[str, Any] | list[str]) -> bool:
-    return any(name in names for name in ("prompt_ids", "chosen_input_ids"))
+    return any(name in names for name in ("prompt_ids", "chosen_ids", "chosen_input_ids"))
 
 
 def sides_of(row: Mapping[str, Any]) -> dict[str, tuple[NDArray[np.integer], NDArray[np.integer]]]:
@@ -67,7 +72,14 @@ def sides_of(row: Mapping[str, Any]) -> dict[str, tuple[NDArray[np.integer], NDA
         answers = {"good" if row["label"] else "bad": row["completion_ids"]}
     else:
         answers = {side: row[f"{side}_ids"] for side in SIDES}
-    prompt = row["prompt_ids"]
+    if "prompt_ids" in row:
+        prompt = row["prompt_ids"]
+    else:
+        # A reward model's sequences are whole, so their prompt is what they both begin with.
+        chosen, rejected = map(np.asarray, answers.values())
+        both = min(len(chosen), len(rejected))
+        prompt = chosen[: np.append(chosen[:both] != rejected[:both], True).argmax()]
+        answers = {side: ids[len(prompt) :] for side, ids in answers.items()}
     return {
         name: (np.append(prompt, ids), np.append(np.full(len(prompt), IGNORE), ids))
         for name, ids in answers.items()

@@ -172,6 +172,8 @@ class Trainer(Struct, frozen=True):
     # Its printed lines make a transformers `Trainer`. That can take tokenmill.torch's collator,
     # which makes the pixels of images.
     takes_our_collator: bool = False
+    # It trains a reward model, so it takes only pairs, with whole sequences and any margin.
+    scores_sequences: bool = False
     # These are the columns of each kind of preference data that it reads.
     preferences: Mapping[Kind, Columns] = {}
 

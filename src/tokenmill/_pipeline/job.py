@@ -1,10 +1,13 @@
 """The job that every worker is sent, as plain data, and the tools that each builds from it."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 from threading import Lock
 
 from msgspec import Struct, structs
 
+from tokenmill._base.chat import Record, Tokenized
 from tokenmill._base.model import Model
 from tokenmill._config.labelling import Labelling, with_system_text
 from tokenmill._config.reading import fold
@@ -12,6 +15,7 @@ from tokenmill._config.recipe import Recipe, Source, settings_of
 from tokenmill._config.settings import Limit, Redacting, Running
 from tokenmill._input.overlap import EvaluationSet
 from tokenmill._input.shapes import FileShape
+from tokenmill._input.shapes.own_steps import Steps
 from tokenmill._labelling.labeller import Labeller
 from tokenmill._labelling.templates import choose_templates
 from tokenmill._output.kept_columns import kept_names
@@ -19,6 +23,7 @@ from tokenmill._output.store import Folders
 from tokenmill._output.trainers import TRAINERS
 from tokenmill._pipeline.prepare.faults.markers import own_markers
 from tokenmill._pipeline.prepare.rows import Preparation
+from tokenmill._tokenizer.decoder import ExactDecoder
 from tokenmill._tokenizer.encoding import Encoder
 from tokenmill._tokenizer.images.processor import Processor, TextOnlyModel
 
@@ -29,10 +34,12 @@ class SourceJob(Struct, frozen=True):
     limit: Limit
     redacting: Redacting
     is_validation: bool
+    steps: Steps | None
 
 
 class Job(Struct, frozen=True):
-    model: Model
+    # An export has no model.
+    model: Model | None
     sources: list[SourceJob]
     excluded: EvaluationSet | None
     # These are the codes of --drop and of --allow, sorted.
@@ -48,6 +55,8 @@ class Job(Struct, frozen=True):
     validation_column: str | None
     near_dedupe: bool
     keep_column: tuple[str, ...]
+    # A reward model scores each side of a pair to its very end.
+    scores_sequences: bool
     running: Running
 
     def shape_for(self, detected: FileShape, source: SourceJob) -> FileShape:
@@ -66,15 +75,17 @@ def limit_of(recipe: Recipe, source: Source) -> Limit:
     return replace(limit, overflow=limit.overflow or "window")
 
 
-def source_job(recipe: Recipe, source: Source, model: Model) -> SourceJob:
+def source_job(
+    recipe: Recipe, source: Source, model: Model | None, steps: Steps | None
+) -> SourceJob:
     labelling = with_system_text(settings_of(recipe, Labelling, source))
     limit = limit_of(recipe, source)
     if recipe.max_length is not None:
         longest = TRAINERS[recipe.trainer].longest_sample(recipe.max_length, recipe.sample_multiple)
         limit = replace(limit, max_length=longest)
-    templates = choose_templates(model, labelling.template)
+    templates = choose_templates(model, labelling.template) if model else {}
     redacting = settings_of(recipe, Redacting, source)
-    return SourceJob(templates, labelling, limit, redacting, source.split == "validation")
+    return SourceJob(templates, labelling, limit, redacting, source.split == "validation", steps)
 
 
 class Worker:
@@ -83,8 +94,9 @@ class Worker:
     def __init__(self, job: Job, folders: Folders, encoder: Encoder | None = None) -> None:
         self.job = job
         self.folders = folders
-        self._library = Encoder(job.model, use_core=False)
-        self.encoder = (encoder or Encoder(job.model)) if job.uses_core else self._library
+        if job.model:
+            self.model, self._library = job.model, Encoder(job.model, use_core=False)
+            self.encoder = (encoder or Encoder(job.model)) if job.uses_core else self._library
         self._labellers: dict[str, Labeller] = {}
         self._lock = Lock()
         self._processor: Processor | TextOnlyModel | None = None
@@ -95,16 +107,26 @@ class Worker:
 
     def unload(self) -> None:
         """Free the tokenizer, to lower peak memory while planning and writing."""
-        self.encoder.unload()
-        self._library.unload()
+        if self.job.model:
+            self.encoder.unload()
+            self._library.unload()
+
+    @cached_property
+    def _decoder(self) -> ExactDecoder:
+        return ExactDecoder(self.model)
+
+    def spell_out(self, records: Iterable[Record]) -> None:
+        """Give rows of tokens the text that --exclude and --near-dedupe compare."""
+        for record in records:
+            if isinstance(record, Tokenized):
+                known = record.ids[record.ids < self.model.vocabulary_size]
+                record.text = self._decoder.decode(known.tolist(), skip_special_tokens=True)
 
     def processor(self) -> Processor:
         with self._lock:
             if self._processor is None:
                 try:
-                    self._processor = Processor(
-                        self.job.model.name, self.job.running.trust_remote_code
-                    )
+                    self._processor = Processor(self.model.name, self.job.running.trust_remote_code)
                 except TextOnlyModel as error:
                     self._processor = error
             if isinstance(self._processor, TextOnlyModel):
@@ -117,9 +139,8 @@ class Worker:
         key = repr(settings.labelling)
         with self._lock:
             if key not in self._labellers:
-                made = Labeller(
-                    self.job.model, self.encoder, settings.templates, settings.labelling
-                )
+                made = Labeller(self.model, self.encoder, settings.templates, settings.labelling)
+                made.scores_sequences = self.job.scores_sequences
                 self._labellers[key] = made if self.job.uses_core else made.reference()
             return self._labellers[key]
 
@@ -128,15 +149,21 @@ class Worker:
         return self.labeller(source).reference(self._library)
 
     def preparation(self, number: int) -> Preparation:
-        job, source, labeller = self.job, self.job.sources[number], self.labeller(number)
-        return Preparation(
+        job, source = self.job, self.job.sources[number]
+        for_any_model = Preparation(
             source.labelling,
             source.redacting,
             None if source.is_validation else job.excluded,
             frozenset(job.drop),
             frozenset(job.allow),
-            own_markers(job.model, source.templates.values()),
-            labeller.variables,
-            labeller.words,
-            labeller.misread_marker,
+        )
+        if not job.model:
+            return for_any_model
+        labeller = self.labeller(number)
+        return structs.replace(
+            for_any_model,
+            own_markers=own_markers(job.model, source.templates.values()),
+            variables=labeller.variables,
+            words=labeller.words,
+            misread_marker=labeller.misread_marker,
         )

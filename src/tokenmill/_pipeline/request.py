@@ -28,5 +28,6 @@ class Request(Struct, frozen=True):
     goal: Goal
     progress: Progress
     files: list[SourceFile]
-    model: Model
-    encoder: Encoder
+    # An export has neither.
+    model: Model | None
+    encoder: Encoder | None

@@ -13,8 +13,8 @@ from tokenmill._config.recipe import Recipe
 from tokenmill._config.settings import Running
 from tokenmill._output.store import building, checking, named_files
 from tokenmill._output.trainers import TRAINERS
+from tokenmill._pipeline.accounting.conflicts import check_model, refuse_conflicts
 from tokenmill._pipeline.accounting.judge import FastPathMismatch
-from tokenmill._pipeline.conflicts import check_model, refuse_conflicts
 from tokenmill._pipeline.encode.sampling import BYTES_PER_ROW, for_a_sample
 from tokenmill._pipeline.job import Job, source_job
 from tokenmill._pipeline.plan.groups import validation_column
@@ -39,11 +39,7 @@ def run(
     conclude: Callable[[FinishedBuild, Path], Result],
 ) -> Result:
     """`conclude` is given the folder before it is published. It may add to it, or refuse it."""
-    if recipe.format is None:
-        recipe = replace(recipe, format=TRAINERS[recipe.trainer].formats[0])
-    if recipe.validation_by is None and holds_rows_out(recipe):
-        recipe = replace(recipe, validation_by="prompt")
-    refuse_conflicts(recipe)
+    refuse_conflicts(recipe := with_defaults(recipe))
     if goal.sample:
         recipe, running = for_a_sample(recipe), replace(running, ray=None)
     files = find_files(recipe)
@@ -66,28 +62,41 @@ def run(
             [Concern("fast_path_off", message, "build")],
             Encoder(model, use_core=False),
         )
-    workers = choose_workers(size, running, is_slow=recipe.verify or not encoder.may_be_native)
+    workers = choose_workers(size, files, running, recipe.verify or not encoder.may_be_native)
     request = Request(recipe, running, goal, progress, files, model, encoder)
-    job = structs.replace(_make_job(request), uses_core=not concerns)
-    inputs = [found.file.local_path for found in files if found.file.local_path]
-    inputs += named_files(recipe)
+    job, inputs = structs.replace(make_job(request), uses_core=not concerns), inputs_of(request)
     with checking(running) if goal.is_check else building(goal.output, running, inputs) as place:
         try:
             finished = attempt(request, job, place, workers, concerns)
         except FastPathMismatch as mismatch:
             if recipe.verify or not all(found.file.is_reachable for found in files):
                 raise
-            workers = choose_workers(size, running, is_slow=True)
+            workers = choose_workers(size, files, running, is_slow=True)
             job = structs.replace(job, uses_core=False)
             finished = attempt(request, job, place, workers, [mismatch.as_concern()])
         return conclude(finished, place.small_files)
 
 
-def _make_job(request: Request) -> Job:
+def with_defaults(recipe: Recipe) -> Recipe:
+    """Fill in the settings whose defaults depend on others."""
+    if recipe.format is None:
+        recipe = replace(recipe, format=TRAINERS[recipe.trainer].formats[0])
+    if recipe.validation_by is None and holds_rows_out(recipe):
+        recipe = replace(recipe, validation_by="prompt")
+    return recipe
+
+
+def inputs_of(request: Request) -> list[Path]:
+    data = [found.file.local_path for found in request.files if found.file.local_path]
+    return data + named_files(request.recipe)
+
+
+def make_job(request: Request) -> Job:
     recipe, model = request.recipe, request.model
+    steps = {found.source: found.steps for found in request.files}
     return Job(
         model=model,
-        sources=[source_job(recipe, source, model) for source in recipe.sources],
+        sources=[source_job(recipe, own, model, steps[n]) for n, own in enumerate(recipe.sources)],
         excluded=read_evaluation_sets(recipe),
         drop=tuple(sorted(set(recipe.drop))),
         allow=tuple(sorted(set(recipe.allow))),
@@ -98,6 +107,7 @@ def _make_job(request: Request) -> Job:
         validation_column=validation_column(recipe),
         near_dedupe=recipe.near_dedupe,
         keep_column=recipe.keep_column,
+        scores_sequences=TRAINERS[recipe.trainer].scores_sequences,
         running=request.running,
     )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from msgspec import Struct
@@ -9,9 +10,10 @@ from msgspec import Struct
 from tokenmill._base.errors import Interrupted, TokenmillError
 from tokenmill._base.wording import valid_text
 from tokenmill._config.reading import Reading
-from tokenmill._config.recipe import Recipe, settings_of
+from tokenmill._config.recipe import Recipe, Source, settings_of
 from tokenmill._input import File, LeftOut, Missing, check_together, list_source, read_file
 from tokenmill._input.overlap import EvaluationSet, evaluation_texts, index_evaluation_set
+from tokenmill._input.shapes.own_steps import Steps, steps_of
 
 # A listing is what the user named, how it is read, and the files that were found there.
 SourceListing = tuple[object, Reading, Sequence[File]]
@@ -63,6 +65,7 @@ class SourceFile(Struct, frozen=True):
     file: File
     # The source's folder or glob held these, and they were not read. Only its first file has this.
     left_out: tuple[LeftOut, ...] = ()
+    steps: Steps | None = None
 
     @property
     def name(self) -> str:
@@ -78,10 +81,18 @@ class SourceFile(Struct, frozen=True):
 def find_files(recipe: Recipe) -> list[SourceFile]:
     found = []
     for number, source in enumerate(recipe.sources):
-        (first, *others), left_out = list_source(source.path, settings_of(recipe, Reading, source))
+        steps = steps_of(settings_of(recipe, Reading, source))
+        (first, *others), left_out = list_source(source.path, _reading_of(recipe, source))
         check_together([first, *others])
-        found += [SourceFile(number, first, left_out), *(SourceFile(number, f) for f in others)]
+        found.append(SourceFile(number, first, left_out, steps))
+        found += (SourceFile(number, file, (), steps) for file in others)
     return found
+
+
+def _reading_of(recipe: Recipe, source: Source) -> Reading:
+    """Files are sent to workers with these settings, so functions are left to `Steps`."""
+    reading = settings_of(recipe, Reading, source)
+    return replace(reading, map=None, where=None if callable(reading.where) else reading.where)
 
 
 def listings_of(files: Sequence[SourceFile], recipe: Recipe) -> list[SourceListing]:
@@ -89,7 +100,7 @@ def listings_of(files: Sequence[SourceFile], recipe: Recipe) -> list[SourceListi
     for source_file in files:
         found[source_file.source].append(source_file.file)
     return [
-        (source.path, settings_of(recipe, Reading, source), own)
+        (source.path, _reading_of(recipe, source), own)
         for source, own in zip(recipe.sources, found, strict=True)
     ]
 

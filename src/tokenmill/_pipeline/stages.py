@@ -1,9 +1,10 @@
 """One attempt at a build: encode, plan, write and report."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from tokenmill._base.concerns import Concern
 from tokenmill._base.errors import TokenmillError
@@ -19,10 +20,10 @@ from tokenmill._pipeline.encode.passes import encode_all
 from tokenmill._pipeline.encode.tasks import BlockTask
 from tokenmill._pipeline.executors import Executor, give_back_memory
 from tokenmill._pipeline.job import Job, Worker
-from tokenmill._pipeline.plan.mix import is_mix
+from tokenmill._pipeline.plan.mix import MixFigures, is_mix
 from tokenmill._pipeline.plan.rows import plan
 from tokenmill._pipeline.plan.select import select
-from tokenmill._pipeline.report.contents import split_contents, used_samples
+from tokenmill._pipeline.report.contents import used_samples
 from tokenmill._pipeline.report.excerpts import take_excerpts
 from tokenmill._pipeline.report.finish import FinishedBuild, StageResults, finish, write_small_files
 from tokenmill._pipeline.request import Request
@@ -44,29 +45,41 @@ class _Attempt(Struct, frozen=True):
     disk_space: DiskSpace
 
 
-def attempt(
+class Planned(Struct, frozen=True):
+    state: _Attempt
+    encoded: Encoded
+    ledger: Ledger
+    mixed: MixFigures
+    plans: dict[str, RowPlan]
+
+
+@contextmanager
+def planned(
     request: Request, job: Job, workplace: Workplace, workers: Workers, concerns: list[Concern]
-) -> FinishedBuild:
-    recipe, goal = request.recipe, request.goal
-    worker = Worker(job, workplace.folders, request.encoder)
+) -> Iterator[Planned]:
+    """Run the stages that a build and an export share. The workers stay until the block ends."""
+    recipe, worker = request.recipe, Worker(job, workplace.folders, request.encoder)
     with (
         (workplace.small_files / "dropped.jsonl").open("wb") as dropped_file,
         start_workers(worker, workers, workplace.local) as executor,
     ):
-        labellers = [worker.labeller(number) for number in range(len(job.sources))]
-        pad_id = _pad_id(job.model, recipe)
-        about_templates = [concern for labeller in labellers for concern in labeller.concerns]
-        stop_tokens = next((one for one in labellers if one.templates), labellers[0]).stop_tokens
-        del labellers
+        if job.model:
+            labellers = map(worker.labeller, range(len(job.sources)))
+            concerns = [
+                *concerns,
+                *job.model.concerns,
+                *(c for own in labellers for c in own.concerns),
+            ]
 
         def new_ledger() -> Ledger:
             names = [str(source.name) for source in recipe.sources]
             ledger = Ledger(names, dropped_file, workplace.small_files)
-            for concern in dict.fromkeys([*concerns, *job.model.concerns, *about_templates]):
+            for concern in dict.fromkeys(concerns):
                 ledger.note(concern)
             return ledger
 
-        disk_space = DiskSpace(request.files, recipe, workplace.folders, writes=not goal.is_check)
+        writes = not request.goal.is_check
+        disk_space = DiskSpace(request.files, recipe, workplace.folders, writes=writes)
         state = _Attempt(request, workplace, worker, executor, disk_space)
         encoded, splits, ledger = _encode(state, new_ledger)
         give_back_memory()
@@ -74,6 +87,19 @@ def attempt(
         if is_mix(recipe):
             used = used_samples(encoded, plans["train"])
             ledger.untrain(encoded, np.setdiff1d(splits["train"], used), "not_in_mix")
+        yield Planned(state, encoded, ledger, mixed, plans)
+
+
+def attempt(
+    request: Request, job: Job, workplace: Workplace, workers: Workers, concerns: list[Concern]
+) -> FinishedBuild:
+    recipe, goal, model = request.recipe, request.goal, job.model
+    assert model is not None
+    pad_id = _pad_id(model, recipe)
+    with planned(request, job, workplace, workers, concerns) as made:
+        state, encoded, ledger, mixed, plans = structs.astuple(made)
+        labellers = [state.worker.labeller(number) for number in range(len(job.sources))]
+        stop_tokens = next((one for one in labellers if one.templates), labellers[0]).stop_tokens
         shared = ShardSettings(
             writing=writing_of(recipe),
             packed=recipe.pack,
@@ -81,12 +107,23 @@ def attempt(
             kind=encoded.kind,
             image_columns=encoded.image_columns,
             kept_columns=judge_kept_columns(recipe, ledger),
+            has_margins=any(account.counts["margins"] for account in ledger.accounts),
             writes=not goal.is_check,
         )
         written = _write(state, encoded, plans, shared)
-    excerpts, contents = take_excerpts(encoded, plans, recipe), split_contents(encoded, plans)
+    excerpts = take_excerpts(encoded, plans, recipe)
     results = StageResults(
-        job, stop_tokens, encoded, mixed, shared, written, contents, ledger, excerpts, goal.sample
+        job,
+        model,
+        stop_tokens,
+        encoded,
+        mixed,
+        shared,
+        written,
+        plans,
+        ledger,
+        excerpts,
+        goal.sample,
     )
     finished = finish(results, recipe, goal.output)
     if not goal.is_check:
@@ -101,7 +138,7 @@ def _encode(
     request, recipe, sample = state.request, state.request.recipe, state.request.goal.sample
     sizes = [found.file.size for found in request.files]
     total = None if None in sizes or sample else sum(filter(None, sizes))
-    advance = request.progress("Encoding", total)
+    advance = request.progress("Encoding" if request.model else "Reading", total)
 
     def on_block(task: BlockTask, stored: StoredBlock) -> None:
         advance(task.block.stored_bytes)

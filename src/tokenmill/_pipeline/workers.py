@@ -42,9 +42,18 @@ def text_size(files: Sequence[SourceFile]) -> int:
     return sum(_UNKNOWN_SIZE if size is None else size for size in sizes)
 
 
-def choose_workers(size: int, running: Running, is_slow: bool) -> Workers:
+def choose_workers(
+    size: int, files: Sequence[SourceFile], running: Running, is_slow: bool
+) -> Workers:
     """`is_slow` says that Python labels or encodes the rows, which threads cannot share."""
     asked = running.workers
+    if any(code.content is None for found in files if found.steps for code in found.steps.codes()):
+        if running.ray is not None:
+            raise UsageError(
+                "the function of map or where cannot be pickled, so it cannot be sent to Ray",
+                "Put it in a file, and give it as FILE.py:FUNCTION.",
+            )
+        size, is_slow = min(size, _MOST_FOR_THREADS), False
     if running.ray is not None:
         return Workers("ray", asked or 0)
     if size < min(2 * _BYTES_PER_SLOW_PROCESS, _MOST_FOR_THREADS):
@@ -74,7 +83,7 @@ def start_workers(
 @contextmanager
 def _in_threads(worker: Worker, count: int) -> Iterator[Executor[Worker]]:
     with in_threads(worker, count) as executor:
-        if count > 1:
+        if count > 1 and worker.job.model:
             # The tokenizer loads without the GIL, while the main thread probes the templates.
             executor.submit(lambda own, _: own.encoder.native(), None)
         try:

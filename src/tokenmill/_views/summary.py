@@ -1,11 +1,16 @@
 """The summary that `tokenmill build` prints at its end."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tokenmill._base.report import Report, ReportWarning, SourceReport, SplitReport
 from tokenmill._base.wording import counted, inside, percent
 from tokenmill._views import facts
 from tokenmill._views.terminal import Terminal, in_columns, one_line
+
+_PAIRS_FOR = {
+    "trl": "TRL's DPOTrainer. Its RewardTrainer would miss the prompts: use --trainer trl-reward.",
+    "trl-reward": "TRL's RewardTrainer. For its DPOTrainer, use --trainer trl.",
+}
 
 
 def summary(
@@ -15,6 +20,25 @@ def summary(
     if reused:
         heading += f", reusing {reused:,} of {counted(blocks, 'block')}"
     return [heading, *figure_lines(report, output, terminal)]
+
+
+def export_summary(
+    report: Report, files: Mapping[str, str], folder: str, seconds: float, terminal: Terminal
+) -> list[str]:
+    unit = facts.row_unit(report)
+    lines = [
+        (f"{unit.capitalize()}s", _rows(report, folder)),
+        *facts.not_read(report, 8),
+        *facts.answers(report, folder),
+        *facts.redacted(report, folder, 8),
+        *(
+            (name.capitalize(), f"{counted(split.rows, unit)} in {files[name]}")
+            for name, split in report.splits.items()
+        ),
+        *(("Note", facts.cause_and_remedy(note.message)[0]) for note in report.notes),
+    ]
+    heading = terminal.styled(f"Exported {files['train']} in {seconds:.1f} s", "bold")
+    return [heading, *labelled_lines(lines, terminal)]
 
 
 def figure_lines(report: Report, output: str | None, terminal: Terminal) -> list[str]:
@@ -40,6 +64,8 @@ def summary_facts(report: Report, output: str | None, most_kinds: int = 8) -> li
         *(("Note", facts.cause_and_remedy(note.message)[0]) for note in report.notes),
         ("Model", _model(report)),
     ]
+    if report.kind == "pairs":
+        lines.append(("For", _PAIRS_FOR.get(report.trainer, f"DPO in {report.trainer}")))
     if report.kept_columns:
         lines.append(("Columns", facts.kept_columns(report)))
     if report.verified:

@@ -97,12 +97,12 @@ WITHOUT_TEXT = {
     "anthropic": {"redacted_thinking", "fallback"},
     "chat": set(),
     "responses": set(),
-    "gemini": set(),
+    "gemini": {"thought", "thought_signature"},
     "bedrock": {"cachePoint"},
 }
 PACKAGES = [
     *("anthropic==2.25.0", "openai==3.76.1", "google-genai==3.12.0"),
-    "types-boto3-bedrock-runtime==1.43.62",
+    *("types-boto3-bedrock-runtime==1.43.62", "botocore"),
 ]
 
 

@@ -90,3 +90,33 @@ def test_trl_differs_only_by_training_what_follows_the_stop_token(both_trainers)
         assert own["prompt_ids"] == other["prompt_ids"]
         assert own["chosen_ids"] + newline == other["chosen_ids"]
         assert own["rejected_ids"] + newline == other["rejected_ids"]
+
+
+@pytest.mark.parametrize("margins", [None, [1.5, 0.5, 0.0]])
+def test_a_reward_model_trains_as_on_trls_own_tokens(build, tmp_path, monkeypatch, margins):
+    rows = (
+        [pair | {"margin": m} for pair, m in zip(PAIRS, margins, strict=True)] if margins else PAIRS
+    )
+    (template := tmp_path / "chatml.jinja").write_text(CHATML.replace("END", "\n"))
+    built = build(write_jsonl(tmp_path / "a.jsonl", rows), template=template, trainer="trl-reward")
+    quiet = {"report_to": "none", "save_strategy": "no", "disable_tqdm": True, "bf16": False}
+    config = partial(trl.RewardConfig, tmp_path / "run", use_cpu=True, max_steps=2, **quiet)
+
+    def model():
+        (settings := tiny_llama().config).num_labels = 1
+        transformers.set_seed(0)
+        return transformers.LlamaForSequenceClassification(settings)
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(built.folder / "tokenizer")
+    theirs = trl.RewardTrainer(
+        model(),
+        config(),
+        train_dataset=datasets.Dataset.from_list(rows),
+        processing_class=tokenizer,
+    )
+    monkeypatch.setattr(trl, "RewardConfig", config)
+    exec(built.settings, names := {"model": model()})
+    ours = names["trainer"].train_dataset
+    assert ours.to_list() == theirs.train_dataset.select_columns(ours.column_names).to_list()
+    assert ("margin" in ours.column_names) == bool(margins)
+    assert names["trainer"].train().training_loss == pytest.approx(theirs.train().training_loss)

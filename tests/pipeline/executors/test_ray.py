@@ -119,6 +119,18 @@ def test_images_give_the_local_bytes_and_are_cached(cluster, tmp_path):
         assert files_of(tmp_path / "out") == local
 
 
+def test_the_users_function_runs_on_the_nodes(cluster, tmp_path):
+    (tmp_path / "steps.py").write_text("def f(row): return dict(prompt='Q', completion=row['a'])")
+    data = write_jsonl(tmp_path / "rows.jsonl", [{"a": "One."}, {"a": "Two."}])
+    build = [data, "--map", f"{tmp_path}/steps.py:f", "--overwrite", "-o", tmp_path / "out"]
+    ended(start(*build))
+    local = files_of(tmp_path / "out")
+    ended(start(*build, "--ray", cluster.address))
+    assert files_of(tmp_path / "out") == local
+    write_jsonl(data, [{"a": "One."}, {}])
+    assert "rows.jsonl:2: --map failed" in ended(start(*build, "--ray", cluster.address), 1)
+
+
 def test_a_refusal_on_a_node_is_the_local_one(cluster, tmp_path):
     data = write_jsonl(tmp_path / "rows.jsonl", [{"unknown": 1, "columns": 2}])
     local = start(data, "-o", tmp_path / "out")

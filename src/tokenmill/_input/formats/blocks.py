@@ -7,6 +7,7 @@ from copy import copy
 from dataclasses import dataclass, field, fields, replace
 
 from tokenmill._base.concerns import Concern
+from tokenmill._base.errors import RowError
 from tokenmill._base.fingerprint import fingerprint
 
 BLOCK_BYTES = 2 << 20
@@ -41,6 +42,10 @@ class Rows:
     may_hold_bytes: bool = False
     # These are the cells of each invalid row of a table, by column, in the order of `invalid`.
     invalid_cells: list[dict[str, str]] = field(default_factory=list)
+    # The user's own steps set these three. They left out the values at the `filtered` positions.
+    filtered: dict[int, RowError] = field(default_factory=dict)
+    where_names: dict[str, bool] = field(default_factory=dict)
+    is_from_logs: bool = False
 
     def add(self, line: int, value: object) -> None:
         self.values.append(value)

@@ -40,7 +40,7 @@ _NUMBERING = re.compile(r"[_.]?\(?[0-9]+\)?$")
 # LLaMA-Factory reads these fields even if an entry of dataset_info.json does not name them.
 _DEFAULT_FIELDS = ("input", "prompt")
 
-_FILTERED = RowError("--where is false for it", reason="filtered")
+FILTERED = RowError("--where is false for it", reason="filtered")
 _LABELLED_BAD = RowError("the answer is labelled bad", reason="labelled_bad")
 _TOO_DEEP = RowError("the row is nested too deeply", "Flatten it.")
 
@@ -90,17 +90,19 @@ def to_records(
     template_words: frozenset[str] | None = None,
     skipped: Iterable[int] = (),
     unredacted: list[object] | None = None,
+    result: Records | None = None,
 ) -> Records:
     """Convert rows of one file, except those at the `skipped` positions.
 
     A column named in `template_variables` goes to the template, as in `chat_template_kwargs`.
     A key of a message is not reported as unused if it is among `template_words`, the words of the
-    template's source. --where reads the `unredacted` rows, if they are given.
+    template's source. --where reads the `unredacted` rows, if they are given. `result` may have
+    rows that are unwanted already.
     """
     shape = SHAPES[file_shape.name]
-    result = Records()
+    result = result or Records()
     if file_shape.where:
-        _apply_where(unredacted or rows, file_shape.where, result)
+        apply_where(unredacted or rows, file_shape.where, result)
     skipped = {*skipped, *dict(result.invalid)}
     paths = [column for column in file_shape.columns.values() if "." in column]
     used = {*map(fold, [*paths, *result.where_names]), *file_shape.ignored}
@@ -200,7 +202,7 @@ def _refuse(result: Records, position: int, error: RowError) -> None:
         result.invalid.append((position, error.detail))
 
 
-def _apply_where(rows: list[object], expression: str, result: Records) -> None:
+def apply_where(rows: list[object], expression: str, result: Records) -> None:
     from tokenmill._input.shapes.where import compiled_where
 
     where = compiled_where(expression)
@@ -211,7 +213,7 @@ def _apply_where(rows: list[object], expression: str, result: Records) -> None:
             if unseen and (seen := where.names_in(cells, unseen)):
                 unseen = [name for name in unseen if name not in seen]
             if not where.keeps(cells):
-                result.unwanted[position] = _FILTERED
+                result.unwanted[position] = FILTERED
         except RowError as error:
             _refuse(result, position, error)
     result.where_names = {name: name not in unseen for name in where.names}

@@ -28,6 +28,7 @@ from tokenmill._input.shapes.known.completion import has_turns
 from tokenmill._input.shapes.known.message_list import AGENT_LOG, MESSAGES
 from tokenmill._input.shapes.known.preference import PREFERENCE, SWIFT_PREFERENCE
 from tokenmill._input.shapes.known.text import TEXT
+from tokenmill._input.shapes.known.tokens import MARKING_COLUMNS, TOKENS
 from tokenmill._input.shapes.known.transcript import TRANSCRIPT
 from tokenmill._input.shapes.messages.chats import ANSWER_COLUMNS
 from tokenmill._input.shapes.messages.tools import read_given_tools
@@ -146,6 +147,8 @@ def _are_requests(best: _Candidate | None, rows: list[dict[str, Any]]) -> bool:
         return any(
             awaits_answer(row.get(best.columns["messages"])) for row in rows if has_response(row)
         )
+    if best is not None and best.shape is TOKENS and any(map(is_request, rows)):
+        return True
     if best is not None and best.shape is TEXT and best.rows:
         # Beside a chat's columns, `text` is that chat already formatted for some model.
         return all(
@@ -233,8 +236,11 @@ def _choose(candidates: list[_Candidate], found: list[str], free: list[str]) -> 
         return candidates[0]
     # Keep any candidate that reads half as many rows as the best, so a few bad rows decide nothing.
     likely = [candidate for candidate in candidates if 2 * len(candidate.rows) >= most]
-    # Beside a chat's columns, `text` is that chat already formatted for some model.
-    likely = [c for c in likely if c.shape is not TEXT] or likely
+    # Beside a chat's columns, tokens or `text` are that chat as it was made for some model. Beside
+    # a text, tokens are read if they say what to train.
+    has_marks = columns_named(MARKING_COLUMNS, free)
+    for derived in (TEXT, TOKENS) if has_marks else (TOKENS, TEXT):
+        likely = [c for c in likely if c.shape is not derived] or likely
     likely = [c for c in likely if not any(_beats(other, c, free) for other in likely)]
     best = max(likely, key=lambda candidate: len(candidate.rows))
     # Only a candidate that reads the same rows is a rival. If they read different rows, the file

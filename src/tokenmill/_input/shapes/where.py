@@ -12,7 +12,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from tokenmill._base.errors import RowError, UsageError
 from tokenmill._input.shapes.columns import column_value
-from tokenmill._input.shapes.values import is_missing, unpacked
+from tokenmill._input.shapes.values import is_missing, quoted, unpacked
 
 _ABSENT = object()
 # People type these into a table, and Excel saves its booleans in its own language.
@@ -64,14 +64,35 @@ class _Cell(str):
     __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
 
 
+class _Objects(list[Any]):
+    """A list of objects, such as messages. No text is ever one of them."""
+
+    def __contains__(self, item: object) -> bool:
+        if isinstance(item, str):
+            raise UsageError(
+                f"--where looks for {quoted(item)} among a list's objects, and not in their text",
+                """Put `| text` after the list, as in: --where '"sorry" not in messages | text'""",
+            )
+        return super().__contains__(item)
+
+
+def _text(value: object) -> str:
+    """Join all the text inside a value, with a line for each piece."""
+    if isinstance(value, Mapping | list | tuple):
+        return "\n".join(map(_text, value.values() if isinstance(value, Mapping) else value))
+    return str(value) if isinstance(value, str) else ""
+
+
 def _operand(value: object) -> object:
     if value is _ABSENT or is_missing(value):
         return _Null()
+    if type(value) is list and value and isinstance(value[0], Mapping):
+        return _Objects(value)
     if not isinstance(value, str):
         return value
     if value.startswith(("[", "{")):
         with suppress(RowError):
-            return unpacked(value, "a cell")
+            return _operand(unpacked(value, "a cell"))
     cell, word = _Cell(value), value.strip().lower()
     try:
         cell.value = _Null() if word in _NULLS else _SWITCHES.get(word, _ABSENT)
@@ -86,6 +107,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
     def __init__(self) -> None:
         super().__init__(undefined=_Null)
         self.globals.clear()
+        self.filters["text"] = _text
         self.tests["none"] = lambda value: value is None or isinstance(value, _Null)
         self.tests["true"] = lambda value: getattr(value, "value", value) is True
         self.tests["false"] = lambda value: getattr(value, "value", value) is False
@@ -123,6 +145,8 @@ class Where:
                 for name in self._variables
             }
             return bool(self._evaluate(values))
+        except UsageError:
+            raise
         # The expression is the user's own code, and can raise anything.
         except Exception as error:
             raise RowError(

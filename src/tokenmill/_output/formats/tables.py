@@ -22,14 +22,14 @@ def arrow_array(values: NDArray[np.integer]) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
 
 
-def _arrow_type(name: str) -> pa.DataType:
+def arrow_type(name: str) -> pa.DataType:
     is_list = name.startswith("list<")
-    return pa.list_(_arrow_type(name[5:-1])) if is_list else pa.type_for_alias(name)
+    return pa.list_(arrow_type(name[5:-1])) if is_list else pa.type_for_alias(name)
 
 
 def _as_arrow(column: Column | Cells) -> pa.Array:
     if isinstance(column, Cells):
-        return pa.array(column.values, _arrow_type(column.type))
+        return pa.array(column.values, arrow_type(column.type))
     offsets = arrow_array(column.offsets.astype(np.int32))
     return pa.ListArray.from_arrays(offsets, arrow_array(column.values))
 

@@ -2,7 +2,7 @@
 
 from tokenmill._output.store.checksums import Checksum, checksummed, faults, read_checksums
 from tokenmill._output.store.contents import named_files
-from tokenmill._output.store.folders import Folders, Workplace, building, checking
+from tokenmill._output.store.folders import Folders, Workplace, building, checking, disk_errors
 from tokenmill._output.store.places import Disk, Place, place
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "building",
     "checking",
     "checksummed",
+    "disk_errors",
     "faults",
     "named_files",
     "place",

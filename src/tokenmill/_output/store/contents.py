@@ -106,10 +106,12 @@ def refuse_losses(name: str, folder: Disk, inputs: Collection[Path]) -> None:
 
 
 def named_files(recipe: Recipe) -> list[Path]:
-    """Return the templates, prompts and evaluation sets that a build reads from this machine."""
+    """Return the templates, prompts, code and evaluation sets that a build reads from here."""
     own = [settings_of(recipe, Labelling, source) for source in recipe.sources]
     given = (name for labelling in own for name in (labelling.template, labelling.system_file))
     names = [name for name in given if name and os.path.lexists(name)]
+    steps = (source.settings.get("map", recipe.map) for source in recipe.sources)
+    names += [step.rpartition(":")[0] for step in steps if isinstance(step, str)]
     names += [name.removeprefix("file://") for name in recipe.exclude if type(name) is str]
     return [Path(name).expanduser() for name in names if "://" not in name]
 

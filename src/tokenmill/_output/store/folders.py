@@ -64,7 +64,7 @@ def building(name: str, running: Running, inputs: Sequence[Path]) -> Iterator[Wo
         if f"{place(folder)}/".startswith(f"{target}/"):
             raise UsageError(f"{folder} is inside the output folder", "Name one outside it.")
     unfinished = f"unfinished-{os.urandom(4).hex()}"
-    with _disk_errors(name), output.claimed(), _kept_for_resuming(work):
+    with disk_errors(name), output.claimed(), _kept_for_resuming(work):
         (work / "scratch").remove()
         with _workplace(work, output.beside / unfinished, running.cache) as workplace:
             yield workplace
@@ -77,7 +77,7 @@ def checking(running: Running) -> Iterator[Workplace]:
     """A check publishes nothing and never resumes, so it works in a temporary folder."""
     parent = place(running.work_dir or tempfile.gettempdir())
     work = parent / f"tokenmill-check-{os.urandom(8).hex()}"
-    with _disk_errors("the check's work"), ExitStack() as stack:
+    with disk_errors("the check's work"), ExitStack() as stack:
         stack.callback(work.remove)
         if isinstance(work, Disk):
             work.path.mkdir(0o700, parents=True)
@@ -139,7 +139,7 @@ def _seal(workplace: Workplace) -> None:
 
 
 @contextmanager
-def _disk_errors(what: str) -> Iterator[None]:
+def disk_errors(what: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -8,12 +8,14 @@ import numpy as np
 from msgspec import Struct, structs
 from xxhash import xxh3_64_intdigest
 
-from tokenmill._base.errors import Interrupted
+from tokenmill._base.errors import Interrupted, TokenmillError
 from tokenmill._base.fingerprint import fingerprint
 from tokenmill._base.layout import Hashes, Index, distinct
 from tokenmill._base.tokens import Extras, Ids, Numbers
-from tokenmill._input import read
+from tokenmill._input import Rows, read
+from tokenmill._input.shapes.known.tokens import TOKENS
 from tokenmill._pipeline.encode.block_images import BlockImages, key_with_images, set_images_aside
+from tokenmill._pipeline.encode.exporting import export_block
 from tokenmill._pipeline.encode.facts import account_for, read_kept_columns
 from tokenmill._pipeline.encode.keys import block_key
 from tokenmill._pipeline.encode.labelling import label_block
@@ -50,7 +52,14 @@ def find_or_encode(worker: Worker, task: BlockTask) -> StoredBlock:
         return stored
     source = worker.job.sources[task.source]
     settings, parsed = worker.preparation(task.source), read(task.block)
-    if task.verdicts and max(task.verdicts) >= len(parsed.values):
+    parsed = source.steps.apply(parsed) if source.steps else parsed
+    has_other_rows = task.verdicts and max(task.verdicts) >= len(parsed.values)
+    if source.steps and (has_other_rows or not (task.schema or _is_all_filtered(parsed))):
+        raise TokenmillError(
+            "--map or --where gave another result when it was called again for the same rows",
+            "Make its result depend on the row alone.",
+        )
+    if has_other_rows:
         raise Interrupted("a file changed while it was being read", "Run the same command again.")
     originals = cache(partial(load_originals, worker.folders.blocks))
     shape = task.schema and worker.job.shape_for(task.schema, source)
@@ -60,12 +69,18 @@ def find_or_encode(worker: Worker, task: BlockTask) -> StoredBlock:
         key = key_with_images(key, images, worker)
         if stored := _stored(worker, key):
             return stored
+    if shape and shape.name == TOKENS.name and (settings.excluded or worker.job.near_dedupe):
+        worker.spell_out(rows.records.values())
     # A proxy's log grows with the square of its chats, so it is not encoded until it is merged.
     awaits = worker.job.merges and task.verdicts is None and rows.has_history()
     screen(rows, settings, skips_history=awaits)
     block = encode_block(worker, task, rows, images, awaits, seed=int(key, 16))
     store_block(worker.folders.blocks, f"{key}.block", block)
     return StoredBlock(f"{key}.block", block.summary, was_reused=False)
+
+
+def _is_all_filtered(parsed: Rows) -> bool:
+    return len(parsed.filtered) == len(parsed.values)
 
 
 def find_again(worker: Worker, task: BlockTask | str) -> StoredBlock:
@@ -102,7 +117,10 @@ def encode_block(
     if awaits_verdicts:
         rows.records.clear()
     finish(rows, source.labelling)
-    labelled = label_block(worker, task, rows, images, seed)
+    if job.model:
+        labelled = label_block(worker, task, rows, images, seed)
+    else:
+        labelled = export_block(rows, source.labelling, images)
 
     samples, lines = labelled.fitted.samples, np.array(rows.parsed.lines, np.int64)
     columns = read_kept_columns(rows.parsed, samples.rows, job.keep_column)
@@ -126,7 +144,7 @@ def encode_block(
         rows=account.rows,
         notes=account.notes,
         fit=account.fit,
-        encoder=worker.encoder.name,
+        encoder=worker.encoder.name if job.model else "",
         mismatch=None if labelled.mismatch is None else int(lines[labelled.mismatch]),
         image_columns=sorted(
             {name for e in labelled.extras if e.images for name in ("images", *e.token_types)}

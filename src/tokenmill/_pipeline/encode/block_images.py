@@ -74,7 +74,8 @@ def key_with_images(key: str, images: BlockImages, worker: Worker) -> str:
     processor = None
     # A model with no processor is refused only once a row has images to give it.
     with suppress(TokenmillError):
-        processor = worker.processor().fingerprint if any(hashes for hashes, _ in found) else None
+        if worker.job.model and any(hashes for hashes, _ in found):
+            processor = worker.processor().fingerprint
     # Rows are given their root's number, since moving a folder must not change the key.
     numbers = {root: number for number, root in enumerate(images.by_root)}
     return fingerprint(key, processor, found, [numbers[r] for r in images.root_of_row.values()])

@@ -2,14 +2,18 @@
 
 import pickle
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, islice
 from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
-from tokenmill._input import Block, Bundle, cut
+from tokenmill._base.errors import TokenmillError
+from tokenmill._input import Block, Bundle, cut, read
 from tokenmill._input.formats import blocks
 from tokenmill._input.shapes import FileShape, detect
+from tokenmill._input.shapes.own_steps import StepFailed, Steps
 from tokenmill._pipeline.sources import SourceFile
 
 # The first files of each source stay apart, so that the first row of each can be checked.
@@ -96,9 +100,33 @@ def _cut_file(found: SourceFile, number: int, *, loaded: bool = False) -> Iterat
         if loaded:
             stored_bytes, block = block.stored_bytes, block.loaded()
             block.stored_bytes = stored_bytes
-        if not shape and (head := block.preview(_ROWS_FOR_DETECTION)):
+        for_now = None
+        if not shape and found.steps:
+            shape, for_now = _shapes_after(found.steps, block, found)
+        elif not shape and (head := block.preview(_ROWS_FOR_DETECTION)):
             shape = detect(head, found.file.reading, found.name)
-        yield Cut(block, shape, range(number, number + 1))
+        yield Cut(block, shape or for_now, range(number, number + 1))
+
+
+def _shapes_after(
+    steps: Steps, block: Block, found: SourceFile
+) -> tuple[FileShape | None, FileShape | None]:
+    """Return the file's shape or, while the steps leave out every row, one for this block."""
+    reading, left_out = replace(found.file.reading, where=None), []
+    # A worker meets the same failure, and then the row's line is known.
+    with suppress(StepFailed):
+        for limit in (_ROWS_FOR_DETECTION, None):
+            rows = steps.apply(parsed := read(block, limit))
+            if kept := [value for at, value in enumerate(rows.values) if at not in rows.filtered]:
+                return detect(kept[:_ROWS_FOR_DETECTION], reading, found.name), None
+            left_out = rows.values[:_ROWS_FOR_DETECTION]
+            if len(parsed.values) != limit:
+                break
+    # The responses of these rows must still be withheld from the history of later ones.
+    with suppress(TokenmillError):
+        shape = detect(left_out, reading, found.name) if left_out else None
+        return None, shape if shape and shape.name in ("api", "agent_log") else None
+    return None, None
 
 
 def _is_small(cuts: list[Cut], found: SourceFile) -> bool:

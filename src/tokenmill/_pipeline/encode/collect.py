@@ -86,12 +86,16 @@ class Collector:
                 for own in file.left_out
             ]
 
+    def lines_of(self, files: range, starts: list[int]) -> BlockLines:
+        """Place the lines of the block that comes next."""
+        shifts = [self._lines_before[files.start] - start for start in starts]
+        return BlockLines(self._file_names[files.start : files.stop], starts, shifts)
+
     def add(self, place: BlockPlace, stored: StoredBlock) -> None:
         block, ledger, count = stored.summary, self.ledger, self._sample_starts[-1]
         self._end_sources_before(place.source)
         own, starts = place.files, block.rows.file_starts
-        shifts = [self._lines_before[own.start] - start for start in starts]
-        lines = BlockLines(self._file_names[own.start : own.stop], starts, shifts)
+        lines = self.lines_of(own, starts)
         if place.schema:
             ledger.kind = place.schema.gives
             ledger.accounts[place.source].schemas[place.schema.name] = None
@@ -107,7 +111,7 @@ class Collector:
             at = np.flatnonzero(windows[:, 0])
             self._windows.append(np.column_stack([at + count, windows[at]]).astype(np.int32))
         firsts = (count + np.searchsorted(block.index.line, starts)).tolist()
-        self._parts += zip(firsts, own, shifts, strict=True)
+        self._parts += zip(firsts, own, lines.shifts, strict=True)
         self._image_columns.update(block.image_columns)
         self._lines_before[own.start] += block.rows.line_count
         self._encoder = block.encoder

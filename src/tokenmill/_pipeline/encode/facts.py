@@ -171,6 +171,7 @@ def _counts(rows: Prepared, labelled: Labelled, source: SourceJob) -> Counter[st
         windows_without_task=fitted.windows_without_task,
         tool_results_cut=sum(rows.results_cut.get(row, 0) for row in kept),
     )
+    counts["margins"] = sum(extras.margin is not None for extras in labelled.extras)
     counts["rows_with_unseen_images"] = sum(
         isinstance(error, TextOnlyModel) for error in whole.refused.values()
     )

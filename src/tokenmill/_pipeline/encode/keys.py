@@ -37,7 +37,7 @@ def _sketcher_version() -> str:
 
 def source_keys(job: Job) -> tuple[str, ...]:
     """For each source, hash all that its blocks depend on, except their data and paths."""
-    model = fingerprint(replace(job.model, name="", concerns=(), carried_settings=""))
+    model = job.model and fingerprint(replace(job.model, name="", concerns=(), carried_settings=""))
     checks = job.uses_core, job.verify
     of_rows = (
         job.hashes_rows,
@@ -46,6 +46,7 @@ def source_keys(job: Job) -> tuple[str, ...]:
         job.merges,
         job.drop,
         job.allow,
+        job.scores_sequences,
     )
     sketcher = _sketcher_version() if job.near_dedupe else None
     shared = fingerprint(code_fingerprint(), model, checks, of_rows, sketcher)
@@ -57,6 +58,7 @@ def source_keys(job: Job) -> tuple[str, ...]:
             replace(source.labelling, template=None),
             source.limit,
             source.redacting,
+            source.steps and source.steps.key(),
             excluded if job.excluded and not source.is_validation else None,
         )
         for source in job.sources

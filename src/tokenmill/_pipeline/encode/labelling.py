@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from msgspec import Struct, structs
 
-from tokenmill._base.chat import Chat, Rated, Record
+from tokenmill._base.chat import Chat, Pair, Rated, Record
 from tokenmill._base.errors import RowError
 from tokenmill._base.tokens import Extras
 from tokenmill._labelling.checking import rows_to_check, spot_check, verify
@@ -73,6 +73,10 @@ def label_block(
     if kind == "rated":
         kept = (records[row] for row in fitted.samples.rows.tolist())
         extras = [Extras(is_good=record.is_good) for record in kept if isinstance(record, Rated)]
+    elif worker.job.scores_sequences:
+        kept = (records[row] for row in fitted.samples.rows.tolist())
+        margins = [record.margin for record in kept if isinstance(record, Pair)]
+        extras = extras or [Extras(margin=margin) for margin in margins]
     mismatch = next((row for row in mismatches if row is not None), None)
     return Labelled(whole, measured, fitted, extras, rescued, mismatch)
 

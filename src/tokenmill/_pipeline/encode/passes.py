@@ -12,7 +12,9 @@ from tempfile import TemporaryFile
 import numpy as np
 from msgspec import Struct, structs
 
+from tokenmill._base.errors import TokenmillError
 from tokenmill._base.layout import Hashes
+from tokenmill._input.shapes.own_steps import StepFailed
 from tokenmill._pipeline.accounting.judge import judge_whole
 from tokenmill._pipeline.accounting.ledger import Ledger
 from tokenmill._pipeline.encode.block import StoredBlock, find_again, find_or_encode
@@ -54,10 +56,15 @@ def encode_all(
                 under_way.append(task)
                 yield task
 
-        for stored in executor.map(find_or_encode, remembered()):
-            task = under_way.popleft()
-            first.add(BlockPlace(task.source, task.files, task.schema), stored)
-            on_block(task, stored)
+        try:
+            for stored in executor.map(find_or_encode, remembered()):
+                task = under_way.popleft()
+                first.add(BlockPlace(task.source, task.files, task.schema), stored)
+                on_block(task, stored)
+        except StepFailed as failure:
+            row = first.lines_of(under_way[0].files, failure.file_starts).name(failure.line)
+            remedy = "Correct the function. To leave such a row out, have it return None."
+            raise TokenmillError(f"{row}: {failure.cause}", remedy) from None
         encoded, keys = first.finish(folder)
 
         sources = np.repeat([place.source for place in first.places], np.diff(first.row_starts))

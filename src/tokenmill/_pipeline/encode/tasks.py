@@ -21,7 +21,7 @@ from tokenmill._input import Block, Pointer, read
 from tokenmill._input.shapes import FileShape
 from tokenmill._output.store import Place
 from tokenmill._output.trainers import TRAINERS
-from tokenmill._pipeline import conflicts as kinds
+from tokenmill._pipeline.accounting import conflicts as kinds
 from tokenmill._pipeline.encode.bundles import Cut, Group, cut_group, group_files
 from tokenmill._pipeline.encode.sampling import FirstRows
 from tokenmill._pipeline.executors import Executor

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
-from tokenmill._base.chat import Chat, Message, Pair, Rated, Text, chats_of
+from tokenmill._base.chat import Chat, Message, Pair, Rated, Text, Tokenized, chats_of
 from tokenmill._base.json_text import compact_json
 from tokenmill._base.layout import Hashes
 from tokenmill._base.notices import own_words, requests_in
@@ -73,7 +73,9 @@ def hash_chats(block: Prepared, pictures: Pictures) -> ChatHashes:
     openings = sums[1:] + np.repeat(settings - sums[offsets[:-1]], sizes)
     wholes = np.diff(sums[offsets]) + np.diff(thoughts[offsets]) + settings
     for row, record in block.every_record.items():
-        if isinstance(record, Text):
+        if isinstance(record, Tokenized):
+            wholes[row] = xxh3_64_intdigest(record.ids.tobytes())
+        elif isinstance(record, Text):
             wholes[row] = xxh3_64_intdigest(record.text.encode())
         elif isinstance(record, Pair):
             text, thought = _spelled(chats_of(record)[1].messages[-1], row, pictures)
@@ -204,6 +206,10 @@ def prompt_keys(
     wholes = hashes.wholes[np.array(rows, np.int64)]
     table, is_short = np.repeat(wholes[:, None], 5, axis=1), np.zeros(len(rows), np.bool_)
     for at, row in enumerate(rows):
+        record = block.every_record[row]
+        # Rollouts of one prompt begin with the same untrained ids.
+        if type(record) is Tokenized and (asked := int(record.trained.argmax())):
+            table[at, :2] = xxh3_64_intdigest(record.ids[:asked].tobytes())
         if not (answers := block.answers.get(row)):
             continue
         messages, start = block.chats[row].messages, hashes.starts[row]

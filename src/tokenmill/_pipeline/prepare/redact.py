@@ -30,7 +30,7 @@ def redact(
 ) -> Redacted:
     if settings.redact == "none" or not shape:
         return Redacted(parsed, shape, parsed.values, {})
-    is_log = shape.name == AGENT_LOG.name
+    is_log = shape.name == AGENT_LOG.name or parsed.is_from_logs
     personal = settings.redact == "personal" or (settings.redact == "auto" and is_log)
     rows, tools = parsed.copy(), shape.tools and json.loads(shape.tools)
     wanted = [None if row in skipped else value for row, value in enumerate(rows.values)]

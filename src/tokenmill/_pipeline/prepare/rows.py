@@ -104,10 +104,10 @@ def convert(
     """Convert the rows, and apply what other rows mean for them. `original` reads a response."""
     gone = {row for row, verdict in verdicts.items() if verdict.is_all_elsewhere}
     parsed, shape, unredacted, stand_ins = redact(parsed, shape, settings.redacting, gone)
-    converted = Records()
+    converted = Records(unwanted=dict(parsed.filtered), where_names=parsed.where_names)
     if shape:
         converted = to_records(
-            parsed.values, shape, settings.variables, settings.words, gone, unredacted
+            parsed.values, shape, settings.variables, settings.words, gone, unredacted, converted
         )
     records = dict(zip(converted.positions, converted.records, strict=True))
     if converted.unwanted_records:

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from tokenmill._base.layout import RowPlan
 from tokenmill._base.model import Model
-from tokenmill._base.report import Report
+from tokenmill._base.report import Lengths, Report
 from tokenmill._config.recipe import Recipe, overridden
 from tokenmill._output.advice import trainer_settings
 from tokenmill._output.kept_columns import stored_type
@@ -15,7 +16,7 @@ from tokenmill._pipeline.accounting.ledger import Ledger
 from tokenmill._pipeline.job import Job
 from tokenmill._pipeline.plan.mix import MixFigures, is_mix
 from tokenmill._pipeline.report import figures
-from tokenmill._pipeline.report.contents import SplitContents
+from tokenmill._pipeline.report.contents import split_contents
 from tokenmill._pipeline.report.excerpts import Excerpt
 from tokenmill._pipeline.report.warnings import (
     report_notes,
@@ -37,12 +38,13 @@ from tokenmill._tokenizer.loading import save_tokenizer
 
 class StageResults(Struct, frozen=True):
     job: Job
+    model: Model
     stop_tokens: list[str]
     encoded: Encoded
     mixed: MixFigures
     shard_settings: ShardSettings
     splits: dict[str, WrittenSplit]
-    contents: dict[str, SplitContents]
+    plans: dict[str, RowPlan]
     ledger: Ledger
     excerpts: list[Excerpt]
     sample: int | None
@@ -61,14 +63,14 @@ def finish(results: StageResults, recipe: Recipe, output: str) -> FinishedBuild:
     warn_of_balance(results.encoded, results.mixed, results.ledger)
     report, blocks = _report(results, recipe, output), len(results.encoded.block_names)
     return FinishedBuild(
-        report, results.job.model, results.excerpts, blocks, results.encoded.blocks_reused
+        report, results.model, results.excerpts, blocks, results.encoded.blocks_reused
     )
 
 
 def write_small_files(results: StageResults, report: Report, recipe: Recipe, folder: Path) -> None:
     from tokenmill._output.formats.tables import describe_dataset
 
-    model = results.job.model
+    model = results.model
     served = next((s.templates for s in results.job.sources if s.templates), model.templates)
     save_tokenizer(model, folder / "tokenizer", templates=served, stop_tokens=report.stop_tokens)
     pinned = {"model": model.name} if isinstance(recipe.model, str) else {}
@@ -78,32 +80,56 @@ def write_small_files(results: StageResults, report: Report, recipe: Recipe, fol
         describe_dataset(folder, list(results.splits))
 
 
-def _report(results: StageResults, recipe: Recipe, output: str) -> Report:
-    ledger, splits, model = results.ledger, results.splits, results.job.model
-    totals = figures.totals(ledger.accounts, splits, slice(None))
-    is_padded = writing_of(recipe).pad is not None
-    room = sum(split.rows for split in splits.values()) * (recipe.max_length or 0)
+def report_of_rows(
+    recipe: Recipe,
+    ledger: Ledger,
+    encoded: Encoded,
+    mixed: MixFigures,
+    plans: dict[str, RowPlan],
+    splits: dict[str, WrittenSplit],
+) -> Report:
+    """Report all that needs no model."""
+    contents = split_contents(encoded, plans)
     return Report(
-        **totals,
-        fill=totals["tokens"] / room if recipe.pack or is_padded else None,
+        **figures.totals(ledger.accounts, splits, slice(None)),
+        fill=None,
         warnings=report_warnings(ledger),
         notes=report_notes(ledger),
         departures=figures.departures(ledger),
         history_tokens=sum(account.counts["history_tokens"] for account in ledger.accounts),
-        sources=figures.source_reports(recipe, ledger, splits, results.contents, results.mixed),
-        splits=figures.split_reports(recipe, splits, results.contents),
-        model=model.name,
-        encoder=results.encoded.encoder,
+        sources=figures.source_reports(recipe, ledger, splits, contents, mixed),
+        splits=figures.split_reports(recipe, splits, contents),
+        model="",
+        encoder=encoded.encoder,
         verified=recipe.verify,
-        stop_tokens=results.stop_tokens,
-        added_tokens=list(model.new_tokens),
-        vocabulary_size=model.vocabulary_size,
+        stop_tokens=[],
+        added_tokens=[],
+        vocabulary_size=0,
         max_length=recipe.max_length,
         packed=recipe.pack,
         mixed_by=recipe.mix.by if is_mix(recipe) else None,
         kind=ledger.kind,
-        kept_columns=results.shard_settings.kept_columns,
         trainer=recipe.trainer,
+        trainer_settings=[],
+        lengths=Lengths(samples=0, tokens=0, shortest=0, longest=0, percentiles={}, histogram=[]),
+        limits=[],
+        sample=None,
+    )
+
+
+def _report(results: StageResults, recipe: Recipe, output: str) -> Report:
+    ledger, splits, model = results.ledger, results.splits, results.model
+    report = report_of_rows(recipe, ledger, results.encoded, results.mixed, results.plans, splits)
+    is_padded = writing_of(recipe).pad is not None
+    room = sum(split.rows for split in splits.values()) * (recipe.max_length or 0)
+    return structs.replace(
+        report,
+        fill=report.tokens / room if recipe.pack or is_padded else None,
+        model=model.name,
+        stop_tokens=results.stop_tokens,
+        added_tokens=list(model.new_tokens),
+        vocabulary_size=model.vocabulary_size,
+        kept_columns=results.shard_settings.kept_columns,
         trainer_settings=_trainer_settings(results, recipe, output),
         lengths=lengths_report(ledger.lengths, recipe.max_length),
         limits=limit_effects(ledger.lengths, recipe.max_length),
@@ -112,7 +138,7 @@ def _report(results: StageResults, recipe: Recipe, output: str) -> Report:
 
 
 def _trainer_settings(results: StageResults, recipe: Recipe, output: str) -> list[str]:
-    model, shared = results.job.model, results.shard_settings
+    model, shared = results.model, results.shard_settings
     found = [*map(model.token_id, results.stop_tokens), *model.configured_stop_ids]
     stop_ids = tuple(id_ for id_ in dict.fromkeys(found) if id_ is not None and id_ >= 0)
     described = Output(
@@ -140,7 +166,7 @@ def _types_to_declare(shared: ShardSettings) -> dict[str, str]:
     """`datasets` guesses the types of JSON Lines from the first rows, where a value may be null."""
     if shared.writing.format != "jsonl" or not shared.kept_columns:
         return {}
-    not_ids = {"label": "bool", "images": "list<string>"}
+    not_ids = {"label": "bool", "margin": "float64", "images": "list<string>"}
     types = {name: not_ids.get(name, "list<int64>") for name in shared.training_columns()}
     return types | {n: stored_type(kind, shared.packed) for n, kind in shared.kept_columns.items()}
 

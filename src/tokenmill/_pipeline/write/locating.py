@@ -47,9 +47,9 @@ def locator(
     executor: Executor[Worker], encoded: Encoded, row_plan: RowPlan, folder: Place
 ) -> Locate:
     """Returns the function that locates pieces. If buckets are needed, fills them first."""
-    in_blocks = _in_blocks(encoded)
+    from_blocks = in_blocks(encoded)
     if not needs_buckets(encoded, row_plan):
-        return in_blocks
+        return from_blocks
     bucket_starts = _first_samples_of_buckets(encoded)
 
     def tasks() -> Iterator[BucketTask]:
@@ -64,7 +64,7 @@ def locator(
                 own = RowPlan(
                     row_plan.samples[at], row_plan.starts[at], row_plan.lengths[at], at[:0]
                 )
-                yield BucketTask(folder / str(number), *in_blocks(own), own.lengths)
+                yield BucketTask(folder / str(number), *from_blocks(own), own.lengths)
 
     folder.make()
     for _ in executor.map(_fill_bucket, tasks()):
@@ -85,18 +85,18 @@ def locator(
     return in_buckets
 
 
-def _in_blocks(encoded: Encoded) -> Locate:
+def in_blocks(encoded: Encoded) -> Locate:
     # The sum may wrap around, since only differences within a block are used.
     lengths = encoded.index.lengths.view(np.uint32)
     offsets = np.cumsum(lengths, dtype=np.uint32)
     offsets -= lengths
 
-    def in_blocks(part: RowPlan) -> tuple[TokenFiles, Positions, Numbers]:
+    def locate(part: RowPlan) -> tuple[TokenFiles, Positions, Numbers]:
         blocks = encoded.blocks_of(part.samples)
         starts = offsets[part.samples] - offsets[encoded.block_starts[blocks]]
         return encoded.files_of(blocks), blocks, starts.astype(np.int64) + part.starts
 
-    return in_blocks
+    return locate
 
 
 def _first_samples_of_buckets(encoded: Encoded) -> Positions:

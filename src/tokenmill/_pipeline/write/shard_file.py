@@ -16,6 +16,7 @@ from tokenmill._output.batch import OutputRows
 from tokenmill._output.formats.origins import Origins, write_origins
 from tokenmill._output.image_columns import image_columns
 from tokenmill._output.kept_columns import kept_columns
+from tokenmill._output.preference_columns import margins
 from tokenmill._output.store import Checksum, checksummed
 from tokenmill._output.trainer import Columns
 from tokenmill._output.trainers import TRAINERS
@@ -69,12 +70,14 @@ class ShardSettings(Struct, frozen=True):
     image_columns: tuple[str, ...]
     # This has the type of each column of --keep-column.
     kept_columns: dict[str, str]
+    has_margins: bool
     # A check makes and counts the rows, and writes no file.
     writes: bool
 
     def training_columns(self, has_suffix: bool = False) -> Columns:
         trainer, is_padded = TRAINERS[self.writing.trainer], self.writing.pad is not None
         columns = trainer.columns_for(self.kind, self.packed, is_padded)
+        columns = {**columns, "margin": margins} if self.has_margins else columns
         return {**columns, **image_columns(self.image_columns, has_suffix)}
 
 
@@ -104,7 +107,7 @@ def write_shard(worker: Worker, task: ShardTask) -> tuple[Numbers, dict[str, Che
             pass
         return trained, checksums
     new_file = partial(checksummed, worker.folders.unfinished, sums=checksums)
-    trainer, vocabulary_size = TRAINERS[shared.writing.trainer], worker.job.model.vocabulary_size
+    trainer, vocabulary_size = TRAINERS[shared.writing.trainer], worker.model.vocabulary_size
     if trainer.storage == "indexed":
         with new_file(task.name) as file:
             write_tokens(file, map(OutputRows.input_ids, batches), vocabulary_size)
@@ -129,7 +132,8 @@ def _batches(task: ShardTask, trained: Numbers) -> Iterator[OutputRows]:
     """Several batches are read at once. How many does not change the shard's bytes."""
     pieces, shared = task.pieces, task.shared
     samples = task.block_files, pieces.blocks, pieces.samples
-    extras = gather_extras(*samples) if shared.kind == "rated" or shared.image_columns else []
+    has_extras = shared.kind == "rated" or shared.image_columns or shared.has_margins
+    extras = gather_extras(*samples) if has_extras else []
     kept = gather_kept(*samples) if shared.kept_columns and shared.writes else []
     batches = cut_evenly(pieces.row_lengths(), _BATCH_TOKENS)
     step = task.tokens.tokens_at_once // _BATCH_TOKENS

@@ -10,6 +10,7 @@ from tokenmill._input.shapes.known.qa import QA
 from tokenmill._input.shapes.known.raft import RAFT
 from tokenmill._input.shapes.known.telechat import TELECHAT
 from tokenmill._input.shapes.known.text import TEXT
+from tokenmill._input.shapes.known.tokens import TOKENS
 from tokenmill._input.shapes.known.transcript import TRANSCRIPT
 from tokenmill._input.shapes.known.xlam import XLAM
 
@@ -32,5 +33,6 @@ SHAPES = {
         API,
         AGENT_LOG,
         TRANSCRIPT,
+        TOKENS,
     )
 }

@@ -1,5 +1,6 @@
 """A chosen and a rejected answer, with their prompt beside them or repeated inside both."""
 
+import math
 from collections.abc import Mapping
 
 from msgspec import structs
@@ -31,7 +32,7 @@ _NO_PROMPT = ("the two answers have no prompt", "Name its column: --column promp
 
 
 def _convert(row: Row) -> Pair:
-    return _pair(row, _prompt(row), _side(row, "chosen"), _side(row, "rejected"))
+    return _with_margin(_pair(row, _prompt(row), _side(row, "chosen"), _side(row, "rejected")), row)
 
 
 def _convert_swift(row: Row) -> Pair:
@@ -41,7 +42,16 @@ def _convert_swift(row: Row) -> Pair:
         # It replaces all that follows the last user turn.
         asked = max((n for n, message in enumerate(chosen, 1) if message.role == "user"), default=0)
         rejected = chosen[:asked] + rejected
-    return _pair(row, _prompt(row), chosen, rejected)
+    return _with_margin(_pair(row, _prompt(row), chosen, rejected), row)
+
+
+def _with_margin(pair: Pair, row: Row) -> Pair:
+    if not is_empty(given := row.fields.get("margin")):
+        try:
+            pair.margin = float(given)  # type: ignore[arg-type]
+        except (TypeError, ValueError, OverflowError):
+            pair.margin = math.nan
+    return pair
 
 
 def _pair(row: Row, prompt: list[Message], chosen: list[Message], rejected: list[Message]) -> Pair:
@@ -129,7 +139,9 @@ def _whole_texts(row: Row) -> Pair:
         raise RowError(
             "two whole texts cannot have a system message, tools or images", _NO_PROMPT[1]
         )
-    return Pair(*(Continuation(text[:end], text[end:]) for text in (chosen, rejected)))
+    return Pair(
+        Continuation(chosen[:end], chosen[end:]), Continuation(chosen[:end], rejected[end:])
+    )
 
 
 PREFERENCE = Shape(
@@ -140,6 +152,7 @@ PREFERENCE = Shape(
         "prompt": _PROMPT_COLUMNS,
         "input": ("input",),
         "history": ("history",),
+        "margin": ("margin",),
         **{field: names for field, names in CHAT_FIELDS.items() if field not in LABEL_FIELDS},
         "role": (),
         "content": (),

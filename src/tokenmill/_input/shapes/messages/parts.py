@@ -1,12 +1,13 @@
 """Gathers what one message says: text, reasoning, calls and images, and which are untrained."""
 
 from collections.abc import Iterable
-from itertools import islice, takewhile
+from contextlib import suppress
+from itertools import islice, pairwise, takewhile
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, ValidationError, convert
 
-from tokenmill._base.chat import Mask, Message, ToolCall
+from tokenmill._base.chat import UNTRAINED_PARTS, Mask, Message, ToolCall
 from tokenmill._base.errors import RowError
 from tokenmill._config.reading import fold
 from tokenmill._input.shapes.marks import mark_in
@@ -84,6 +85,22 @@ class Content(Struct):
                 self.broken_calls.append((len(self.calls), problem.detail))
                 self.row.has_broken_calls = True
             self.calls.append(call)
+
+    def leave_untrained(self, parts: object) -> None:
+        """Read the mask that an export wrote. It no longer fits if the answer was edited."""
+        with suppress(ValidationError):
+            mask = convert(as_object(parts, self.what), Mask)
+            lengths = dict(enumerate(map(len, self.texts)))
+            fits = all(0 <= start < end <= lengths.get(at, 0) for at, start, end in mask.text)
+            is_ordered = all(a[0] < b[0] or a[::2] <= b[:2] for a, b in pairwise(mask.text))
+            if mask and fits and is_ordered and {*mask.calls} <= {*range(len(self.calls))}:
+                self.untrained_text, self.untrained_calls = list(mask.text), sorted({*mask.calls})
+                self.untrained_reasoning = mask.reasoning
+                return
+        raise RowError(
+            f'"{UNTRAINED_PARTS}" of {self.what} does not fit its text and calls',
+            "Remove that key, and the answer follows its weight.",
+        )
 
     def mask(self) -> Mask | None:
         text, calls = tuple(self.untrained_text), tuple(self.untrained_calls)

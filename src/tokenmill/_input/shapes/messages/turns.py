@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, cast, get_args
 
-from tokenmill._base.chat import MAX_MESSAGES, Message, Role, joined
+from tokenmill._base.chat import MAX_MESSAGES, UNTRAINED_PARTS, Message, Role, joined
 from tokenmill._base.errors import RowError, UsageError, suggest
 from tokenmill._config.reading import fold
 from tokenmill._input.shapes.apis.aside import Aside, take_aside
@@ -191,6 +191,9 @@ def _add_message(messages: list[Message], item: object, what: str, row: Row) -> 
         # A function may return nothing.
         rest.setdefault(next(filter(rest.__contains__, _CONTENT_KEYS), "content"), "")
     content = _content(rest, role, mark, what, row)
+    if role == "assistant" and not is_empty(parts := rest.pop(UNTRAINED_PARTS, None)):
+        content.leave_untrained(parts)
+        mark = True
     extra = {k: as_json(v, f"{quoted(k)} of {what}") for k, v in given.items() if fold(k) in rest}
     _check_content(content, role, unused_keys(extra, row), what, row)
 

@@ -9,9 +9,10 @@ from tokenmill._base.errors import UsageError
 from tokenmill._base.model import Model
 from tokenmill._base.wording import valid_text
 from tokenmill._config.labelling import Labelling
+from tokenmill._config.reading import IN_MEMORY, Reading
 from tokenmill._config.recipe import Recipe, Source, settings_of
-from tokenmill._config.recipe_file import IN_MEMORY
 from tokenmill._config.settings import Limit, Planning
+from tokenmill._output.chat_rows import COLUMNS
 from tokenmill._output.kept_columns import kept_names
 from tokenmill._output.model_types import is_hybrid, why_samples_mix
 from tokenmill._output.trainers import TRAINERS
@@ -20,8 +21,22 @@ from tokenmill._pipeline.plan.select import holds_rows_out
 _READ_PACKED_ROWS = ", ".join(name for name in TRAINERS if TRAINERS[name].packed_columns)
 
 
+def refuse_conflicts_of_export(recipe: Recipe) -> None:
+    _check_given(recipe)
+    _check_mix(recipe)
+    _refuse_taken_names(recipe, COLUMNS)
+    if recipe.mix.by != "samples":
+        raise UsageError("an export has no tokens to mix by", "Use by: samples.")
+    if any(settings_of(recipe, Labelling, own).train_on == "all" for own in recipe.sources):
+        raise UsageError(
+            "OpenAI's form trains only answers, so it cannot hold --train-on all", "Leave it out."
+        )
+
+
 def refuse_conflicts(recipe: Recipe) -> None:
     _check_given(recipe)
+    if recipe.model is None:
+        raise UsageError("there is no model", "Give --model a Hub id or a model folder.")
     _check_lengths(recipe)
     _check_mix(recipe)
     _check_sample_multiple(recipe)
@@ -32,14 +47,14 @@ def refuse_conflicts(recipe: Recipe) -> None:
 def _check_given(recipe: Recipe) -> None:
     if not recipe.sources:
         raise UsageError("there is no data to build", "Name files or folders, or give --recipe.")
-    if recipe.model is None:
-        raise UsageError("there is no model", "Give --model a Hub id or a model folder.")
+    readings = [settings_of(recipe, Reading, source) for source in recipe.sources]
+    steps = [step for reading in readings for step in (reading.where, reading.map)]
     paths = [source.path for source in recipe.sources if isinstance(source.path, str)]
     if IN_MEMORY in (
-        given for given in (*paths, recipe.model, *recipe.exclude) if type(given) is str
+        given for given in (*paths, *steps, recipe.model, *recipe.exclude) if type(given) is str
     ):
         raise UsageError(
-            "the recipe was built from rows or a tokenizer in memory, which it could not store",
+            "the recipe was built from rows, a tokenizer or a function in memory, which it lacks",
             "Give them again beside the recipe.",
         )
     if paths.count("-") > 1:
@@ -228,6 +243,11 @@ def check_one_kind(first_files: dict[Kind, str]) -> None:
 
 
 def check_settings(recipe: Recipe, source: Source, file: str, kind: Kind) -> None:
+    if kind == "plain" and TRAINERS[recipe.trainer].scores_sequences:
+        raise UsageError(
+            f"{file} holds {_NAMES[kind]}, and a reward model is trained on pairs",
+            "Give it rows with chosen and rejected answers, or leave out --trainer.",
+        )
     if kind == "plain":
         return
 
@@ -238,6 +258,8 @@ def check_settings(recipe: Recipe, source: Source, file: str, kind: Kind) -> Non
         able = " or ".join(name for name in TRAINERS if kind in TRAINERS[name].preferences)
         raise refusal(f"which cannot be written for {recipe.trainer}", f"Use --trainer {able}.")
     _refuse_taken_names(recipe, {"label", *TRAINERS[recipe.trainer].preferences[kind]})
+    if TRAINERS[recipe.trainer].scores_sequences:
+        _refuse_taken_names(recipe, ["margin"])
     for name, is_given in {"--pack": recipe.pack, "--pad": recipe.pad}.items():
         if is_given:
             raise refusal(
