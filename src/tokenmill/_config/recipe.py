@@ -107,6 +107,10 @@ def settings_of(recipe: Recipe, group: type[Group], source: Source | None = None
     return make(group, vars(recipe) | {"exclude": ()} | (source.settings if source else {}))
 
 
+def holds_rows_out(recipe: Recipe) -> bool:
+    return bool(recipe.validation) or any(s.split == "validation" for s in recipe.sources)
+
+
 def overridden(recipe: Recipe, settings: Mapping[str, Any]) -> Recipe:
     """Copy the recipe with these settings, which also replace any source's own values."""
     sources = [

@@ -14,8 +14,8 @@ from tokenmill._config.reading import fold
 from tokenmill._config.recipe import Recipe, Source, settings_of
 from tokenmill._config.settings import Limit, Redacting, Running
 from tokenmill._input.overlap import EvaluationSet
+from tokenmill._input.own_steps import Steps
 from tokenmill._input.shapes import FileShape
-from tokenmill._input.shapes.own_steps import Steps
 from tokenmill._labelling.labeller import Labeller
 from tokenmill._labelling.templates import choose_templates
 from tokenmill._output.kept_columns import kept_names

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from tokenmill._base.concerns import Concern
 from tokenmill._base.core import say_if_missing
-from tokenmill._config.recipe import Recipe
+from tokenmill._config.recipe import Recipe, holds_rows_out
 from tokenmill._config.settings import Running
 from tokenmill._output.store import building, checking, named_files
 from tokenmill._output.trainers import TRAINERS
@@ -18,7 +18,6 @@ from tokenmill._pipeline.accounting.judge import FastPathMismatch
 from tokenmill._pipeline.encode.sampling import BYTES_PER_ROW, for_a_sample
 from tokenmill._pipeline.job import Job, source_job
 from tokenmill._pipeline.plan.groups import validation_column
-from tokenmill._pipeline.plan.select import holds_rows_out
 from tokenmill._pipeline.report.finish import FinishedBuild
 from tokenmill._pipeline.request import Goal, Progress, Request
 from tokenmill._pipeline.sources import SourceFile, find_files, read_evaluation_sets

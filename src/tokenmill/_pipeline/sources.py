@@ -13,7 +13,7 @@ from tokenmill._config.reading import Reading
 from tokenmill._config.recipe import Recipe, Source, settings_of
 from tokenmill._input import File, LeftOut, Missing, check_together, list_source, read_file
 from tokenmill._input.overlap import EvaluationSet, evaluation_texts, index_evaluation_set
-from tokenmill._input.shapes.own_steps import Steps, steps_of
+from tokenmill._input.own_steps import Steps, steps_of
 
 # A listing is what the user named, how it is read, and the files that were found there.
 SourceListing = tuple[object, Reading, Sequence[File]]

@@ -23,8 +23,7 @@ def outline():
     def one(message):
         content = message.get("content") or ""
         if isinstance(content, list):
-            shown = (part for part in content if part.get("type") != "reasoning")
-            content = "".join(part.get("text", "<image>") for part in shown)
+            content = "".join(part.get("text", "<image>") for part in content)
         thought = f"({message['reasoning_content']})" if message.get("reasoning_content") else ""
         calls = "".join(f"[{call['function']['name']}]" for call in message.get("tool_calls", ()))
         role = "-" if message.get("weight") == 0 else message["role"][0]

@@ -201,6 +201,7 @@ def _messages(message: _Message, files: Json) -> list[Json]:
         return [{"role": message.role, "content": content}]
     messages: list[Json] = []
     parts: list[Json] = []
+    thoughts: list[str] = []
     for part in [text_part(content)] if isinstance(content, str) else content:
         if part.get("type") == "tool_use":
             # The provider ran this tool in the middle of the answer.
@@ -210,8 +211,12 @@ def _messages(message: _Message, files: Json) -> list[Json]:
             result = result_of(
                 part.get("id"), part.get("error") or part.get("result"), part.get("error")
             )
-            messages += [answer_of(content_of(parts), None, [call]), result]
-            parts = []
+            messages += [answer_of(content_of(parts), "\n".join(thoughts), [call]), result]
+            parts, thoughts = [], []
+        elif part.get("type") == "reasoning":
+            # The text of redacted reasoning is encrypted.
+            thought = part.get("summary" if part.get("redacted") else "reasoning")
+            thoughts += [str(thought)] if thought else []
         elif part.get("type") == "data":
             messages.append(Gap("a provider's own data in an answer"))
         else:
@@ -219,7 +224,7 @@ def _messages(message: _Message, files: Json) -> list[Json]:
     calls = [
         call_of(c.id, c.function, _resolved(c.arguments, files)) for c in message.tool_calls or ()
     ]
-    return [*messages, answer_of(content_of(parts), None, calls)]
+    return [*messages, answer_of(content_of(parts), "\n".join(thoughts), calls)]
 
 
 FORMAT = LogFormat("inspect", "Inspect", False, _fits, _read, has_system_prompt=True)

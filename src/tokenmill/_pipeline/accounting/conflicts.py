@@ -10,13 +10,12 @@ from tokenmill._base.model import Model
 from tokenmill._base.wording import valid_text
 from tokenmill._config.labelling import Labelling
 from tokenmill._config.reading import IN_MEMORY, Reading
-from tokenmill._config.recipe import Recipe, Source, settings_of
+from tokenmill._config.recipe import Recipe, Source, holds_rows_out, settings_of
 from tokenmill._config.settings import Limit, Planning
 from tokenmill._output.chat_rows import COLUMNS
 from tokenmill._output.kept_columns import kept_names
 from tokenmill._output.model_types import is_hybrid, why_samples_mix
 from tokenmill._output.trainers import TRAINERS
-from tokenmill._pipeline.plan.select import holds_rows_out
 
 _READ_PACKED_ROWS = ", ".join(name for name in TRAINERS if TRAINERS[name].packed_columns)
 

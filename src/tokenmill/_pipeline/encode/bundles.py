@@ -12,8 +12,8 @@ from xxhash import xxh3_64_intdigest
 from tokenmill._base.errors import TokenmillError
 from tokenmill._input import Block, Bundle, cut, read
 from tokenmill._input.formats import blocks
+from tokenmill._input.own_steps import StepFailed, Steps
 from tokenmill._input.shapes import FileShape, detect
-from tokenmill._input.shapes.own_steps import StepFailed, Steps
 from tokenmill._pipeline.sources import SourceFile
 
 # The first files of each source stay apart, so that the first row of each can be checked.

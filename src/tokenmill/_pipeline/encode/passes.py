@@ -14,7 +14,7 @@ from msgspec import Struct, structs
 
 from tokenmill._base.errors import TokenmillError
 from tokenmill._base.layout import Hashes
-from tokenmill._input.shapes.own_steps import StepFailed
+from tokenmill._input.own_steps import StepFailed
 from tokenmill._pipeline.accounting.judge import judge_whole
 from tokenmill._pipeline.accounting.ledger import Ledger
 from tokenmill._pipeline.encode.block import StoredBlock, find_again, find_or_encode

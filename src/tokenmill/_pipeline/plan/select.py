@@ -8,7 +8,7 @@ import numpy as np
 from tokenmill._base.errors import TokenmillError
 from tokenmill._base.layout import Hashes, Index, Positions, positions_of
 from tokenmill._base.tokens import Flags
-from tokenmill._config.recipe import Recipe
+from tokenmill._config.recipe import Recipe, holds_rows_out
 from tokenmill._pipeline.accounting.ledger import Ledger
 from tokenmill._pipeline.plan.groups import groups_of_rows, hold_out, warn_of_leaks
 from tokenmill._pipeline.plan.hashes import earlier_copies, equal_to_any
@@ -16,10 +16,6 @@ from tokenmill._pipeline.plan.near_copies import find_near_copies
 from tokenmill._pipeline.storage.encoded import Encoded
 from tokenmill._pipeline.storage.row_keys import Sketches
 from tokenmill._pipeline.storage.summary import Keys
-
-
-def holds_rows_out(recipe: Recipe) -> bool:
-    return bool(recipe.validation) or any(s.split == "validation" for s in recipe.sources)
 
 
 def select(

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, cast, get_args
 
 from tokenmill._base.chat import MAX_MESSAGES, UNTRAINED_PARTS, Message, Role, joined
@@ -64,6 +65,8 @@ _ANSWER_KEYS = frozenset(["role", "content", "reasoning_content", "tool_calls"])
 # LLaMA-Factory puts the reasoning before a call's JSON, and allows tags around that JSON.
 _THOUGHT = re.compile(r"\s*<think>(.*?)</think>", re.DOTALL)
 _CALL_TAGS = re.compile(r"</tool_call>\s*<tool_call>")
+# Quoting looks for secrets, and a file has few different keys.
+_quoted_key = lru_cache(maxsize=256)(quoted)
 
 
 def known_roles(given: dict[str, str]) -> dict[str, str]:
@@ -194,7 +197,9 @@ def _add_message(messages: list[Message], item: object, what: str, row: Row) -> 
     if role == "assistant" and not is_empty(parts := rest.pop(UNTRAINED_PARTS, None)):
         content.leave_untrained(parts)
         mark = True
-    extra = {k: as_json(v, f"{quoted(k)} of {what}") for k, v in given.items() if fold(k) in rest}
+    extra = {
+        k: as_json(v, f"{_quoted_key(k)} of {what}") for k, v in given.items() if fold(k) in rest
+    }
     _check_content(content, role, unused_keys(extra, row), what, row)
 
     message = Message(
