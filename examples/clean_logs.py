@@ -1,6 +1,6 @@
 """Two steps for --map, on rows that have OpenAI's `messages`, as the chats of agents' logs do.
 
-tokenmill build runs/ --model Qwen/Qwen3-8B --map examples/clean_logs.py:clean -o out
+tokenmill build sessions/ --model Qwen/Qwen3-8B --map examples/clean_logs.py:clean -o out
 """
 
 import re

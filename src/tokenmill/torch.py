@@ -18,6 +18,7 @@ from tokenmill._output.formats.read_back import SplitRows
 from tokenmill._output.preference_columns import holds_preferences, sides_of
 from tokenmill._output.shifted_mask import unshifted_row
 from tokenmill._output.store.reading import OutputFolder
+from tokenmill._output.tree_rows import TREE_COLUMNS, holds_trees, run_bounds
 from tokenmill._tokenizer.images.batches import pixels_of
 from tokenmill._tokenizer.images.processor import TOKEN_TYPES, has_grid
 
@@ -30,7 +31,9 @@ except ModuleNotFoundError as error:
         "tokenmill.torch needs PyTorch. Install it: pip install 'tokenmill[torch]'", name="torch"
     ) from error
 
-__all__ = ["Batch", "Collator", "Dataset", "PairCollator"]
+from tokenmill._output.tree_attention import TreeInput, use_tree_attention
+
+__all__ = ["Batch", "Collator", "Dataset", "PairCollator", "TreeCollator", "use_tree_attention"]
 
 
 class Dataset(torch.utils.data.Dataset):  # type: ignore[misc]
@@ -50,6 +53,8 @@ class Dataset(torch.utils.data.Dataset):  # type: ignore[misc]
     def __getitem__(self, number: int) -> dict[str, Any]:
         # Use the model's argument names, since `Trainer` drops every other key.
         row = self._rows[number]
+        if holds_trees(row):
+            return {name: torch.tensor(row[name]).long() for name in TREE_COLUMNS}
         columns = _row_of(row)._asdict() | {name: row.get(name) for name in TOKEN_TYPES}
         tensors = {name: torch.tensor(v).long() for name, v in columns.items() if v is not None}
         return tensors | ({"images": row["images"]} if "images" in row else {})
@@ -163,6 +168,30 @@ class Collator:
         return arrays | pixels_of(folder.fetch, images)
 
 
+class TreeCollator:
+    """Joins the rows of a `--tree` output into one, for a model that has `use_tree_attention`."""
+
+    def __call__(self, rows: Sequence[Mapping[str, Any]]) -> Batch:
+        if not rows or not all(name in row for row in rows for name in TREE_COLUMNS):
+            raise TokenmillError(
+                f"the batch has no rows with {', '.join(TREE_COLUMNS)}",
+                "Build with --tree, and give the trainer remove_unused_columns=False.",
+            )
+        ids, labels, depths = (
+            np.concatenate([np.asarray(row[name], np.int64) for row in rows])
+            for name in TREE_COLUMNS
+        )
+        begins = np.asarray([row["depths"][0] for row in rows])
+        is_tree = len(ids) == len(labels) == len(depths) and np.diff(depths).max(initial=0) <= 1
+        if not is_tree or begins.any() or (labels[run_bounds(depths)[:-1]] != IGNORE).any():
+            raise TokenmillError(
+                "a row is not a tree as tokenmill writes it", "Give the rows uncut and unchanged."
+            )
+        arrays = {"tree_ids": ids, "labels": labels, "position_ids": depths}
+        tensors = {name: torch.from_numpy(values)[None] for name, values in arrays.items()}
+        return Batch(tensors, inputs_embeds=TreeInput(), use_cache=False)
+
+
 class PairCollator:
     """Makes the batches of TRL's `DPOTrainer` from the pairs of an output with images.
 
@@ -241,6 +270,8 @@ def _row_of(columns: Mapping[str, Any]) -> _Row:
     ids = column("input_ids", "tokens")
     if ids is None:
         _refuse_preferences(columns)
+        if holds_trees(columns):
+            raise TokenmillError("the rows are trees", "Use TreeCollator and use_tree_attention.")
         raise TokenmillError(
             f"a row has no input_ids, only: {', '.join(columns)}",
             "Give the collator rows that tokenmill built.",

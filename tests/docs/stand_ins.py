@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import tokenmill
 from support.api_forms import request_and_response
+from support.log_forms import LOG_FORMS
 from support.real_models import llama3_tiktoken_file
 from support.tiny import EXAMPLES, TINY_MODEL, chat, turns, write_jsonl
 
@@ -37,6 +38,15 @@ def write_stand_ins(folder):
     return folder
 
 
+_CALL = {"id": "1", "function": {"name": "Bash", "arguments": '{"command": "date"}'}}
+_WITH_A_CALL = [
+    {"role": "user", "content": "What day is it?"},
+    {"role": "assistant", "tool_calls": [_CALL]},
+    {"role": "tool", "tool_call_id": "1", "content": "Monday"},
+    {"role": "assistant", "content": "It is Monday."},
+]
+
+
 def _write_data():
     from PIL import Image
 
@@ -56,6 +66,8 @@ def _write_data():
     }
     Path("runs").mkdir()
     rows["runs/proxy.jsonl"] = list(_proxy_log())
+    Path("sessions").mkdir()
+    rows["sessions/one.jsonl"] = LOG_FORMS["claude_code"]({"messages": _WITH_A_CALL}, "one")
     for name, content in rows.items():
         write_jsonl(Path(name), content)
     Image.new("RGB", (16, 16), "red").save("red.png")

@@ -259,7 +259,9 @@ def test_a_datasets_other_columns_follow_their_rows():
     import datasets
 
     rows = [{"messages": LONG, "id": "split"}, {"messages": turns("Alone?"), "id": "dropped"}]
-    encoder = tokenmill.ChatTokenizer(TINY_MODEL, max_length=len(WHOLE) - 1, overflow="split")
+    encoder = tokenmill.ChatTokenizer(
+        TINY_MODEL, max_length=len(WHOLE.input_ids) - 5, overflow="split"
+    )
     dataset = datasets.Dataset.from_list(rows)
     assert list(dataset.map(encoder, batched=True)["id"]) == ["split", "split"]
     assert encoder(dataset[:])["id"] == ["split", "split"]

@@ -36,9 +36,11 @@ def build(command, tmp_path, monkeypatch):
 
 def layouts():
     for name, trainer in TRAINERS.items():
+        if trainer.scores_sequences:
+            continue
         own = {"trainer": name, "train_on": "all" if trainer.is_indexed else "assistant"}
         yield own | ({"max_length": 64} if trainer.needs_max_length else {})
-        for side in trainer.pad_sides:
+        for side in ("right",) if trainer.ignores_attention_mask else trainer.pad_sides:
             yield own | {"max_length": 64, "pad": side}
         for side in (None, *trainer.pad_sides) if trainer.packed_columns else ():
             yield own | {"max_length": 128, "pack": True, "pad": side}

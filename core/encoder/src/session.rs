@@ -77,6 +77,11 @@ impl<'a> Session<'a> {
         result.map(|()| &work.ids[..])
     }
 
+    /// The ids of the last text.
+    pub fn ids(&self) -> &[u32] {
+        &self.work.ids
+    }
+
     /// The tokens of the last text that have any part in this byte range.
     pub fn tokens_of(&self, bytes: Range<usize>) -> Range<usize> {
         let offsets = &self.work.offsets;

@@ -20,9 +20,28 @@ pub struct Output {
     pub runs: Vec<i64>,
     /// The messages that each sample trains.
     pub answers: Vec<Vec<usize>>,
+    /// With this, `ids` lacks the tokens that a sample takes from the one before it in its chat.
+    as_branches: bool,
+    /// How many those are, for each sample.
+    pub shared: Vec<i64>,
+    previous: Vec<u32>,
+}
+
+fn common_length(one: &[u32], other: &[u32]) -> usize {
+    let chunks = one.chunks_exact(64).zip(other.chunks_exact(64));
+    let start = 64 * chunks.take_while(|(a, b)| a == b).count();
+    let rest = one[start..].iter().zip(&other[start..]);
+    start + rest.take_while(|(a, b)| a == b).count()
 }
 
 impl Output {
+    pub fn new(as_branches: bool) -> Self {
+        Self {
+            as_branches,
+            ..Self::default()
+        }
+    }
+
     /// Keeps at most `limit` of the sample's ids. Its length and runs are given whole.
     pub fn add(
         &mut self,
@@ -32,11 +51,7 @@ impl Output {
         limit: usize,
     ) -> Result<(), Stopped> {
         let encoded = session.encode(sample.text, sample.shared, &sample.control_text);
-        let ids = encoded.map_err(|_| Stopped::Declined)?;
-        let (length, kept, offset) = (ids.len(), ids.len().min(limit), self.ids.len());
-        self.ids.extend_from_slice(&ids[..kept]);
-        self.trained.resize(offset + kept, false);
-
+        let length = encoded.map_err(|_| Stopped::Declined)?.len();
         let first_run = self.runs.len();
         let masked = sample.untrained.iter().filter(|span| !span.is_empty());
         let mut masked = masked
@@ -46,7 +61,6 @@ impl Output {
             if tokens.is_empty() {
                 return;
             }
-            self.trained[offset..][tokens.start.min(kept)..tokens.end.min(kept)].fill(true);
             match self.runs[first_run..].last_mut() {
                 Some(end) if *end >= tokens.start as i64 => *end = tokens.end as i64,
                 _ => self.runs.extend([tokens.start as i64, tokens.end as i64]),
@@ -61,6 +75,7 @@ impl Output {
             }
             train(tokens.start.max(resume)..tokens.end);
         }
+        self.add_ids(&session.ids()[..length.min(limit)], chat, first_run);
         let mut answers: Vec<_> = sample.trained.iter().filter_map(|span| span.0).collect();
         answers.dedup();
         self.answers.push(answers);
@@ -72,12 +87,36 @@ impl Output {
         Ok(())
     }
 
+    fn add_ids(&mut self, ids: &[u32], chat: usize, first_run: usize) {
+        let (runs, mut shared) = (&self.runs[first_run..], 0);
+        if self.as_branches {
+            if self.chats.last() != Some(&(chat as i64)) {
+                self.previous.clear();
+            }
+            let common = common_length(&self.previous, ids);
+            // A branch repeats one token, from which its first new or trained one is predicted.
+            let untrained = runs.first().map_or(common, |start| *start as usize);
+            shared = common.min(untrained).saturating_sub(1);
+            self.previous.truncate(common);
+            self.previous.extend_from_slice(&ids[common..]);
+        }
+        let offset = self.ids.len();
+        self.ids.extend_from_slice(&ids[shared..]);
+        self.trained.resize(self.ids.len(), false);
+        let place = |token: i64| offset + (token as usize).min(ids.len()) - shared;
+        for run in runs.chunks_exact(2) {
+            self.trained[place(run[0])..place(run[1])].fill(true);
+        }
+        self.shared.push(shared as i64);
+    }
+
     /// Takes back the samples of the latest chat.
     pub fn remove(&mut self, chat: usize) {
         while self.chats.pop_if(|last| *last == chat as i64).is_some() {
             self.ends.pop();
             self.lengths.pop();
             self.answers.pop();
+            self.shared.pop();
             let runs = self.run_counts.pop().unwrap_or(0) as usize;
             self.runs.truncate(self.runs.len() - 2 * runs);
         }

@@ -96,6 +96,7 @@ impl PyLabeller {
         chats: &Bound<'py, PyList>,
         encoder: &PyEncoder,
         limit: Option<usize>,
+        as_branches: bool,
     ) -> PyResult<Block<'py>> {
         let py = chats.py();
         let chats = chats
@@ -103,7 +104,8 @@ impl PyLabeller {
             .map(|chat| copy(&chat))
             .collect::<PyResult<Vec<_>>>()?;
         let (output, notes, failures) = self.detached(py, |host| {
-            let (mut output, mut notes, mut failures) = (Output::default(), Vec::new(), Vec::new());
+            let (mut output, mut notes, mut failures) =
+                (Output::new(as_branches), Vec::new(), Vec::new());
             let (mut session, mut buffers) = (encoder.encoder.session(), Buffers::default());
             for (at, chat) in chats.into_iter().enumerate() {
                 let (mut last_size, before) = (1, output.ids.len());
@@ -148,6 +150,7 @@ impl PyLabeller {
             output.lengths,
             output.runs,
             output.run_counts,
+            output.shared,
         ] {
             arrays.push(to_buffer(py, &numbers)?);
         }

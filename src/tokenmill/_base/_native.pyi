@@ -38,7 +38,7 @@ class Labeller:
 
     def __new__(cls, compiled: Template, template: Any, labelling: Any) -> Labeller: ...
     def label(
-        self, chats: list[Any], encoder: Encoder, limit: int | None
+        self, chats: list[Any], encoder: Encoder, limit: int | None, as_branches: bool
     ) -> tuple[
         list[bytearray], list[list[int]], list[tuple[int, _Note]], list[tuple[int, _Failure]]
     ]:

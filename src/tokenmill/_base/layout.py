@@ -44,6 +44,19 @@ class Index(Struct, frozen=True):
         return np.cumsum(self.starts_row, dtype=np.int32)
 
 
+class Sharing(Struct, frozen=True):
+    """Under --tree, these have a value for each sample. Otherwise they are empty."""
+
+    # It takes this many tokens from the sample before it, and its block holds only the rest.
+    shared: Counts
+    # It may take this many from any other sample that has the same key.
+    openings: Counts
+    keys: Hashes
+
+    def none(self) -> "Sharing":
+        return Sharing(self.shared[:0], self.openings[:0], self.keys[:0])
+
+
 class RowPlan(Struct, frozen=True):
     """Output rows as pieces of samples: row i has the pieces offsets[i]:offsets[i + 1]."""
 

@@ -1,7 +1,8 @@
 """A model's tokenizer, chat templates and stop tokens, as plain data for any worker."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tokenmill._base.concerns import Concern
 
@@ -24,6 +25,25 @@ class Architecture(NamedTuple):
     # The model's type, then that of its language model if it is one part of several.
     model_types: tuple[str, ...] = ()
     layer_types: tuple[str, ...] = ()
+    # These of its settings for attention and routing are on.
+    settings: tuple[str, ...] = ()
+
+
+def architecture_of(config: Mapping[str, Any]) -> Architecture:
+    parts = [part for part in (config, config.get("text_config")) if isinstance(part, dict)]
+    listed = [part["layer_types"] for part in parts if isinstance(part.get("layer_types"), list)]
+    names = ("attn_logit_softcapping", "attention_chunk_size", "output_router_logits")
+    settings = [name for name in names if any(part.get(name) for part in parts)]
+    if any(part.get("use_bidirectional_attention") in (True, "all") for part in parts):
+        settings.append("use_bidirectional_attention")
+    ropes = str([part.get(key) for part in parts for key in ("rope_scaling", "rope_parameters")])
+    if "'dynamic'" in ropes or "'longrope'" in ropes:
+        settings.append("rope_by_length")
+    return Architecture(
+        model_types=tuple(str(part["model_type"]) for part in parts if "model_type" in part),
+        layer_types=tuple(sorted({str(layer) for layers in listed for layer in layers})),
+        settings=tuple(settings),
+    )
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,10 @@ from msgspec import Struct
 from tokenmill._base.json_text import indented_json
 
 FORMAT_VERSION = 1
+# Only an output of trees has this version, which an earlier tokenmill would misread.
+TREE_FORMAT_VERSION = 2
 _OF_TOKENS = {
+    *("row_length", "tokens_saved", "tree_would_save"),
     *("tokens", "trained_tokens", "history_tokens", "fill", "fewest_rows", "lengths", "limits"),
     *("model", "encoder", "verified", "stop_tokens", "added_tokens", "vocabulary_size", "packed"),
     *("max_length", "trainer", "trainer_settings", "departures", "exact_prompt_share", "sample"),
@@ -180,6 +183,11 @@ class Report(Figures, kw_only=True):
     vocabulary_size: int
     max_length: int | None
     packed: bool
+    # Under --tree, a row has at most this many tokens, and the samples have more than the rows.
+    row_length: int | None = None
+    tokens_saved: int = 0
+    # Otherwise --tree would save about this share of the tokens, if it can be used at all.
+    tree_would_save: float | None = None
     mixed_by: str | None
     # The kind is plain, pairs (chosen and rejected) or rated (good or bad).
     kind: str

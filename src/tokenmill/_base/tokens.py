@@ -26,12 +26,17 @@ def ranges(starts: NDArray[np.integer], lengths: NDArray[np.integer]) -> Numbers
     return numbers
 
 
-class Tokens(Struct, frozen=True):
+def common_length(one: Ids, other: Ids) -> int:
+    both = min(len(one), len(other))
+    differs = one[:both] != other[:both]
+    return first if both and differs[first := int(differs.argmax())] else both
+
+
+class Tokens:
     """Many samples, end to end: sample i is ids[offsets[i]:offsets[i + 1]]."""
 
-    ids: Ids
-    trained: Flags
-    offsets: Numbers
+    def __init__(self, ids: Ids, trained: Flags, offsets: Numbers) -> None:
+        self.ids, self.trained, self.offsets = ids, trained, offsets
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -52,6 +57,20 @@ class Tokens(Struct, frozen=True):
     def sample(self, number: int) -> "Tokens":
         start, stop = self.offsets[number : number + 2]
         return Tokens(self.ids[start:stop], self.trained[start:stop], np.array([0, stop - start]))
+
+    def tail(self, number: int, start: int) -> "Tokens":
+        """Return a sample without its first tokens."""
+        own = self.sample(number)
+        return Tokens(own.ids[start:], own.trained[start:], np.array([0, len(own.ids) - start]))
+
+    def shared_with_previous(self, number: int) -> int:
+        """Count the tokens that a sample can take from the one before it, as a branch of a tree.
+
+        It takes none that it trains, and repeats one, so that each position has one target.
+        """
+        own = self.sample(number)
+        untrained = own.ids[: own.trained.argmax()]
+        return max(common_length(self.sample(number - 1).ids, untrained) - 1, 0)
 
     def pieces(self, starts: Numbers, lengths: Numbers) -> "Tokens":
         """New samples, cut out of the flat arrays."""

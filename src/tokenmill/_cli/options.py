@@ -115,7 +115,8 @@ def sections(*own: click.Option) -> dict[str, list[click.Option]]:
                 *names_of(Redacting),
                 *("dedupe", "near_dedupe", "near_threshold", "merge_prefixes", "exclude"),
                 *("drop", "allow", "validation_by", "shuffle", "seed"),
-                *("force_pack", "sample_multiple", "pad", "format", "keep_column", "pixels"),
+                *("tree", "row_length", "force_pack", "sample_multiple", "pad", "format"),
+                *("keep_column", "pixels"),
             ]
         ),
         "Running": [

@@ -107,6 +107,10 @@ def settings_of(recipe: Recipe, group: type[Group], source: Source | None = None
     return make(group, vars(recipe) | {"exclude": ()} | (source.settings if source else {}))
 
 
+def row_length_of(recipe: Recipe) -> int | None:
+    return recipe.row_length or recipe.max_length
+
+
 def holds_rows_out(recipe: Recipe) -> bool:
     return bool(recipe.validation) or any(s.split == "validation" for s in recipe.sources)
 

@@ -27,7 +27,9 @@ class ModelChoice:
 
 @dataclass(frozen=True, kw_only=True)
 class Limit:
-    max_length: Count | None = option(None, "The most tokens in an output row.", "N")
+    max_length: Count | None = option(
+        None, "The most tokens in a sample, and in a packed row.", "N"
+    )
     overflow: Overflow | None = option(
         None, "What to do with a sample over --max-length. Default: window."
     )
@@ -67,6 +69,12 @@ class Screening:
 class Planning:
     pack: bool = option(
         False, "Put several samples in each row, and mark their boundaries. Needs --max-length."
+    )
+    tree: bool = option(
+        False, "With --pack, store and train only once the openings that samples share."
+    )
+    row_length: Count | None = option(
+        None, "With --tree, the most tokens in a row. Default: --max-length.", "N"
     )
     force_pack: bool = option(
         False, "Allow --pack for a model type that may let packed samples see each other."

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ from tokenmill._output.formats.read_back import Row, open_shard, read_report
 from tokenmill._output.preference_columns import holds_preferences, sides_of
 from tokenmill._output.shifted_mask import unshifted_row
 from tokenmill._output.store.reading import OutputFolder
+from tokenmill._output.tree_rows import TREE_COLUMNS, holds_trees, run_bounds
 from tokenmill._tokenizer.decoder import Decoder
 
 
@@ -42,6 +44,8 @@ class Segment(Struct, frozen=True):
     answer: str = ""
     # This has its value in each column of --keep-column.
     kept: dict[str, Any] = {}
+    # In a tree, the sample begins with this many tokens of the one before it, which it leaves out.
+    depth: int = 0
 
 
 class ShownRow(Struct, frozen=True):
@@ -160,6 +164,13 @@ class BuiltFolder:
         if holds_preferences(columns):
             [origin] = origins
             return [Segment(1, *origin, 0, *side, name) for name, side in sides_of(columns).items()]
+        if holds_trees(columns):
+            ids, labels, depths = (columns[name] for name in TREE_COLUMNS)
+            runs = enumerate(zip(origins, pairwise(run_bounds(depths).tolist()), strict=True), 1)
+            return [
+                Segment(n, *origin, a, ids[a:b], labels[a:b], depth=int(depths[a]))
+                for n, (origin, (a, b)) in runs
+            ]
         columns = dict(unshifted_row(columns))
         ids = columns.get("input_ids", columns.get("tokens"))
         if ids is None:

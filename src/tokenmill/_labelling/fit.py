@@ -148,6 +148,8 @@ def _cut_up(samples: Samples, counts: Numbers, limit: int) -> Samples:
     numbers = np.repeat(np.arange(len(tokens)), counts)
     skipped = ranges(np.zeros_like(counts), counts) * limit
     lengths = np.minimum(tokens.lengths[numbers] - skipped, limit)
+    if np.array_equal(lengths, samples.outline().lengths[numbers]):
+        return samples.take(numbers)
     pieces = tokens.pieces(tokens.offsets[numbers] + skipped, lengths)
     answers = [samples.answers[number] for number in numbers.tolist()]
     cut = structs.replace(

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from msgspec import structs
 
 from tokenmill._base.chat import Chat, Pair, Record
 from tokenmill._base.errors import RowError
@@ -178,7 +177,7 @@ class ImageLabeller:
             )
         sample = self._process(text, images[: len(markers)])
         trained = _aligned(ours, markers, sample.tokens.ids, sample.spans, tokenizer.decode)
-        return sample._replace(tokens=structs.replace(sample.tokens, trained=trained))
+        return sample._replace(tokens=Tokens(sample.tokens.ids, trained, sample.tokens.offsets))
 
     def _as_prefix_and_suffix(self, chat: Chat, images: list[tuple[str, Any]]) -> _ImageSample:
         if [m.role for m in chat.messages] != ["user", "assistant"] or chat.tools:
@@ -193,7 +192,7 @@ class ImageLabeller:
         prefix = self._processor().image_token * len(images) + question
         sample = self._process(prefix, images, suffix=answer)
         trained = np.array(sample.token_types["token_type_ids"]) == 1
-        return sample._replace(tokens=structs.replace(sample.tokens, trained=trained))
+        return sample._replace(tokens=Tokens(sample.tokens.ids, trained, sample.tokens.offsets))
 
     def _process(self, text: str, images: list[tuple[str, Any]], **options: Any) -> _ImageSample:
         made = self._processor()(

@@ -57,6 +57,8 @@ class Labeller:
         self.encoder, self.labelling, self._model = encoder, labelling, model
         # A reward model scores each side of a pair to its very end, past the stop token.
         self.scores_sequences = False
+        # For trees, the core gives only what each of a chat's samples adds to the one before.
+        self.for_trees = False
         self._guarded = guarded_tokens(model, sources, labelling)
         self.templates: dict[str, ChatTemplate] = {}
         # A template with a switch for thinking has a second adapter, for the other setting.
@@ -284,7 +286,7 @@ class Labeller:
         parts: list[Samples] = []
         declined: dict[int, LeftToReference | None] = dict.fromkeys(chats)
         if (native := self.native.get(template)) and (encoder := self.encoder.native()):
-            samples, declined = native.label(chats, encoder, limit)
+            samples, declined = native.label(chats, encoder, limit, self.for_trees)
             parts.append(samples)
         batch: dict[int, Rendered] = {}
         size = 0

@@ -11,7 +11,7 @@ from tokenmill._base.errors import RowError
 from tokenmill._base.tokens import Tokens
 from tokenmill._config.labelling import Labelling
 from tokenmill._labelling.rendered import Note, Refusal, RenderedSample
-from tokenmill._labelling.samples import Outline, Samples
+from tokenmill._labelling.samples import Branches, Outline, Samples
 from tokenmill._labelling.templates import ChatTemplate
 from tokenmill._labelling.templates.budget import runaway
 
@@ -40,21 +40,28 @@ class NativeLabeller:
             raise LeftToReference(str(lack)) from None
 
     def label(
-        self, chats: Mapping[int, Chat], encoder: "_native.Encoder", limit: int | None
+        self,
+        chats: Mapping[int, Chat],
+        encoder: "_native.Encoder",
+        limit: int | None,
+        as_branches: bool,
     ) -> tuple[Samples, dict[int, LeftToReference | None]]:
         """Return the samples, cut at `limit`, and what the core lacks for each row that it left.
 
         That is None where the core can render the row, and only its encoder declined.
         """
         rows = list(chats)
-        arrays, answers, notes, failures = self._core.label(list(chats.values()), encoder, limit)
+        arrays, answers, notes, failures = self._core.label(
+            list(chats.values()), encoder, limit, as_branches
+        )
         ids, trained, *numbers = arrays
-        offsets, chat_of_sample, lengths, runs, counts = (
+        offsets, chat_of_sample, lengths, runs, counts, shared = (
             np.frombuffer(a, np.int64) for a in numbers
         )
         errors = {rows[at]: self._error(*failure) for at, failure in failures}
+        tokens = Tokens(np.frombuffer(ids, np.uint32), np.frombuffer(trained, np.bool_), offsets)
         samples = Samples(
-            Tokens(np.frombuffer(ids, np.uint32), np.frombuffer(trained, np.bool_), offsets),
+            Branches.of_tails(tokens, shared) if shared.any() else tokens,
             np.array(rows, np.int64)[chat_of_sample],
             answers,
             {row: error for row, error in errors.items() if isinstance(error, RowError)},

@@ -1,13 +1,14 @@
 """The labelled samples that a batch of rows gave, and what became of the other rows."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from msgspec import Struct, structs
 
 from tokenmill._base.errors import RowError
 from tokenmill._base.layout import distinct
-from tokenmill._base.tokens import Numbers, Tokens, offsets_of, ranges
+from tokenmill._base.tokens import Flags, Ids, Numbers, Tokens, offsets_of, ranges
 from tokenmill._labelling.rendered import Note
 
 
@@ -41,6 +42,71 @@ class Outline(Struct, frozen=True):
 
     def trained_counts(self) -> Numbers:
         return np.diff(offsets_of(self.runs[:, 1] - self.runs[:, 0])[offsets_of(self.run_counts)])
+
+
+class _Branch(Struct, eq=False):
+    # The first `shared` tokens are those of `before`, and are not trained.
+    before: "_Branch | None"
+    shared: int
+    tail: Tokens
+
+
+class Branches(Tokens):
+    """Samples that hold only what they add to earlier ones. Whole ones are made when asked for."""
+
+    def __init__(self, branches: list[_Branch]) -> None:
+        self._branches = branches
+        self.offsets = offsets_of([own.shared + len(own.tail.ids) for own in branches])
+
+    @staticmethod
+    def of_tails(tails: Tokens, shared: Numbers) -> "Branches":
+        branches: list[_Branch] = []
+        for at, count in enumerate(shared.tolist()):
+            branches.append(_Branch(branches[-1] if count else None, count, tails.sample(at)))
+        return Branches(branches)
+
+    @staticmethod
+    def join(parts: Sequence[Tokens]) -> Tokens:
+        if not any(isinstance(part, Branches) for part in parts):
+            return Tokens.join(parts)
+        each = (
+            p if isinstance(p, Branches) else Branches.of_tails(p, p.lengths * 0) for p in parts
+        )
+        return Branches([branch for part in each for branch in part._branches])
+
+    @cached_property
+    def _whole(self) -> Tokens:
+        return Tokens.join(list(map(self.sample, range(len(self)))))
+
+    @cached_property
+    def ids(self) -> Ids:  # type: ignore[override]
+        return self._whole.ids
+
+    @cached_property
+    def trained(self) -> Flags:  # type: ignore[override]
+        return self._whole.trained
+
+    def sample(self, number: int) -> Tokens:
+        own = branch = self._branches[number]
+        pieces, end = [own.tail.ids], own.shared
+        while end and branch.before:
+            if (branch := branch.before).shared < end:
+                pieces.append(branch.tail.ids[: end - branch.shared])
+                end = branch.shared
+        trained = np.concatenate([np.zeros(own.shared, np.bool_), own.tail.trained])
+        return Tokens(np.concatenate(pieces[::-1]), trained, np.array([0, len(trained)]))
+
+    def tail(self, number: int, start: int) -> Tokens:
+        own = self._branches[number]
+        return own.tail if start == own.shared else super().tail(number, start)
+
+    def shared_with_previous(self, number: int) -> int:
+        own = self._branches[number]
+        is_known = own.before is self._branches[number - 1]
+        return own.shared if is_known else super().shared_with_previous(number)
+
+    def take(self, numbers: Numbers) -> Tokens:
+        return Branches([self._branches[number] for number in numbers.tolist()])
 
 
 class Samples(Struct, frozen=True):
@@ -90,7 +156,7 @@ class Samples(Struct, frozen=True):
         rows = np.concatenate([np.empty(0, np.int64), *(part.rows for part in filled)])
         is_cut = any(part.uncut for part in filled)
         joined = Samples(
-            Tokens.join([part.tokens for part in filled]),
+            Branches.join([part.tokens for part in filled]),
             rows,
             [answers for part in filled for answers in part.answers],
             {row: error for part in parts for row, error in part.refused.items()},

@@ -36,6 +36,8 @@ class OutputRows(Struct, frozen=True):
     extras: Sequence[Extras] = ()
     # Each segment has the JSON of its value in each kept column.
     kept: Sequence[Sequence[str]] = ()
+    # In a tree, each segment's positions start from its depth.
+    depths: NDArray[np.int32] | None = None
 
     def input_ids(self) -> Column:
         return self._per_token(self.segments.ids.view(np.int32))
@@ -47,10 +49,11 @@ class OutputRows(Struct, frozen=True):
         return self._per_token(np.repeat((~self.is_padding).view(np.int8), self.segments.lengths))
 
     def position_ids(self) -> Column:
-        """Positions, which start from 0 in each segment."""
+        """Positions, which start again in each segment."""
         # `ranges` gives the same, but is slower since it works in 64 bits.
         positions = np.arange(len(self.segments.ids), dtype=np.int32)
-        positions -= np.repeat(self.segments.offsets[:-1].astype(np.int32), self.segments.lengths)
+        starts = self.segments.offsets[:-1] - (0 if self.depths is None else self.depths)
+        positions -= np.repeat(starts.astype(np.int32), self.segments.lengths)
         return self._per_token(positions)
 
     def sample_numbers(self) -> Column:

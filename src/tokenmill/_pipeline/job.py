@@ -57,6 +57,7 @@ class Job(Struct, frozen=True):
     keep_column: tuple[str, ...]
     # A reward model scores each side of a pair to its very end.
     scores_sequences: bool
+    trees: bool
     running: Running
 
     def shape_for(self, detected: FileShape, source: SourceJob) -> FileShape:
@@ -79,6 +80,8 @@ def source_job(
     recipe: Recipe, source: Source, model: Model | None, steps: Steps | None
 ) -> SourceJob:
     labelling = with_system_text(settings_of(recipe, Labelling, source))
+    if recipe.tree and labelling.history == "auto":
+        labelling = replace(labelling, history="split")
     limit = limit_of(recipe, source)
     if recipe.max_length is not None:
         longest = TRAINERS[recipe.trainer].longest_sample(recipe.max_length, recipe.sample_multiple)
@@ -140,7 +143,7 @@ class Worker:
         with self._lock:
             if key not in self._labellers:
                 made = Labeller(self.model, self.encoder, settings.templates, settings.labelling)
-                made.scores_sequences = self.job.scores_sequences
+                made.scores_sequences, made.for_trees = self.job.scores_sequences, self.job.trees
                 self._labellers[key] = made if self.job.uses_core else made.reference()
             return self._labellers[key]
 

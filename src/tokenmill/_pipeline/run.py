@@ -107,6 +107,7 @@ def make_job(request: Request) -> Job:
         near_dedupe=recipe.near_dedupe,
         keep_column=recipe.keep_column,
         scores_sequences=TRAINERS[recipe.trainer].scores_sequences,
+        trees=recipe.tree,
         running=request.running,
     )
 

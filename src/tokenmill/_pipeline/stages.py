@@ -103,6 +103,7 @@ def attempt(
         shared = ShardSettings(
             writing=writing_of(recipe),
             packed=recipe.pack,
+            trees=recipe.tree,
             pad_id=pad_id,
             kind=encoded.kind,
             image_columns=encoded.image_columns,

@@ -103,13 +103,24 @@ def departures(report: Report) -> list[str]:
 
 def _history_cost(report: Report) -> str:
     added = report.history_tokens
-    if added <= 0:
+    if added <= 0 or report.row_length:
         return ""
     return (
         f" {'Before the length limit, that' if report.max_length else 'That'} added "
         f"{counted(added, 'token')} ({growth(report.lengths.tokens - added, added)})."
         " --history keep avoids the cost, but does not train the removed text."
     )
+
+
+def trees(report: Report) -> list[tuple[str, str]]:
+    if report.row_length:
+        flat = report.tokens + report.tokens_saved
+        saved = f"{report.tokens_saved:,} ({percent(report.tokens_saved, flat)})"
+        return [("Trees", f"The samples have {counted(flat, 'token')}, and sharing saves {saved}.")]
+    if (share := report.tree_would_save or 0) > 1 / 3:
+        saved = f"about {round(share * report.tokens, -2):,.0f} tokens ({share:.0%})"
+        return [("Trees", f"Samples repeat their openings. --pack --tree would save {saved}.")]
+    return []
 
 
 def fitting(report: Report) -> list[tuple[str, str]]:

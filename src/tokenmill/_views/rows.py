@@ -27,6 +27,11 @@ def row_lines(
             size = terminal.styled(facts.passage_size(passage), "dim")
             place = one_line(with_window(segment.place, segment.window))
             yield f"  {which}{terminal.styled(place, 'blue')}  {size}"
+            if segment.depth:
+                shared = (
+                    f"after the first {counted(segment.depth, 'token')} of the sample before it"
+                )
+                yield terminal.styled(f"  {shared}", "dim")
             for name, value in segment.kept.items():
                 yield terminal.styled(f"  {one_line(name)} = {compact_json(value)}", "dim")
         else:
@@ -51,6 +56,7 @@ def row_as_json(row: ShownRow, built: BuiltFolder) -> dict[str, Any]:
             ),
             **({"kept": segment.kept} if segment.kept else {}),
             "start": segment.start,
+            **({"depth": segment.depth} if segment.depth else {}),
             "input_ids": segment.ids.tolist(),
             "labels": segment.labels.tolist(),
             "stretches": built.passage(segment).stretches,

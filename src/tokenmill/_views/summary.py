@@ -59,6 +59,7 @@ def summary_facts(report: Report, output: str | None, most_kinds: int = 8) -> li
         ("Tokens", _tokens(report)),
         *((name.capitalize(), _split(report, split)) for name, split in report.splits.items()),
         *(("Chats", sentence) for sentence in facts.departures(report)),
+        *facts.trees(report),
         *facts.fitting(report),
         *facts.unused_shares(report),
         *(("Note", facts.cause_and_remedy(note.message)[0]) for note in report.notes),
@@ -129,8 +130,8 @@ def _trained(figures: Report | SplitReport) -> str:
 def _split(report: Report, split: SplitReport) -> str:
     rows = counted(split.rows, facts.row_unit(report))
     if report.fill is not None and report.max_length is not None:
-        fill = split.tokens / split.rows / report.max_length
-        rows += f" of {report.max_length:,}, {fill:.2%} full"
+        fill = split.tokens / split.rows / (size := report.row_length or report.max_length)
+        rows += f" of {size:,}, {fill:.2%} full"
     if split.fewest_rows:
         rows += f" (the fewest possible is {split.fewest_rows:,})"
     parts = [rows, facts.ratings(split)]

@@ -42,10 +42,11 @@ def test_inspect_logs_give_the_solvers_chats_with_their_scores(read_all, outline
     run_apart(["inspect-ai==0.3.299"], WRITERS / "inspect_run.py", tmp_path)
     for log_format in ("eval", "json"):
         rows = read_all(tmp_path / log_format)
+        result = "The tide is high. " * 20
         assert sorted(zip(outline(rows), (row["score"] for row in rows.values), strict=True)) == [
             ("s:Be brief. u:Nowhere a:Looking.[tide] t:No such port. a:I cannot fi", 0),
             (
-                f"s:Be brief. u:Oban a:Looking.[tide] t:{'The tide is high. ' * 20} a:(Read it.)It is high.",
+                f"s:Be brief. u:Oban a:Looking.[tide] t:{result} a:(Read it.)It is high.",
                 1,
             ),
         ]

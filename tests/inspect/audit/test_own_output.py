@@ -30,9 +30,11 @@ def name(settings):
 
 def layouts():
     for trainer_name, trainer in TRAINERS.items():
+        if trainer.scores_sequences:
+            continue
         own = {"trainer": trainer_name, "train_on": "all" if trainer.is_indexed else "assistant"}
         yield own | ({"max_length": 256} if trainer.needs_max_length else {})
-        for side in trainer.pad_sides:
+        for side in ("right",) if trainer.ignores_attention_mask else trainer.pad_sides:
             yield own | {"max_length": 256, "pad": side}
         for side in (None, *trainer.pad_sides) if trainer.packed_columns else ():
             yield own | {"max_length": 256, "pack": True, "pad": side}

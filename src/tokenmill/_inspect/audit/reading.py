@@ -23,6 +23,7 @@ from tokenmill._output.formats.flat_arrays import IDS_FILE, read_arrays
 from tokenmill._output.formats.indexed import read_indexed
 from tokenmill._output.formats.read_back import numbers_of
 from tokenmill._output.preference_columns import holds_preferences
+from tokenmill._output.tree_rows import holds_trees
 
 _BATCH_TOKENS = 1 << 20
 _PARQUET_ROWS = 256
@@ -173,6 +174,11 @@ def _from_values(values: list[Any], lines: Numbers, file: str) -> Table:
 def _chosen(names: Iterable[str], file: str) -> dict[str, str]:
     found = list(names)
     chosen = {ours: theirs for theirs, ours in _NAMES.items() if theirs in found}
+    if "input_ids" not in chosen and holds_trees(found):
+        raise TokenmillError(
+            "the rows are trees, which the audit does not read",
+            "Audit a build with --history split and no --tree, which has the same samples.",
+        )
     if "input_ids" not in chosen and holds_preferences(found):
         raise TokenmillError(
             f"{file} holds preference data, and --built audits only fine-tuning data",

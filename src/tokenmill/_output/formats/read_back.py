@@ -15,7 +15,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tokenmill._base.errors import TokenmillError, check_format_version, suggest
-from tokenmill._base.report import FORMAT_VERSION
+from tokenmill._base.report import TREE_FORMAT_VERSION
 from tokenmill._base.tokens import IGNORE, Numbers, offsets_of
 from tokenmill._base.wording import inside
 from tokenmill._output.formats.flat_arrays import read_arrays
@@ -73,7 +73,7 @@ def read_report(folder: str | os.PathLike[str]) -> dict[str, Any]:
         report = dict(json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError) as error:
         raise _unreadable(path, error) from error
-    check_format_version(folder, report.get("format_version"), FORMAT_VERSION)
+    check_format_version(folder, report.get("format_version"), TREE_FORMAT_VERSION)
     return report
 
 

@@ -16,6 +16,7 @@ from tokenmill._output.chat_rows import COLUMNS
 from tokenmill._output.kept_columns import kept_names
 from tokenmill._output.model_types import is_hybrid, why_samples_mix
 from tokenmill._output.trainers import TRAINERS
+from tokenmill._output.tree_rows import TREE_COLUMNS, why_no_trees
 
 _READ_PACKED_ROWS = ", ".join(name for name in TRAINERS if TRAINERS[name].packed_columns)
 
@@ -36,6 +37,7 @@ def refuse_conflicts(recipe: Recipe) -> None:
     _check_given(recipe)
     if recipe.model is None:
         raise UsageError("there is no model", "Give --model a Hub id or a model folder.")
+    _check_trees(recipe)
     _check_lengths(recipe)
     _check_mix(recipe)
     _check_sample_multiple(recipe)
@@ -69,6 +71,29 @@ def _check_given(recipe: Recipe) -> None:
         raise UsageError("--validation-by names no column", "Give row, prompt or a column's name.")
     if recipe.near_threshold != Planning().near_threshold and not recipe.near_dedupe:
         raise UsageError("--near-threshold does nothing by itself", "Add --near-dedupe.")
+
+
+def _check_trees(recipe: Recipe) -> None:
+    if not recipe.tree:
+        if recipe.row_length is not None:
+            raise UsageError("--row-length is the size of a row of trees", "Add --tree.")
+        return
+    if not recipe.pack:
+        raise UsageError("--tree puts several samples in each row", "Add --pack.")
+    if not TRAINERS[recipe.trainer].takes_our_collator:
+        raise UsageError(
+            f"{recipe.trainer} cannot train on trees", "Use --trainer trl or transformers."
+        )
+    if recipe.row_length and recipe.max_length and recipe.row_length < recipe.max_length:
+        raise UsageError(
+            "a sample may be longer than --row-length", f"Use --row-length {recipe.max_length}."
+        )
+    wraps = any(settings_of(recipe, Limit, source).overflow == "wrap" for source in recipe.sources)
+    unfit = {"--pad": recipe.pad, "--sample-multiple": recipe.sample_multiple > 1}
+    for name in (
+        name for name, is_given in (unfit | {"--overflow wrap": wraps}).items() if is_given
+    ):
+        raise UsageError(f"{name} cannot be used with --tree", "Leave one out.")
 
 
 def _check_lengths(recipe: Recipe) -> None:
@@ -175,6 +200,8 @@ def check_model(recipe: Recipe, model: Model) -> None:
         raise UsageError(
             f"{name} needs an EOS, and the model has none", "Name one with --eos-token."
         )
+    if recipe.tree and (why := why_no_trees(model.architecture)):
+        raise UsageError(f"the model {why}", "Leave out --tree.")
     if not recipe.pack or recipe.force_pack or not trainer.uses_transformers_models:
         return
     forcing = "If your own model code or kernels keep them apart, add --force-pack."
@@ -194,7 +221,7 @@ def check_model(recipe: Recipe, model: Model) -> None:
 # Trainers, `show`, the audit or `tokenmill.torch` give these names a meaning in any output.
 _RESERVED_COLUMNS = {
     *("images", "token_type_ids", "mm_token_type_ids", "prompt_ids", "chosen_input_ids"),
-    *("loss_mask", "completion_mask", "assistant_masks"),
+    *("loss_mask", "completion_mask", "assistant_masks", *TREE_COLUMNS),
     *(name for t in TRAINERS.values() for name in (*t.columns, *(t.packed_columns or ()))),
 }
 
@@ -259,7 +286,11 @@ def check_settings(recipe: Recipe, source: Source, file: str, kind: Kind) -> Non
     _refuse_taken_names(recipe, {"label", *TRAINERS[recipe.trainer].preferences[kind]})
     if TRAINERS[recipe.trainer].scores_sequences:
         _refuse_taken_names(recipe, ["margin"])
-    for name, is_given in {"--pack": recipe.pack, "--pad": recipe.pad}.items():
+    for name, is_given in {
+        "--tree": recipe.tree,
+        "--pack": recipe.pack,
+        "--pad": recipe.pad,
+    }.items():
         if is_given:
             raise refusal(
                 "which a trainer must score one by one, and pads itself", f"Leave out {name}."

@@ -14,11 +14,13 @@ from tokenmill._base.layout import Hashes, Index, distinct
 from tokenmill._base.tokens import Extras, Ids, Numbers
 from tokenmill._input import Rows, read
 from tokenmill._input.shapes.known.tokens import TOKENS
+from tokenmill._labelling.samples import Samples
 from tokenmill._pipeline.encode.block_images import BlockImages, key_with_images, set_images_aside
 from tokenmill._pipeline.encode.exporting import export_block
 from tokenmill._pipeline.encode.facts import account_for, read_kept_columns
 from tokenmill._pipeline.encode.keys import block_key
 from tokenmill._pipeline.encode.labelling import label_block
+from tokenmill._pipeline.encode.sharing import find_sharing, repeated_tokens, stored_branches
 from tokenmill._pipeline.encode.tasks import BlockTask
 from tokenmill._pipeline.job import Worker
 from tokenmill._pipeline.prepare.hashes import Pictures, answer_keys, hash_chats, prompt_keys
@@ -125,7 +127,17 @@ def encode_block(
     samples, lines = labelled.fitted.samples, np.array(rows.parsed.lines, np.int64)
     columns = read_kept_columns(rows.parsed, samples.rows, job.keep_column)
     account = account_for(rows, labelled, columns, source)
-    stored, kept = to_stored(samples.tokens), distinct(samples.rows).tolist()
+    may_share = job.model and task.schema and task.schema.gives == "plain"
+    sharing = find_sharing(samples if may_share else Samples.none(), hashes.contexts)
+    if job.trees and may_share:
+        stored, sample_hashes = stored_branches(samples.tokens, sharing)
+    else:
+        stored = to_stored(samples.tokens)
+        sample_hashes = _hash_samples(stored, samples.tokens.offsets, labelled.extras)
+        if may_share:
+            account.rows.counts["tokens_repeated"] = repeated_tokens(sharing, samples.rows)
+        sharing = sharing.none()
+    kept = distinct(samples.rows).tolist()
     summary = Summary(
         index=Index(
             lengths=samples.tokens.lengths.astype(np.int32),
@@ -135,8 +147,9 @@ def encode_block(
             starts_row=np.diff(samples.rows, prepend=-1) != 0,
             shortened=np.isin(samples.rows, labelled.fitted.shortened),
         ),
+        sharing=sharing,
         keys=Keys(
-            samples=_hash_samples(stored, samples.tokens.offsets, labelled.extras),
+            samples=sample_hashes,
             answers=answers,
             prompts=prompt_keys(rows, hashes, kept * job.hashes_rows, job.validation_column),
             sketches=_sketches(rows, kept * job.near_dedupe, source.labelling.train_on, pictures),

@@ -105,7 +105,9 @@ class Collector:
 
         if not self.names:
             self._index, self._keys = _Growing(block.index), _Growing(block.keys)
+            self._sharing = _Growing(block.sharing)
         self._index.add(block.index)
+        self._sharing.add(block.sharing)
         self._keys.add(block.keys)
         if len(windows := block.fit.windows):
             at = np.flatnonzero(windows[:, 0])
@@ -143,6 +145,7 @@ class Collector:
         part_starts, part_files, part_shifts = np.array(self._parts).T
         encoded = Encoded(
             index=self._index.whole(),
+            sharing=self._sharing.whole(),
             source_starts=np.array(self._source_starts, np.int32),
             block_starts=np.array(self._sample_starts[:-1], np.int32),
             block_names=self.names,
@@ -158,5 +161,5 @@ class Collector:
             image_columns=tuple(sorted(self._image_columns)),
         )
         keys = self._keys.whole()
-        del self._index, self._keys
+        del self._index, self._keys, self._sharing
         return encoded, keys

@@ -47,6 +47,7 @@ def source_keys(job: Job) -> tuple[str, ...]:
         job.drop,
         job.allow,
         job.scores_sequences,
+        job.trees,
     )
     sketcher = _sketcher_version() if job.near_dedupe else None
     shared = fingerprint(code_fingerprint(), model, checks, of_rows, sketcher)

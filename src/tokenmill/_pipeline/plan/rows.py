@@ -3,13 +3,14 @@
 import numpy as np
 from msgspec import structs
 
-from tokenmill._base.layout import Index, Positions, RowPlan
-from tokenmill._config.recipe import Recipe, settings_of
+from tokenmill._base.layout import Positions, RowPlan
+from tokenmill._config.recipe import Recipe, row_length_of, settings_of
 from tokenmill._config.settings import Limit
 from tokenmill._output.trainers import TRAINERS
 from tokenmill._pipeline.plan.mix import MixFigures, is_mix, mix
 from tokenmill._pipeline.plan.pack import pack, wrap
 from tokenmill._pipeline.plan.seeding import generator
+from tokenmill._pipeline.plan.trees import pack_trees
 from tokenmill._pipeline.storage.encoded import Encoded
 
 
@@ -24,11 +25,13 @@ def plan(
     if is_mix(recipe):
         splits = splits | {"train": np.concatenate(used)}
     del used
-    return mixed, {name: _lay_out(index, own, recipe, name) for name, own in splits.items()}
+    return mixed, {name: _lay_out(encoded, own, recipe, name) for name, own in splits.items()}
 
 
-def _lay_out(index: Index, samples: Positions, recipe: Recipe, split: str) -> RowPlan:
-    random = generator(recipe.seed, "order", split)
+def _lay_out(encoded: Encoded, samples: Positions, recipe: Recipe, split: str) -> RowPlan:
+    index, random = encoded.index, generator(recipe.seed, "order", split)
+    if recipe.tree and (size := row_length_of(recipe)):
+        return pack_trees(index, encoded.sharing, samples, size, random)
     if split == "train" and (recipe.shuffle or is_mix(recipe)):
         samples = random.permutation(samples)
     lengths = index.lengths[samples]

@@ -48,8 +48,9 @@ class ChatHashes(Struct, frozen=True):
     openings: Hashes
     # A message with no reasoning has 0 here.
     reasoning: Hashes
-    # Each row has a hash of all that it says.
+    # Each row has a hash of all that it says, and one of its tools and system prompt, or 0.
     wholes: Hashes
+    contexts: Hashes
 
 
 def hash_chats(block: Prepared, pictures: Pictures) -> ChatHashes:
@@ -58,6 +59,7 @@ def hash_chats(block: Prepared, pictures: Pictures) -> ChatHashes:
     offsets, settings = offsets_of(sizes), np.zeros(len(sizes), np.uint64)
     hashes: list[int] = []
     reasoning = np.zeros(offsets[-1], np.uint64)
+    with_system = [row for row, chat in block.chats.items() if chat.messages[0].role == "system"]
     for row, chat in block.chats.items():
         if own_stand_ins := block.stand_ins.get(row):
             chat = with_texts(chat, partial(own_stand_ins.restored, for_comparing=True))
@@ -82,7 +84,8 @@ def hash_chats(block: Prepared, pictures: Pictures) -> ChatHashes:
             wholes[row] ^= np.uint64(xxh3_64_intdigest(text + thought.encode()))
         elif isinstance(record, Rated):
             wholes[row] ^= np.uint64(record.is_good)
-    return ChatHashes(offsets[:-1], own, openings, reasoning, wholes)
+    settings[with_system] += own[offsets[with_system]]
+    return ChatHashes(offsets[:-1], own, openings, reasoning, wholes, settings)
 
 
 def _spelled(message: Message, row: int, pictures: Pictures) -> tuple[bytes, str]:

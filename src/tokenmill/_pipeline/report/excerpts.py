@@ -10,10 +10,12 @@ from tokenmill._base.tokens import Tokens, offsets_of
 from tokenmill._base.wording import with_window
 from tokenmill._config.recipe import Recipe
 from tokenmill._output.preference_columns import SIDES
+from tokenmill._pipeline.plan.trees import as_stored
 from tokenmill._pipeline.report.contents import used_samples
 from tokenmill._pipeline.storage.block_file import gather_extras
 from tokenmill._pipeline.storage.encoded import Encoded
 from tokenmill._pipeline.storage.token_files import from_stored, gather
+from tokenmill._pipeline.write.locating import in_blocks
 
 _MOST_OF_A_SOURCE = {"train": 5, "validation": 2}
 _MOST_OF_A_SPLIT = 60
@@ -47,9 +49,11 @@ def _excerpts(encoded: Encoded, split: str, chosen: Positions, recipe: Recipe) -
     index = encoded.index
     blocks, lengths = encoded.blocks_of(chosen), index.lengths[chosen]
     files = encoded.files_of(blocks)
-    before = map(slice, encoded.block_starts[blocks], chosen)
-    starts = np.array([index.lengths[earlier].sum(dtype=np.int64) for earlier in before])
-    tokens = from_stored(gather(files, blocks, starts, lengths), offsets_of(lengths))
+    plan, is_own = RowPlan.of_whole(chosen, lengths), np.ones(len(chosen), np.bool_)
+    if encoded.has_trees:
+        plan, _, is_own = as_stored(plan, encoded.sharing.shared)
+    tokens = from_stored(gather(*in_blocks(encoded)(plan), plan.lengths), offsets_of(lengths))
+    tokens.trained &= np.repeat(is_own, plan.lengths)
     if recipe.pack:
         tokens.trained[tokens.offsets[:-1]] = False
     names = [str(recipe.sources[source].name) for source in encoded.sources_of(chosen)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from tokenmill._base.concerns import DEPARTURES, Concern
 from tokenmill._base.report import AnswerCounts, SourceReport, SplitFigures, SplitReport
-from tokenmill._config.recipe import Recipe
+from tokenmill._config.recipe import Recipe, row_length_of
 from tokenmill._pipeline.accounting.ledger import Account, Ledger
 from tokenmill._pipeline.plan.mix import MixFigures
 from tokenmill._pipeline.report.contents import SplitContents
@@ -97,7 +97,7 @@ def split_reports(
 def _split_report(recipe: Recipe, split: WrittenSplit, contents: SplitContents) -> SplitReport:
     sums, good = _split_figures(split, contents, slice(None)), contents.good_answers
     room = sums["tokens"] + split.sample_padding
-    fewest = -(-room // recipe.max_length) if recipe.pack and recipe.max_length else None
+    fewest = -(-room // size) if recipe.pack and (size := row_length_of(recipe)) else None
     bad = None if good is None else sums["samples"] - good
     return SplitReport(
         rows=split.rows, fewest_rows=fewest, good_answers=good, bad_answers=bad, **sums

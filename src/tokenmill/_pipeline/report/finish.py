@@ -1,17 +1,19 @@
 """The end of a build: its report, and the small files that go beside the shards."""
 
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct, structs
 
 from tokenmill._base.layout import RowPlan
 from tokenmill._base.model import Model
-from tokenmill._base.report import Lengths, Report
-from tokenmill._config.recipe import Recipe, overridden
+from tokenmill._base.report import FORMAT_VERSION, TREE_FORMAT_VERSION, Lengths, Report
+from tokenmill._config.recipe import Recipe, overridden, row_length_of
 from tokenmill._output.advice import trainer_settings
 from tokenmill._output.kept_columns import stored_type
 from tokenmill._output.model_types import is_hybrid
 from tokenmill._output.trainers import TRAINERS, Output
+from tokenmill._output.tree_rows import tree_settings, why_no_trees
 from tokenmill._pipeline.accounting.ledger import Ledger
 from tokenmill._pipeline.job import Job
 from tokenmill._pipeline.plan.mix import MixFigures, is_mix
@@ -121,10 +123,14 @@ def _report(results: StageResults, recipe: Recipe, output: str) -> Report:
     ledger, splits, model = results.ledger, results.splits, results.model
     report = report_of_rows(recipe, ledger, results.encoded, results.mixed, results.plans, splits)
     is_padded = writing_of(recipe).pad is not None
-    room = sum(split.rows for split in splits.values()) * (recipe.max_length or 0)
+    room = sum(split.rows for split in splits.values()) * (row_length_of(recipe) or 0)
     return structs.replace(
         report,
         fill=report.tokens / room if recipe.pack or is_padded else None,
+        format_version=TREE_FORMAT_VERSION if recipe.tree else FORMAT_VERSION,
+        row_length=row_length_of(recipe) if recipe.tree else None,
+        tokens_saved=sum(split.tokens_saved for split in splits.values()),
+        tree_would_save=_tree_would_save(results, recipe),
         model=model.name,
         stop_tokens=results.stop_tokens,
         added_tokens=list(model.new_tokens),
@@ -135,6 +141,15 @@ def _report(results: StageResults, recipe: Recipe, output: str) -> Report:
         limits=limit_effects(ledger.lengths, recipe.max_length),
         sample=results.sample,
     )
+
+
+def _tree_would_save(results: StageResults, recipe: Recipe) -> float | None:
+    """Return the share of the tokens that are repeats, where --tree could train these samples."""
+    is_able = TRAINERS[recipe.trainer].takes_our_collator and not results.encoded.image_columns
+    if recipe.tree or not is_able or why_no_trees(results.model.architecture):
+        return None
+    counts = [account.counts for account in results.ledger.accounts]
+    return sum(c["tokens_repeated"] for c in counts) / sum(c["tokens_fitted"] for c in counts)
 
 
 def _trainer_settings(results: StageResults, recipe: Recipe, output: str) -> list[str]:
@@ -159,7 +174,10 @@ def _trainer_settings(results: StageResults, recipe: Recipe, output: str) -> lis
         has_new_stop=not set(stop_ids) <= set(model.configured_stop_ids),
         is_hybrid=is_hybrid(model.architecture),
     )
-    return trainer_settings(TRAINERS[recipe.trainer], described, bool(shared.image_columns))
+    trainer = TRAINERS[recipe.trainer]
+    if recipe.tree:
+        trainer = structs.replace(trainer, settings=partial(tree_settings, trainer=recipe.trainer))
+    return trainer_settings(trainer, described, bool(shared.image_columns))
 
 
 def _types_to_declare(shared: ShardSettings) -> dict[str, str]:

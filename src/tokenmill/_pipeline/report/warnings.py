@@ -60,11 +60,11 @@ def warn_of_settings(job: Job, ledger: Ledger) -> None:
 
 
 def warn_of_balance(encoded: Encoded, mixed: MixFigures, ledger: Ledger) -> None:
-    index = encoded.index
+    index, lengths = encoded.index, encoded.stored_lengths()
     for source, (account, own) in enumerate(zip(ledger.accounts, encoded.sources(), strict=True)):
-        tokens, trained = (int(c[own].sum(dtype=np.int64)) for c in (index.lengths, index.trained))
+        tokens, trained = (int(c[own].sum(dtype=np.int64)) for c in (lengths, index.trained))
         if tokens >= _FEWEST_TOKENS_JUDGED and trained < tokens * _LOW_TRAINED_SHARE:
-            low = positions_of(index.trained[own] < index.lengths[own] * _LOW_TRAINED_SHARE)
+            low = positions_of(index.trained[own] < lengths[own] * _LOW_TRAINED_SHARE)
             message = (
                 f"almost all prompt, so only {percent(trained, tokens)} of the tokens of "
                 f"{account.name} are trained. "

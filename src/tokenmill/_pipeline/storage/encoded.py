@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from tokenmill._base.chat import Kind
-from tokenmill._base.layout import Index, Positions, chunks, distinct, owners_of
+from tokenmill._base.layout import Counts, Index, Positions, Sharing, chunks, distinct, owners_of
 from tokenmill._base.tokens import Numbers
 from tokenmill._output.store import Place
 from tokenmill._pipeline.storage.token_files import TokenFiles
@@ -15,6 +15,7 @@ from tokenmill._pipeline.storage.token_files import TokenFiles
 
 class Encoded(Struct, frozen=True):
     index: Index
+    sharing: Sharing
     # The position of each source's first sample, followed by the total number of samples.
     source_starts: Positions
     # For each block: its first sample, and the name of its block file.
@@ -34,6 +35,13 @@ class Encoded(Struct, frozen=True):
     kind: Kind
     # "images" and then the processor's token types, or none if no kept row has an image.
     image_columns: tuple[str, ...]
+
+    @property
+    def has_trees(self) -> bool:
+        return len(self.sharing.shared) > 0
+
+    def stored_lengths(self) -> Counts:
+        return self.index.lengths - self.sharing.shared if self.has_trees else self.index.lengths
 
     def sources(self) -> list[slice]:
         return [slice(start, stop) for start, stop in pairwise(self.source_starts.tolist())]

@@ -5,7 +5,7 @@ from collections import Counter
 from msgspec import Struct
 
 from tokenmill._base.concerns import Concern
-from tokenmill._base.layout import Hashes, Index
+from tokenmill._base.layout import Hashes, Index, Sharing
 from tokenmill._base.tokens import Numbers
 from tokenmill._pipeline.storage.answer_keys import AnswerKeys
 from tokenmill._pipeline.storage.lengths import LengthTally
@@ -88,6 +88,7 @@ class Keys(Struct, frozen=True):
 
 class Summary(Struct, frozen=True):
     index: Index
+    sharing: Sharing
     keys: Keys
     rows: RowFacts
     notes: Notes

@@ -43,7 +43,7 @@ class DiskSpace:
             return
         text = task.block.stored_bytes * file.text_size / file.size
         self._text_read, self._text_left = self._text_read + text, self._text_left - text
-        self._tokens += int(summary.index.lengths.sum())
+        self._tokens += int(summary.index.lengths.sum() - summary.sharing.shared.sum())
         to_come = max(self._text_left, 0) * min(self._tokens / self._text_read, 0.25) * _CAUTION
         # If this block was already stored, the remaining ones may be too, and need no space.
         work = 0 if was_reused else to_come * TOKEN_BYTES

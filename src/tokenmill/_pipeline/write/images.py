@@ -23,6 +23,11 @@ _IMAGES_PER_TASK = 64
 
 
 def check_image_settings(recipe: Recipe, encoded: Encoded, worker: Worker) -> None:
+    if recipe.tree:
+        raise UsageError(
+            "the data has images, for which trees are not proved to be exact",
+            "Leave out --tree, or use --no-images.",
+        )
     if not TRAINERS[recipe.trainer].takes_our_collator:
         raise UsageError(
             f"the data has images, which cannot be written for {recipe.trainer}",

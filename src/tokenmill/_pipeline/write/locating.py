@@ -87,7 +87,7 @@ def locator(
 
 def in_blocks(encoded: Encoded) -> Locate:
     # The sum may wrap around, since only differences within a block are used.
-    lengths = encoded.index.lengths.view(np.uint32)
+    lengths = encoded.stored_lengths().view(np.uint32)
     offsets = np.cumsum(lengths, dtype=np.uint32)
     offsets -= lengths
 
@@ -100,7 +100,7 @@ def in_blocks(encoded: Encoded) -> Locate:
 
 
 def _first_samples_of_buckets(encoded: Encoded) -> Positions:
-    lengths, starts = encoded.index.lengths, np.unique(encoded.block_starts)
+    lengths, starts = encoded.stored_lengths(), np.unique(encoded.block_starts)
     starts = starts[starts < len(lengths)]
     tokens = np.add.reduceat(lengths, starts, dtype=np.int32).astype(np.int64)
     most = int(np.clip(tokens.sum() // _BUCKETS_WANTED, *_BUCKET_TOKENS))

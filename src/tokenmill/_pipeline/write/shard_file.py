@@ -20,6 +20,7 @@ from tokenmill._output.preference_columns import margins
 from tokenmill._output.store import Checksum, checksummed
 from tokenmill._output.trainer import Columns
 from tokenmill._output.trainers import TRAINERS
+from tokenmill._output.tree_rows import TREE_COLUMNS
 from tokenmill._pipeline.job import Worker
 from tokenmill._pipeline.storage.block_file import gather_extras, gather_kept
 from tokenmill._pipeline.storage.token_files import PADDING, TokenFiles, from_stored, gather
@@ -41,6 +42,8 @@ class Pieces(Struct, frozen=True):
     blocks: Positions
     samples: Positions
     offsets: Numbers
+    # In a tree, each piece has its first depth. A borrowed one has PADDING as its block.
+    depths: Counts | None = None
 
     def row_lengths(self) -> Numbers:
         return np.diff(offsets_of(self.spans)[self.offsets])
@@ -65,6 +68,7 @@ class ShardSettings(Struct, frozen=True):
 
     writing: Writing
     packed: bool
+    trees: bool
     pad_id: int
     kind: Kind
     image_columns: tuple[str, ...]
@@ -76,6 +80,8 @@ class ShardSettings(Struct, frozen=True):
 
     def training_columns(self, has_suffix: bool = False) -> Columns:
         trainer, is_padded = TRAINERS[self.writing.trainer], self.writing.pad is not None
+        if self.trees:
+            return TREE_COLUMNS
         columns = trainer.columns_for(self.kind, self.packed, is_padded)
         columns = {**columns, "margin": margins} if self.has_margins else columns
         return {**columns, **image_columns(self.image_columns, has_suffix)}
@@ -166,6 +172,11 @@ def _gathered(
         if shared.packed or TRAINERS[shared.writing.trainer].joins_samples:
             # A packed sample's first token would be predicted from its neighbour's last.
             segments.trained[offsets[:-1]] = False
+        depths = None if pieces.depths is None else pieces.depths[own]
+        if depths is not None:
+            segments.trained &= np.repeat(pieces.blocks[own] != PADDING, segments.lengths)
         np.add.at(trained, pieces.sources[own], segments.trained_counts())
         is_padding = pieces.files[own] == PADDING
-        yield OutputRows(segments, is_padding, row_segments - own.start, extras[own], kept[own])
+        yield OutputRows(
+            segments, is_padding, row_segments - own.start, extras[own], kept[own], depths
+        )

@@ -18,7 +18,9 @@ from tokenmill._output.store import Workplace
 from tokenmill._output.trainers import TRAINERS
 from tokenmill._pipeline.executors import Executor
 from tokenmill._pipeline.job import Worker
+from tokenmill._pipeline.plan.trees import as_stored
 from tokenmill._pipeline.storage.encoded import Encoded
+from tokenmill._pipeline.storage.token_files import PADDING
 from tokenmill._pipeline.write.locating import Locate, locator
 from tokenmill._pipeline.write.shard_file import Pieces, ShardSettings, ShardTask, write_shard
 
@@ -35,6 +37,8 @@ class WrittenSplit(Struct, frozen=True):
     samples: Numbers
     tokens: Numbers
     trained_tokens: Numbers
+    # Its samples have this many more tokens than its trees.
+    tokens_saved: int = 0
 
 
 def writing_of(recipe: Recipe) -> Writing:
@@ -68,14 +72,16 @@ def write_split(
     shards, folders = _cut(encoded, row_plan, recipe), workplace.folders
     for name in (split, "origins"):
         (folders.unfinished / name).make()
-    locate = locator(executor, encoded, row_plan, folders.scratch / split)
+    stored = as_stored(row_plan, encoded.sharing.shared)[0] if recipe.tree else row_plan
+    locate = locator(executor, encoded, stored, folders.scratch / split)
     count = len(recipe.sources)
     samples, tokens, trained = np.zeros((3, count), np.int64)
 
     def task(name: str, rows: range) -> ShardTask:
         part = row_plan.take(np.arange(rows.start, rows.stop))
         made = _task(encoded, part, locate, rows.start, recipe, shared, f"{split}/{name}")
-        samples[:] += np.bincount(made.origins.source[part.starts == 0], minlength=count)
+        begun = made.origins.source[(part.starts == 0) | recipe.tree]
+        samples[:] += np.bincount(begun, minlength=count)
         tokens[:] += np.bincount(made.origins.source, part.lengths, count).astype(np.int64)
         return made
 
@@ -90,7 +96,8 @@ def write_split(
         describe_split(workplace.small_files / split, list(shards), content[:16])
     spans = TRAINERS[recipe.trainer].padded_lengths(row_plan.lengths, recipe.sample_multiple)
     padding = int(spans.sum(dtype=np.int64) - tokens.sum())
-    return WrittenSplit(len(row_plan), padding, samples, tokens, trained)
+    saved = int(row_plan.starts.sum(dtype=np.int64)) if recipe.tree else 0
+    return WrittenSplit(len(row_plan), padding, samples, tokens, trained, saved)
 
 
 def _cut(encoded: Encoded, row_plan: RowPlan, recipe: Recipe) -> dict[str, range]:
@@ -119,22 +126,29 @@ def _task(
     shared: ShardSettings,
     name: str,
 ) -> ShardTask:
-    blocks, sources = encoded.blocks_of(part.samples), encoded.sources_of(part.samples)
-    files, numbers, starts = locate(part)
-    in_block = part.samples - encoded.block_starts[blocks]
-    spans = TRAINERS[recipe.trainer].padded_lengths(part.lengths, recipe.sample_multiple)
-    pieces = Pieces(numbers, starts, part.lengths, spans, sources, blocks, in_block, part.offsets)
+    stored, depths, is_own = part, None, None
+    if recipe.tree:
+        stored, depths, is_own = as_stored(part, encoded.sharing.shared)
+    blocks, sources = encoded.blocks_of(stored.samples), encoded.sources_of(stored.samples)
+    files, numbers, starts = locate(stored)
+    in_block, block_files = stored.samples - encoded.block_starts[blocks], encoded.files_of(blocks)
+    if is_own is not None:
+        blocks = np.where(is_own, blocks, np.int32(PADDING))
+    spans = TRAINERS[recipe.trainer].padded_lengths(stored.lengths, recipe.sample_multiple)
+    pieces = Pieces(
+        numbers, starts, stored.lengths, spans, sources, blocks, in_block, stored.offsets, depths
+    )
     if shared.writing.pad and recipe.max_length:
         pieces = pieces.padded(shared.writing.pad, recipe.max_length)
     file_numbers, lines = encoded.files_and_lines(part.samples)
     origins = Origins(
         first_row=first_row,
         row_offsets=part.offsets,
-        source=sources,
+        source=sources if is_own is None else sources[is_own],
         file=file_numbers,
         line=lines,
         source_names=dict(enumerate(str(source.name) for source in recipe.sources)),
         file_names={n: encoded.file_names[n] for n in distinct(file_numbers).tolist()},
         windows=encoded.windows_of(part.samples) if len(encoded.windows) else None,
     )
-    return ShardTask(name, pieces, files, encoded.files_of(blocks), origins, shared)
+    return ShardTask(name, pieces, files, block_files, origins, shared)

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from tokenmill._base.errors import TokenmillError
-from tokenmill._tokenizer.loading.architecture import read_architecture
+from tokenmill._base.model import architecture_of
 from tokenmill._tokenizer.loading.assemble import (
     from_tokenizer_json,
     from_vocabulary_file,
@@ -48,7 +48,7 @@ def read_folder(location: Location, *, trust_remote_code: bool) -> ModelParts:
     parts.templates = templates or parts.templates
     parts.processor_template = processor_template
     parts.stop_ids = stop_ids or parts.stop_ids
-    parts.architecture = read_architecture(folder)
+    parts.architecture = architecture_of(read_config(folder / "config.json"))
     parts.tokenizer_config = config
     return parts
 

@@ -10,11 +10,10 @@ from typing import Any
 import msgspec
 
 from tokenmill._base.errors import TokenmillError, UsageError
-from tokenmill._base.model import Model
-from tokenmill._tokenizer.loading.architecture import read_architecture
+from tokenmill._base.model import Model, architecture_of
 from tokenmill._tokenizer.loading.definition.document import special
 from tokenmill._tokenizer.loading.definition.framing import frame_ids
-from tokenmill._tokenizer.loading.files import blaming
+from tokenmill._tokenizer.loading.files import blaming, read_config
 from tokenmill._tokenizer.loading.from_file import ASSUMED_EOS, read_tokenizer_file
 from tokenmill._tokenizer.loading.from_folder import read_folder
 from tokenmill._tokenizer.loading.from_transformers import is_tokenizer, read_loaded
@@ -125,14 +124,14 @@ def _read_tokenizer_object(tokenizer: Any) -> tuple[str, ModelParts]:
     parts = read_loaded(tokenizer, folder)
     if folder:
         parts.stop_ids = read_stop_ids(folder)
-        parts.architecture = read_architecture(folder)
+        parts.architecture = architecture_of(read_config(folder / "config.json"))
     elif not path and (named := hub_id(origin)):
         from tokenmill._tokenizer.loading.hub import STOP_FILES, fetch
 
         try:
             location = fetch(*named, only=STOP_FILES)
             parts.stop_ids = read_stop_ids(location.path)
-            parts.architecture = read_architecture(location.path)
+            parts.architecture = architecture_of(read_config(location.path / "config.json"))
             parts.concerns += location.concerns
         except TokenmillError:
             message = (

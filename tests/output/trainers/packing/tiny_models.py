@@ -72,8 +72,13 @@ def _shrunk(config):
     return small | _SPECIAL.get(config.model_type, {})
 
 
-def tiny_model(model_type):
+def tiny_model(model_type, window=None):
+    """With `window`, a type that can have a sliding window gets one of that length."""
     config = AutoConfig.for_model(model_type, **_shrunk(AutoConfig.for_model(model_type)))
+    if window and hasattr(text := config.get_text_config(), "sliding_window"):
+        text.sliding_window = window
+        if hasattr(text, "use_sliding_window") and hasattr(text, "layer_types"):
+            text.use_sliding_window, text.layer_types[0] = True, "sliding_attention"
     is_text = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING
     auto = AutoModelForCausalLM if is_text else AutoModelForImageTextToText
     with torch.device("meta"):
