@@ -59,6 +59,7 @@ pub struct Message {
     pub reasoning: Option<Text>,
     pub calls: Vec<Call>,
     pub train: bool,
+    pub why_untrained: u8,
     pub extra: Vec<(Text, Data)>,
     pub mask: Option<Box<Mask>>,
 }
@@ -101,6 +102,7 @@ pub struct Segment {
     pub kind: Kind,
     /// `None` for the tools.
     pub message: Option<usize>,
+    pub why_untrained: u8,
     /// How it begins, for warnings to quote.
     pub beginning: String,
 }
@@ -139,6 +141,9 @@ impl Segments {
             }
             if let Some(text) = &mut message.reasoning {
                 segments.mark_text(text, Kind::Reasoning, Some(number), cuts, None);
+            }
+            for segment in &mut segments.all[segments.starts[number]..] {
+                segment.why_untrained = message.why_untrained;
             }
         }
         segments.starts.push(segments.all.len());
@@ -222,6 +227,7 @@ impl Segments {
                     self.all.push(Segment {
                         kind,
                         message,
+                        why_untrained: 0,
                         beginning,
                     });
                     let origin = (self.all.len() as Origin) << 2;

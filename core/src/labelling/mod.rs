@@ -11,6 +11,7 @@ mod history;
 mod masks;
 pub mod output;
 mod pages;
+mod parts;
 mod samples;
 
 use std::sync::Arc;

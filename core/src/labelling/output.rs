@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use tokenmill_encoder::Session;
 
+use super::parts::Span;
 use super::{Sample, Stopped};
 
 /// The fields of Python's `Tokens` and `Outline`.
@@ -11,6 +12,7 @@ use super::{Sample, Stopped};
 pub struct Output {
     pub ids: Vec<u32>,
     pub trained: Vec<bool>,
+    pub marks: Vec<u8>,
     /// For each sample: where it ends in `ids`, its chat, its whole length and its number of runs.
     pub ends: Vec<i64>,
     pub chats: Vec<i64>,
@@ -76,6 +78,7 @@ impl Output {
             train(tokens.start.max(resume)..tokens.end);
         }
         self.add_ids(&session.ids()[..length.min(limit)], chat, first_run);
+        self.add_marks(session, sample, length.min(limit));
         let mut answers: Vec<_> = sample.trained.iter().filter_map(|span| span.0).collect();
         answers.dedup();
         self.answers.push(answers);
@@ -110,6 +113,24 @@ impl Output {
         self.shared.push(shared as i64);
     }
 
+    fn add_marks(&mut self, session: &Session, sample: &Sample, end: usize) {
+        let (offset, start) = (self.marks.len(), end + self.marks.len() - self.ids.len());
+        self.marks.resize(self.ids.len(), 0);
+        let tokens_of = |span: &Span| session.tokens_of(span.bytes.clone());
+        let first = match start {
+            0 => 0,
+            _ => sample.parts.partition_point(|s| tokens_of(s).end <= start),
+        };
+        for span in &sample.parts[first..] {
+            let tokens = tokens_of(span);
+            if tokens.start >= end {
+                break;
+            }
+            let place = |token: usize| offset + token.clamp(start, end) - start;
+            self.marks[place(tokens.start)..place(tokens.end)].fill(span.mark);
+        }
+    }
+
     /// Takes back the samples of the latest chat.
     pub fn remove(&mut self, chat: usize) {
         while self.chats.pop_if(|last| *last == chat as i64).is_some() {
@@ -123,5 +144,6 @@ impl Output {
         let end = self.ends.last().map_or(0, |end| *end as usize);
         self.ids.truncate(end);
         self.trained.truncate(end);
+        self.marks.truncate(end);
     }
 }

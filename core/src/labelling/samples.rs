@@ -7,6 +7,7 @@ use super::chat::{Kind, Message};
 use super::history::{Note, Share};
 use super::masks::untrained_spans;
 use super::pages::{Extent, Node, Page, Tree};
+use super::parts::{self, Span};
 use super::{Labeller, Stopped};
 
 /// As Python's `RenderedSample`, but positions count bytes.
@@ -20,6 +21,7 @@ pub struct Sample<'a> {
     pub control_text: Vec<Range<usize>>,
     /// The parts of those turns that a mask leaves out. No token that touches one is trained.
     pub untrained: Vec<Range<usize>>,
+    pub parts: &'a [Span],
 }
 
 pub struct Writer<'a> {
@@ -30,6 +32,7 @@ pub struct Writer<'a> {
     /// How much of the page is as in the previous sample.
     unchanged: Extent,
     control_text: Vec<Range<usize>>,
+    parts: Vec<Span>,
     /// For each mark, whether any sample shows it.
     shown: Vec<bool>,
     messages: usize,
@@ -50,6 +53,7 @@ impl<'a> Writer<'a> {
             take,
             unchanged: Extent::default(),
             control_text: Vec::new(),
+            parts: Vec::new(),
             shown: vec![false; 2 * tree.segments.all.len()],
             messages: 0,
             happened: Vec::new(),
@@ -126,6 +130,8 @@ impl<'a> Writer<'a> {
         for mark in &page.marks[self.unchanged.marks..] {
             self.shown[mark.id] = true;
         }
+        let (cuts, unchanged) = (&self.labeller.cuts, self.unchanged.marks);
+        parts::update(&mut self.parts, page, self.tree, cuts, unchanged);
         // A special token may lie across the end of the unchanged text.
         let shared = page.text.floor_char_boundary(
             self.unchanged
@@ -157,6 +163,7 @@ impl<'a> Writer<'a> {
             trained: Vec::new(),
             control_text,
             untrained: Vec::new(),
+            parts: &[],
         }
     }
 
@@ -176,6 +183,7 @@ impl<'a> Writer<'a> {
         self.page.text.push_str(missing_stop);
         let taken = (self.take)(&Sample {
             text: &self.page.text,
+            parts: &self.parts,
             ..sample
         });
         self.page.text.truncate(length);

@@ -55,6 +55,7 @@ fn message_of(message: &Bound<'_, PyAny>) -> PyResult<Message> {
         reasoning: reasoning.filter(|reasoning| !reasoning.text.is_empty()),
         calls: calls.map(|call| call_of(&call?)).collect::<PyResult<_>>()?,
         train: message.getattr(intern!(py, "train"))?.is_truthy()?,
+        why_untrained: message.getattr(intern!(py, "why_untrained"))?.extract()?,
         extra: pairs_of(&message.getattr(intern!(py, "extra"))?, DATA)?,
     })
 }

@@ -165,6 +165,12 @@ impl Element<1> for bool {
     }
 }
 
+impl Element<1> for u8 {
+    fn bytes(self) -> [u8; 1] {
+        [self]
+    }
+}
+
 impl Element<4> for u32 {
     fn bytes(self) -> [u8; 4] {
         self.to_ne_bytes()

@@ -36,6 +36,7 @@ type PySample = (
     Vec<(i64, usize, usize)>,
     Vec<Span>,
     Vec<Span>,
+    Vec<(usize, usize, u8)>,
 );
 type Either<T> = (Option<T>, Option<PyFailure>);
 type Block<'py> = (
@@ -144,6 +145,7 @@ impl PyLabeller {
             (output, notes, failures)
         })?;
         let mut arrays = vec![to_buffer(py, &output.ids)?, to_buffer(py, &output.trained)?];
+        arrays.push(to_buffer(py, &output.marks)?);
         for numbers in [
             output.ends,
             output.chats,
@@ -305,6 +307,10 @@ fn sample_of(sample: &Sample) -> PySample {
         let (start, end) = span(bytes);
         (number(message), start, end)
     });
+    let parts = sample.parts.iter().map(|part| {
+        let (start, end) = span(&part.bytes);
+        (start, end, part.mark)
+    });
     let control_text = sample.control_text.iter().map(span).collect();
     (
         sample.messages,
@@ -312,6 +318,7 @@ fn sample_of(sample: &Sample) -> PySample {
         trained.collect(),
         control_text,
         sample.untrained.iter().map(span).collect(),
+        parts.collect(),
     )
 }
 

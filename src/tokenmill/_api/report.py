@@ -33,14 +33,14 @@ class Report(_report.Report, kw_only=True):
     def to_html(self) -> str:
         """Return the text of `report.html`."""
         from tokenmill._views.html import page
-        from tokenmill._views.report_html import report_html, report_title
+        from tokenmill._views.pages.report_html import report_html, report_title
 
         body = report_html(self, self._passages, self._output, has_links=bool(self._output))
         return page(report_title(self, self._output), body)
 
     def _repr_html_(self) -> str:
         from tokenmill._views.html import fragment
-        from tokenmill._views.report_html import report_html
+        from tokenmill._views.pages.report_html import report_html
 
         return fragment(report_html(self, self._passages, self._output, has_links=False))
 
@@ -56,7 +56,9 @@ def readable_report(finished: "FinishedBuild", output: str | None = None) -> Rep
     decoder = Decoder(finished.model.tokenizer_json)
     passages = [
         structs.replace(
-            decoder.passage(e.tokens.ids, e.tokens.trained, longest=_LONGEST_STRETCH),
+            decoder.passage(
+                e.tokens.ids, e.tokens.trained, e.tokens.marks, longest=_LONGEST_STRETCH
+            ),
             source=e.source,
             place=e.place,
             split=e.split,

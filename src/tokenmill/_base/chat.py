@@ -55,6 +55,8 @@ class Message(Struct, gc=False):
     mask: Mask | None = None
     # Once a chat has been adapted to a template, the message stands for these of the given ones.
     places: tuple[int, ...] = ()
+    # An answer that a build does not train has its reason's position in `WHY_UNTRAINED`.
+    why_untrained: int = 0
 
     def texts(self) -> list[str]:
         """Return the content as a new list of text parts, which is empty if there is none."""

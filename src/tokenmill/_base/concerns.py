@@ -77,3 +77,5 @@ FOREIGN_MARKERS = Concern(
     "Remove them, or use --drop foreign_markers or --allow foreign_markers.",
 )
 CONTENT_FAULTS = (*BAD_ANSWERS, UNDECLARED_TOOL, MISSING_ARGUMENT, MISSING_RESULT, FOREIGN_MARKERS)
+# We handled these, or they do no harm, so they are notes in the summary and not warnings.
+HARMLESS = frozenset(["history_differs", "reference_labeller", "cut_off_log", "dropout_ignored"])

@@ -12,6 +12,9 @@ class Stretch(Struct, frozen=True):
     trained: bool = False
     # A gap stands where a long passage was abridged. Its text says how much was left out.
     kind: Literal["text", "special", "gap"] = "text"
+    # These name its part of the chat and why its answer is not trained, where they are known.
+    part: str = ""
+    why_untrained: str = ""
 
 
 class Passage(Struct, frozen=True, kw_only=True):

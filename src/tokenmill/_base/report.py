@@ -11,7 +11,8 @@ FORMAT_VERSION = 1
 # Only an output of trees has this version, which an earlier tokenmill would misread.
 TREE_FORMAT_VERSION = 2
 _OF_TOKENS = {
-    *("row_length", "tokens_saved", "tree_would_save"),
+    *("row_length", "tokens_saved", "tree_would_save", "tokens_by_part", "trainer_script"),
+    "trained_token_share",
     *("tokens", "trained_tokens", "history_tokens", "fill", "fewest_rows", "lengths", "limits"),
     *("model", "encoder", "verified", "stop_tokens", "added_tokens", "vocabulary_size", "packed"),
     *("max_length", "trainer", "trainer_settings", "departures", "exact_prompt_share", "sample"),
@@ -75,6 +76,12 @@ class Figures(Struct, kw_only=True):
     # and that are trained after exactly the prompt that they would get at inference.
     reasoning_share: float | None = None
     exact_prompt_share: float | None = None
+    # Of the tokens that the valid rows would train, the length limit left this share.
+    trained_token_share: float | None = None
+    # These add up to `tokens`.
+    tokens_by_part: dict[str, int] = {}
+    # This counts the calls of the trained answers, for the tools that are called most.
+    tool_calls: dict[str, int] = {}
 
 
 class FilesLeftOut(Struct, kw_only=True):
@@ -159,6 +166,10 @@ class LimitEffect(Struct, kw_only=True):
     # Of a pair, `tokens` counts the longer side, as `Lengths` does. The share counts both sides.
     tokens: int
     token_share: float
+    # These two are of the whole output. At the limit in use, they are the report's own.
+    answers: int = 0
+    total_tokens: int = 0
+    is_estimate: bool = True
 
 
 class Report(Figures, kw_only=True):
@@ -196,6 +207,8 @@ class Report(Figures, kw_only=True):
     trainer: str
     # These lines tell that trainer how to read the output.
     trainer_settings: list[str]
+    # These have those lines with all that comes before and after them, where that is Python.
+    trainer_script: list[str] = []
     lengths: Lengths
     limits: list[LimitEffect]
     # Under `check --sample N`, only this many rows of each source were read.

@@ -22,11 +22,6 @@ def growth(before: int, added: int) -> str:
     return f"{(before + added) / max(before, 1):,.1f} times as many"
 
 
-def with_window(place: str, window: Sequence[int] | None) -> str:
-    """A sample's place, as in "runs.jsonl:7 (window 2 of 5)". Zeros mean that it is no window."""
-    return f"{place} (window {window[0]:,} of {window[1]:,})" if window and window[0] else place
-
-
 def inside(folder: str, *names: str) -> str:
     """Join names to a folder, which may be a URL. `Path` would turn its "//" into "/"."""
     return "/".join([folder.rstrip("/"), *names]) if "://" in folder else str(Path(folder, *names))
@@ -35,3 +30,13 @@ def inside(folder: str, *names: str) -> str:
 def valid_text(text: str) -> str:
     """Escape what UTF-8 cannot encode, such as the stray bytes in a file's name."""
     return text.encode(errors="backslashreplace").decode()
+
+
+def with_numbers(place: str, window: Sequence[int] | None, of_row: Sequence[int] | None) -> str:
+    """Say which of its chat's windows and samples a sample is. Each is a number and a count."""
+    if window and window[0]:
+        place += f" (window {window[0]:,} of {window[1]:,})"
+    # Where each window is one sample, its number says enough.
+    if of_row and of_row[1] > max(window[1] if window else 0, 1):
+        place += f" (sample {of_row[0]:,} of {of_row[1]:,})"
+    return place

@@ -44,4 +44,4 @@ def build(
     seconds = time.monotonic() - started
     results.print(*summary(report, output, seconds, report._blocks, report._blocks_reused, results))
     messages.print(*warning_lines(report.warnings, messages))
-    results.print(*trainer_lines(report, results))
+    results.print(*trainer_lines(report, results), wraps=False)

@@ -14,11 +14,12 @@ from tokenmill._cli.prune import prune
 from tokenmill._cli.show import show
 from tokenmill._cli.template import template
 from tokenmill._cli.tools import tools
+from tokenmill._cli.view import view
 from tokenmill._views.terminal import Terminal
 
 
 @click.group(
-    commands=[build, check, export, show, template, tools, checksum, prune],
+    commands=[build, check, export, show, view, template, tools, checksum, prune],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="tokenmill")

@@ -5,8 +5,8 @@ import random
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
-from itertools import pairwise
+from functools import cache, cached_property, lru_cache
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,9 +17,10 @@ from numpy.typing import NDArray
 
 from tokenmill._base.errors import TokenmillError, UsageError, suggest
 from tokenmill._base.passage import Passage
-from tokenmill._base.tokens import IGNORE
-from tokenmill._base.wording import counted, valid_text
+from tokenmill._base.tokens import IGNORE, PARTS, Flags, Marks
+from tokenmill._base.wording import counted, valid_text, with_numbers
 from tokenmill._output.formats.origins import Origin, SplitOrigins, files_of_shard
+from tokenmill._output.formats.parts import read_parts
 from tokenmill._output.formats.read_back import Row, open_shard, read_report
 from tokenmill._output.preference_columns import holds_preferences, sides_of
 from tokenmill._output.shifted_mask import unshifted_row
@@ -37,6 +38,8 @@ class Segment(Struct, frozen=True):
     place: str
     # This says which window of its chat it is, and of how many.
     window: tuple[int, int] | None
+    # This says the same of its input row's samples, if there are several.
+    of_row: tuple[int, int] | None
     start: int
     ids: NDArray[np.integer]
     labels: NDArray[np.integer]
@@ -46,6 +49,21 @@ class Segment(Struct, frozen=True):
     kept: dict[str, Any] = {}
     # In a tree, the sample begins with this many tokens of the one before it, which it leaves out.
     depth: int = 0
+    marks: Marks | None = None
+
+    @property
+    def title(self) -> str:
+        return with_numbers(self.place, self.window, self.of_row)
+
+    def part(self, start: int, stop: int | None) -> "Segment":
+        own, marks = slice(start, stop), self.marks
+        return structs.replace(
+            self,
+            start=self.start + start,
+            ids=self.ids[own],
+            labels=self.labels[own],
+            marks=None if marks is None else marks[own],
+        )
 
 
 class ShownRow(Struct, frozen=True):
@@ -71,8 +89,10 @@ class BuiltFolder:
 
     def __init__(self, name: str) -> None:
         self._name, self._folder = name, OutputFolder(name)
-        report = read_report(self._folder)
-        with self._reading():
+        self.report = report = read_report(self._folder)
+        self._open = lru_cache(maxsize=2)(open_shard)
+        self.origins = cache(self._origins)
+        with self.reading():
             self.row_counts = {split: int(own["rows"]) for split, own in report["splits"].items()}
             recipe = yaml.safe_load(self._folder.fetch("recipe.yaml").read_bytes())
             self._pad, self._format = recipe["pad"], recipe["format"]
@@ -80,11 +100,32 @@ class BuiltFolder:
 
     @cached_property
     def _decoder(self) -> Decoder:
-        with self._reading():
+        with self.reading():
             return Decoder(self._folder.fetch("tokenizer/tokenizer.json").read_bytes())
 
     def passage(self, segment: Segment) -> Passage:
-        return self._decoder.passage(segment.ids, np.not_equal(segment.labels, IGNORE))
+        return self._decoder.passage(
+            segment.ids, np.not_equal(segment.labels, IGNORE), segment.marks
+        )
+
+    def text_of(self, ids: NDArray[np.integer]) -> str:
+        return self._decoder.text_of_many(ids)
+
+    def are_markers(self, ids: NDArray[np.integer]) -> Flags:
+        return self._decoder.are_added(ids)
+
+    def preview(self, segment: Segment, tokens: int) -> str:
+        """Give the start of the question before the first trained answer, and of that answer."""
+        trained, marks = np.flatnonzero(segment.labels != IGNORE), segment.marks
+        if marks is None or not len(trained):
+            return self.text_of(segment.ids[:tokens])
+        asked = np.flatnonzero(marks[: trained[0]] == PARTS.index("user"))
+        asked = asked[np.flatnonzero(np.diff(asked, prepend=-2) > 1)[-1] :] if len(asked) else asked
+        both = asked[: tokens // 2], trained[marks[trained] > 0][:tokens]
+        return " → ".join(filter(None, (self.text_of(segment.ids[own]).strip() for own in both)))
+
+    def file(self, name: str) -> Path:
+        return self._folder.fetch(name)
 
     def tokens(self, segment: Segment) -> Iterator[ShownToken]:
         ids, special = segment.ids.tolist(), self._decoder.are_special(segment.ids).tolist()
@@ -104,14 +145,49 @@ class BuiltFolder:
                 f"{self._name} has no row {number}: its {split} split has {counted(count, 'row')}",
                 f"Give a number from 0 to {count - 1}.",
             )
-        with self._reading():
-            shard, row, origins = self._origins(split).place_of(number)
+        with self.reading():
+            shard, row, origins = self.origins(split).place_of(number)
             names = files_of_shard(shard, self._format)
             # The first file's reader opens the others, so all must be here.
             path, *_ = [self._folder.fetch(f"{split}/{name}") for name in names]
-            columns = open_shard(path).read(row)
+            columns = self._open(path).read(row)
             segments = [self._with_kept(s, columns) for s in self._segments(columns, origins)]
+            marks = read_parts(self._folder.fetch(f"parts/{split}-{shard}.arrow"), row)
+        ends = list(accumulate(len(segment.ids) for segment in segments))
+        # A few trainers' rows lack a token that their marks have.
+        if marks is not None and len(marks) == ends[-1]:
+            own = zip(segments, np.split(marks, ends), strict=False)
+            segments = [structs.replace(segment, marks=part) for segment, part in own]
         return ShownRow(split, number, sum(len(s.ids) for s in segments), len(origins), segments)
+
+    def whole_sample(self, split: str, row: int, number: int) -> list[Segment]:
+        """Return a sample, or both sides of a pair. That of a tree comes with what it shares."""
+        segments = self.row(split, row).segments
+        if not (sides := [segment for segment in segments if segment.number == number > 0]):
+            raise TokenmillError(f"{split} row {row} has no sample {number}")
+        own, pieces = sides[0], [sides[0]]
+        for earlier in reversed(segments[: number - 1]):
+            if earlier.depth < pieces[0].depth:
+                pieces.insert(0, earlier.part(0, pieces[0].depth - earlier.depth))
+        if not own.depth:
+            return sides
+        ids = np.concatenate([piece.ids for piece in pieces])
+        marks = [piece.marks for piece in pieces if piece.marks is not None]
+        labels = np.append(np.full(own.depth, IGNORE), own.labels)
+        whole = structs.replace(own, ids=ids, labels=labels, start=0, depth=0)
+        return [structs.replace(whole, marks=np.concatenate(marks) if marks else None)]
+
+    def samples_from(self, place: str) -> list[tuple[str, int, int, Origin]]:
+        """Give the split, row, place in that row and origin of each sample from FILE:LINE."""
+        name, _, line = place.rpartition(":")
+        with self.reading():
+            found = [
+                (split, *own)
+                for split in self.row_counts
+                for own in self.origins(split).samples_from(name, int(line))
+            ]
+        # Packing scatters a chat's samples, and they are best read in order.
+        return sorted(found, key=lambda own: own[3].of_row or own[3].window or (0, 0))
 
     def at_random(self, split: str, count: int, seed: int | None) -> Iterator[ShownRow]:
         rows = range(self._count(split))
@@ -128,21 +204,15 @@ class BuiltFolder:
             raise UsageError(f'--origin cannot be "{origin}"', "Write it as chats.jsonl:812")
         if split:
             self._count(split)
-        with self._reading():
-            splits = {s: self._origins(s) for s in self.row_counts if split in (s, None)}
-            names = {name for origins in splits.values() for name in origins.file_names()}
-            name = _meant(wanted, names)
-            found = [(s, row) for s in splits for row in splits[s].rows_from(name, int(line))]
+        with self.reading():
+            splits = [own for own in self.row_counts if split in (own, None)]
+            names = {name for own in splits for name in self.origins(own).file_names()}
+            place = f"{(name := _meant(wanted, names))}:{int(line)}"
+            found = [own[:2] for own in self.samples_from(place) if own[0] in splits]
             if not found:
                 raise self._not_found(name, int(line), names)
-        rows = [
-            structs.replace(
-                row, segments=[s for s in row.segments if s.place == f"{name}:{int(line)}"]
-            )
-            for row in (self.row(*place) for place in found)
-        ]
-        # Packing scatters a chat's windows, and they are best read in order.
-        yield from sorted(rows, key=lambda row: min(s.window or (0, 0) for s in row.segments))
+        for row in (self.row(*own) for own in dict.fromkeys(found)):
+            yield structs.replace(row, segments=[s for s in row.segments if s.place == place])
 
     def _origins(self, split: str) -> SplitOrigins:
         return SplitOrigins(self._folder.fetch("origins").parent, split)
@@ -180,7 +250,7 @@ class BuiltFolder:
         starts = self._starts(columns, ids, labels)
         places = [(number, *origin) for number, origin in enumerate(origins, 1)]
         if len(starts) > len(places):
-            places.insert(0 if self._pad == "left" else len(places), (0, "", "", None))
+            places.insert(0 if self._pad == "left" else len(places), (0, "", "", None, None))
         return [
             Segment(*place, start, ids[start:stop], labels[start:stop])
             for place, start, stop in zip(places, starts, [*starts[1:], len(ids)], strict=True)
@@ -226,7 +296,7 @@ class BuiltFolder:
         )
 
     @contextmanager
-    def _reading(self) -> Iterator[None]:
+    def reading(self) -> Iterator[None]:
         try:
             yield
         except (OSError, ValueError, LookupError, TypeError, yaml.YAMLError) as error:

@@ -25,6 +25,7 @@ from tokenmill._base.concerns import Concern
 from tokenmill._base.errors import RowError, TokenmillError
 from tokenmill._base.model import Model
 from tokenmill._base.texts import any_of
+from tokenmill._base.tokens import Marks, Tokens, offsets_of
 from tokenmill._config.labelling import Labelling
 from tokenmill._labelling.adapting import Adapted, Adapter, numbered
 from tokenmill._labelling.masks import check_edges, with_masks
@@ -32,11 +33,12 @@ from tokenmill._labelling.native import LeftToReference, NativeLabeller
 from tokenmill._labelling.plain_text import label_plain, label_tokenized
 from tokenmill._labelling.preferences import label_preferences
 from tokenmill._labelling.reference import label_chat, render_prompt
-from tokenmill._labelling.rendered import Note, Refusal, Rendered, left_to_reference
+from tokenmill._labelling.rendered import Note, Refusal, Rendered, RenderedSample, left_to_reference
 from tokenmill._labelling.samples import Samples
 from tokenmill._labelling.templates import ChatTemplate, built_in_names, check_markers
 from tokenmill._labelling.templates.control_text import guarded_tokens
 from tokenmill._labelling.templates.dialect import chat_has_reasoning
+from tokenmill._tokenizer.decoder import Decoder
 from tokenmill._tokenizer.encoding import Encoder
 
 # tokenmill itself gives these variables to a template.
@@ -59,6 +61,8 @@ class Labeller:
         self.scores_sequences = False
         # For trees, the core gives only what each of a chat's samples adds to the one before.
         self.for_trees = False
+        # Only a build reads the marks of tokens.
+        self.wants_marks = False
         self._guarded = guarded_tokens(model, sources, labelling)
         self.templates: dict[str, ChatTemplate] = {}
         # A template with a switch for thinking has a second adapter, for the other setting.
@@ -196,7 +200,7 @@ class Labeller:
     def reference(self, encoder: Encoder | None = None) -> "Labeller":
         """Return a twin that gives every chat to the reference labeller, and then to `encoder`."""
         twin = copy(self)
-        twin.native, twin.encoder = {}, encoder or self.encoder
+        twin.native, twin.encoder, twin.wants_marks = {}, encoder or self.encoder, False
         return twin
 
     def cancel(self) -> None:
@@ -259,6 +263,9 @@ class Labeller:
             # A refused text has no tokens, so the two results are lined up text by text.
             for at in {at for at, _, _ in masked} - errors.keys():
                 tokens.sample(at).trained[touched.sample(at).trained] = False
+        if self.wants_marks and any(sample.parts for _, sample in flat):
+            marks = [self._marks(sample, tokens.sample(at)) for at, (_, sample) in enumerate(flat)]
+            tokens = Tokens(tokens.ids, tokens.trained, tokens.offsets, np.concatenate(marks))
         rows = [row for row, _ in flat]
         last_length = dict(zip(rows, tokens.lengths.tolist(), strict=True))
         notes = [
@@ -271,6 +278,29 @@ class Labeller:
         answers = [sorted({span[0] for span in s.trained} - {-1}) for _, s in flat]
         samples = Samples(tokens, np.array(rows, np.int64), answers, refused, notes)
         return samples.without(list(refused))
+
+    @cached_property
+    def _decoder(self) -> Decoder:
+        return Decoder(self._model.tokenizer_json)
+
+    def _marks(self, sample: RenderedSample, tokens: Tokens) -> Marks:
+        """Place tokens by the bytes that they spell, since not every library gives offsets."""
+        marks, text = np.zeros(len(tokens.ids), np.uint8), sample.text
+        if not (sample.parts and len(marks)):
+            return tokens.marks
+        bounds = offsets_of(self._decoder.lengths_of(tokens.ids))
+        edges = np.array([span[:2] for span in sample.parts])
+        if not text.isascii():
+            points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+            edges = offsets_of(np.digitize(points, [0, 0x80, 0x800, 0x10000]))[edges]
+        # A tokenizer that changes the text spells a few bytes more or fewer than it has.
+        edges = edges * int(bounds[-1]) // len(text.encode(errors="surrogatepass"))
+        firsts = np.searchsorted(bounds, edges[:, 0], side="right") - 1
+        for first, last, span in zip(
+            firsts, np.searchsorted(bounds, edges[:, 1]), sample.parts, strict=True
+        ):
+            marks[first:last] = span[2]
+        return marks
 
     def measure(self, texts: list[str]) -> list[int]:
         """Estimate how many tokens each text has."""

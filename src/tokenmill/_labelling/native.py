@@ -54,12 +54,17 @@ class NativeLabeller:
         arrays, answers, notes, failures = self._core.label(
             list(chats.values()), encoder, limit, as_branches
         )
-        ids, trained, *numbers = arrays
+        ids, trained, marks, *numbers = arrays
         offsets, chat_of_sample, lengths, runs, counts, shared = (
             np.frombuffer(a, np.int64) for a in numbers
         )
         errors = {rows[at]: self._error(*failure) for at, failure in failures}
-        tokens = Tokens(np.frombuffer(ids, np.uint32), np.frombuffer(trained, np.bool_), offsets)
+        tokens = Tokens(
+            np.frombuffer(ids, np.uint32),
+            np.frombuffer(trained, np.bool_),
+            offsets,
+            np.frombuffer(marks, np.uint8),
+        )
         samples = Samples(
             Branches.of_tails(tokens, shared) if shared.any() else tokens,
             np.array(rows, np.int64)[chat_of_sample],

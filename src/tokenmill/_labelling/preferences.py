@@ -70,7 +70,8 @@ def _joined(sides: list[Tokens], to_the_end: bool) -> Tokens:
     if len(ids) == 2 and np.array_equal(ids[0], ids[1]):
         raise RowError("the chosen and rejected answers are the same", reason="identical_sides")
     trained = np.concatenate([np.arange(end) >= prompt for end in ends])
-    return Tokens(np.concatenate(ids), trained, offsets_of([len(trained)]))
+    marks = np.concatenate([side.marks[:end] for side, end in zip(sides, ends, strict=True)])
+    return Tokens(np.concatenate(ids), trained, offsets_of([len(trained)]), marks)
 
 
 def _answer_span(side: Tokens) -> tuple[int, int]:

@@ -23,6 +23,8 @@ class RenderedSample(NamedTuple):
     control_text: list[Span]
     # A mask leaves out these parts of those turns. No token that touches one is trained.
     untrained: list[Span]
+    # Each stretch of the chat's own text has its start, its end and its mark.
+    parts: list[tuple[int, int, int]] = []  # noqa: RUF012
 
 
 class Note(NamedTuple):

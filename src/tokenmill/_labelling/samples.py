@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 from tokenmill._base.errors import RowError
 from tokenmill._base.layout import distinct
-from tokenmill._base.tokens import Flags, Ids, Numbers, Tokens, offsets_of, ranges
+from tokenmill._base.tokens import Flags, Ids, Marks, Numbers, Tokens, offsets_of, ranges
 from tokenmill._labelling.rendered import Note
 
 
@@ -86,15 +86,21 @@ class Branches(Tokens):
     def trained(self) -> Flags:  # type: ignore[override]
         return self._whole.trained
 
+    @cached_property
+    def _marks(self) -> Marks:  # type: ignore[override]
+        return self._whole.marks
+
     def sample(self, number: int) -> Tokens:
         own = branch = self._branches[number]
-        pieces, end = [own.tail.ids], own.shared
+        pieces, end = [(own.tail, len(own.tail.ids))], own.shared
         while end and branch.before:
             if (branch := branch.before).shared < end:
-                pieces.append(branch.tail.ids[: end - branch.shared])
+                pieces.insert(0, (branch.tail, end - branch.shared))
                 end = branch.shared
+        ids = np.concatenate([tail.ids[:count] for tail, count in pieces])
+        marks = np.concatenate([tail.marks[:count] for tail, count in pieces])
         trained = np.concatenate([np.zeros(own.shared, np.bool_), own.tail.trained])
-        return Tokens(np.concatenate(pieces[::-1]), trained, np.array([0, len(trained)]))
+        return Tokens(ids, trained, np.array([0, len(ids)]), marks)
 
     def tail(self, number: int, start: int) -> Tokens:
         own = self._branches[number]

@@ -2,9 +2,11 @@
 
 import re
 import shlex
+from pathlib import Path
 
 from msgspec import structs
 
+from tokenmill._base.model import Model
 from tokenmill._output.image_columns import image_settings
 from tokenmill._output.trainer import Output, Trainer
 
@@ -37,3 +39,31 @@ def trainer_settings(trainer: Trainer, output: Output, has_images: bool) -> list
             f'# "eos_token_id": {list(output.stop_ids)}',
         ]
     return lines
+
+
+def trainer_script(lines: list[str], model: Model, packed: bool, has_images: bool) -> list[str]:
+    """Add what makes the lines of TRL and transformers a whole program. Others stay as they are."""
+    start = next((n for n, line in enumerate(lines) if line.startswith("import datasets")), None)
+    text = "\n".join(lines)
+    if start is None or "processing_class=" not in text:
+        return lines
+    kind, options = "CausalLM", []
+    if "RewardTrainer" in text:
+        kind, options = "SequenceClassification", ["num_labels=1"]
+    name, at, revision = model.name.rpartition("@")
+    is_on_hub = at and not Path(model.name).is_absolute()
+    options += [f"revision={revision!r}"] if is_on_hub else []
+    given = ", ".join([repr(name if is_on_hub else model.name), *options])
+    auto = f"transformers.AutoModelFor{'ImageTextToText' if has_images else kind}"
+    opening = [f"{lines[start]}, torch", f"model = {auto}.from_pretrained({given})"]
+    if not model.architecture.model_types:
+        opening.insert(1, "# --model had no config.json, so name a model with weights here.")
+    if model.new_tokens:
+        size = f"max({model.vocabulary_size}, len(model.get_input_embeddings().weight))"
+        opening.append(f"model.resize_token_embeddings({size})")
+    usual = "'trained', " + "per_device_train_batch_size=1, " * packed
+    usual += "use_cpu=not torch.accelerator.is_available()"
+    rest = "\n".join(lines[start + 1 :])
+    rest, has_config = re.subn(r"(?m)^(args = trl\.\w+Config\()", rf"\1{usual},\n    ", rest)
+    opening += [] if has_config else [f"args = transformers.TrainingArguments({usual})"]
+    return [*lines[:start], *opening, *rest.split("\n"), "trainer.train()", "trainer.save_model()"]

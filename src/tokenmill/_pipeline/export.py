@@ -9,6 +9,7 @@ from msgspec import structs
 
 from tokenmill._base.errors import UsageError
 from tokenmill._base.report import Report
+from tokenmill._base.tokens import PARTS
 from tokenmill._config.exporting import for_an_export
 from tokenmill._config.recipe import Recipe
 from tokenmill._config.settings import Running
@@ -69,9 +70,9 @@ def _rows_and_report(made: Planned, recipe: Recipe) -> tuple[ExportedRows, Repor
     rows = ExportedRows(
         encoded, made.plans, names, kept, frozenset(n for n in mixed if kept[n] == "json")
     )
-    splits = {}
+    splits, no_parts = {}, np.zeros((len(names), len(PARTS)), np.int64)
     for name, plan in made.plans.items():
         samples = np.bincount(encoded.sources_of(plan.samples), minlength=len(names))
-        splits[name] = WrittenSplit(len(plan), 0, samples, samples * 0, samples * 0)
+        splits[name] = WrittenSplit(len(plan), 0, samples, samples * 0, samples * 0, no_parts)
     report = report_of_rows(recipe, ledger, encoded, made.mixed, made.plans, splits)
     return rows, structs.replace(report, kept_columns=kept, exact_prompt_share=None)

@@ -35,6 +35,7 @@ class SourceJob(Struct, frozen=True):
     redacting: Redacting
     is_validation: bool
     steps: Steps | None
+    trees: bool
 
 
 class Job(Struct, frozen=True):
@@ -88,7 +89,9 @@ def source_job(
         limit = replace(limit, max_length=longest)
     templates = choose_templates(model, labelling.template) if model else {}
     redacting = settings_of(recipe, Redacting, source)
-    return SourceJob(templates, labelling, limit, redacting, source.split == "validation", steps)
+    return SourceJob(
+        templates, labelling, limit, redacting, source.split == "validation", steps, recipe.tree
+    )
 
 
 class Worker:
@@ -145,6 +148,7 @@ class Worker:
                 made = Labeller(self.model, self.encoder, settings.templates, settings.labelling)
                 made.scores_sequences, made.for_trees = self.job.scores_sequences, self.job.trees
                 self._labellers[key] = made if self.job.uses_core else made.reference()
+                self._labellers[key].wants_marks = True
             return self._labellers[key]
 
     def reference(self, source: int) -> Labeller:

@@ -14,12 +14,13 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from tokenmill._base.errors import UsageError
 from tokenmill._base.model import Model
 from tokenmill._base.passage import Passage, Stretch
-from tokenmill._base.tokens import Flags
+from tokenmill._base.tokens import PARTS, WHY_UNTRAINED, Flags, Marks, Numbers
 from tokenmill._base.wording import counted
 
 # In a byte-level vocabulary, printable bytes stand for themselves. The others take the letters from
@@ -29,7 +30,7 @@ _BYTE_OF_LETTER = {0x100 + at: byte for at, byte in enumerate(_UNPRINTED)}
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
 _ID = re.compile(rb"\s*:\s*(\d+)")
 # An abridged passage keeps this many stretches from its start, and as many from its end.
-_STRETCHES_KEPT = 48
+_STRETCHES_KEPT = 64
 
 
 class _Model(msgspec.Struct):
@@ -85,6 +86,8 @@ class Decoder:
         self._is_byte_level = b'"ByteLevel"' in steps
         self._marks_spaces = "▁".encode() in steps
         self._spelt = {token.id: token.content.encode() for token in file.added_tokens}
+        self._table = np.empty(0, object), np.zeros(0, np.bool_)
+        self._added = [token.id for token in file.added_tokens]
         self._special = [token.id for token in file.added_tokens if token.special]
 
     def bytes_of(self, id_: int) -> bytes:
@@ -96,6 +99,25 @@ class Decoder:
     def text_of(self, ids: Iterable[int]) -> str:
         return b"".join(map(self.bytes_of, ids)).decode(errors="replace")
 
+    def lengths_of(self, ids: NDArray[np.integer]) -> Numbers:
+        return np.fromiter(map(len, self._spellings(ids)), np.int64, len(ids))
+
+    def text_of_many(self, ids: NDArray[np.integer]) -> str:
+        return b"".join(self._spellings(ids)).decode(errors="replace")
+
+    def _spellings(self, ids: NDArray[np.integer]) -> list[bytes]:
+        """Look the ids up in a table, to which those that are new are added first."""
+        table, known = self._table
+        if (size := int(ids.max(initial=0)) + 1) > len(table):
+            table, known = self._table = np.empty(2 * size, object), np.zeros(2 * size, np.bool_)
+        for id_ in set(ids[~known[ids]].tolist()):
+            table[id_], known[id_] = self.bytes_of(id_), True
+        spellings: list[bytes] = table[ids].tolist()
+        return spellings
+
+    def are_added(self, ids: NDArray[np.integer]) -> Flags:
+        return np.isin(ids, self._added)
+
     def are_special(self, ids: NDArray[np.integer]) -> Flags:
         return np.isin(ids, self._special)
 
@@ -103,6 +125,7 @@ class Decoder:
         self,
         ids: NDArray[np.integer],
         trained: Flags,
+        marks: Marks | None = None,
         *,
         source: str = "",
         place: str = "",
@@ -117,7 +140,7 @@ class Decoder:
             place=place,
             tokens=len(ids),
             trained_tokens=int(np.count_nonzero(trained)),
-            stretches=[s for s in self._stretches(ids, trained, longest) if s.text],
+            stretches=[s for s in self._stretches(ids, trained, marks, longest) if s.text],
         )
 
     def token_texts(self, ids: Sequence[int]) -> list[tuple[str, bool]]:
@@ -150,13 +173,15 @@ class Decoder:
         return (piece.replace("▁", " ") if self._marks_spaces else piece).encode()
 
     def _stretches(
-        self, ids: NDArray[np.integer], trained: Flags, longest: int | None
+        self, ids: NDArray[np.integer], trained: Flags, marks: Marks | None, longest: int | None
     ) -> Iterator[Stretch]:
         if not len(ids):
             return
         special = self.are_special(ids)
         changes = (trained[1:] != trained[:-1]) | (special[1:] != special[:-1])
         changes |= special[1:] & (ids[1:] != ids[:-1])
+        if marks is not None:
+            changes |= marks[1:] != marks[:-1]
         bounds = [0, *(np.flatnonzero(changes) + 1).tolist(), len(ids)]
         left_out = bounds[_STRETCHES_KEPT:-_STRETCHES_KEPT] if longest else []
         if len(left_out) > 2:
@@ -164,21 +189,23 @@ class Decoder:
         # A character that is split between two stretches is shown in the second.
         utf8 = codecs.getincrementaldecoder("utf-8")("replace")
         for start, stop in pairwise(bounds):
-            is_trained = bool(trained[start])
-            kind: Any = "special" if special[start] else "text"
+            style = Stretch("", bool(trained[start]), "special" if special[start] else "text")
+            if marks is not None:
+                why, part = divmod(int(marks[start]), len(PARTS))
+                style = replace(style, part=PARTS[part], why_untrained=WHY_UNTRAINED[why])
             if len(left_out) > 2 and start == left_out[0]:
                 yield _gap(trained[start:stop])
                 utf8.reset()
             elif longest and stop - start > longest * 5 // 4:
                 head, tail = start + longest * 2 // 3, stop - longest // 3
-                yield Stretch(utf8.decode(self._joined(ids[start:head])), is_trained, kind)
+                yield replace(style, text=utf8.decode(self._joined(ids[start:head])))
                 yield _gap(trained[head:tail])
                 utf8.reset()
                 rest = self._joined(ids[tail:stop]).lstrip(bytes(range(0x80, 0xC0)))
-                yield Stretch(utf8.decode(rest, stop == len(ids)), is_trained, kind)
+                yield replace(style, text=utf8.decode(rest, stop == len(ids)))
             else:
                 text = utf8.decode(self._joined(ids[start:stop]), stop == len(ids))
-                yield Stretch(text, is_trained, kind)
+                yield replace(style, text=text)
 
     def _joined(self, ids: NDArray[np.integer]) -> bytes:
         return b"".join(map(self.bytes_of, ids.tolist()))

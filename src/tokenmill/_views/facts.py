@@ -20,12 +20,42 @@ REASONS = {
     "duplicate": "it equals an earlier row, and --dedupe is on",
     "near_duplicate": "its text is nearly that of a row that is kept, and --near-dedupe is on",
     "prefix": "it is the opening of a longer chat, which trains its answers",
-    "filtered": "--where is false for it",
+    "filtered": "--where is false for it, or --map gave no row",
     "excluded": "it overlaps an --exclude set",
     "in_validation": "it is in the --validation-by group of a row of the validation set",
     "identical_sides": "its chosen and rejected answers are the same",
     "labelled_bad": "its answer is labelled bad, and --chosen-only is on",
     **{fault.code: "it has this fault, which --drop names" for fault in CONTENT_FAULTS},
+}
+# The user asked for these answers to be left out, or they went with their samples.
+UNLISTED_REASONS = frozenset(
+    [
+        "flagged",
+        "not_last",
+        "masked",
+        "filtered",
+        "labelled_bad",
+        "duplicate",
+        "near_duplicate",
+        "not_in_mix",
+        "in_validation",
+    ]
+)
+WHY_UNTRAINED = {
+    "": "it is only context in this sample",
+    "other": "its own row was dropped",
+    "copy": "another row holds it too, and accounts for it",
+    "flagged": "the data marks it as not to be trained",
+    "not_last": "--train-on last is on",
+    "masked": "--untrained leaves none of it",
+    "empty_answer": "it is empty",
+    "looping_answer": "it loops",
+    "cut_off_answer": "it was cut off",
+    "error_value": "it is a spreadsheet's error value",
+    "refused_call": "the user refused its call",
+    "harness_text": "the harness wrote it",
+    "misread_answer": "the template would misread it",
+    "missing_context": "it follows something that cannot be shown",
 }
 
 
@@ -242,25 +272,39 @@ def length_figures(lengths: Lengths) -> list[tuple[str, str]]:
 
 def limit_table(report: Report) -> tuple[list[str], list[list[str]]]:
     """Return the header, and a row for each of `report.limits`."""
-    header = ["--max-length", "kept whole", "shortened", "dropped", "tokens kept"]
+    has_answers = report.answers.read > 0
     offers_turns = any(effect.rows_saved_by_turns for effect in report.limits)
-    rows = [
-        [
-            *(f"{n:,}" for n in (e.max_length, e.rows_whole, e.rows_shortened, e.rows_dropped)),
-            percent(e.token_share),
-            *[f"{e.rows_saved_by_turns:,}"] * offers_turns,
-        ]
-        for e in report.limits
-    ]
+    header = ["--max-length", *["answers trained"] * has_answers, "tokens", "shortened", "dropped"]
+    rows = []
+    for effect in report.limits:
+        about = "~" * effect.is_estimate
+        answers = f"{about}{effect.answers:,} ({percent(effect.answers, report.answers.read)})"
+        counts = [effect.total_tokens, effect.rows_shortened, effect.rows_dropped]
+        counts += [effect.rows_saved_by_turns] * offers_turns
+        figures = [*[answers] * has_answers, *(f"{about * bool(n)}{n:,}" for n in counts)]
+        rows.append([f"{effect.max_length:,}", *figures])
     return header + ["kept by turns"] * offers_turns, rows
 
 
 def limit_note(report: Report) -> str:
+    note = "Figures with ~ are estimates, for the --overflow in use. Shortened and dropped count "
     if report.kind == "pairs":
-        return "The counts are pairs. The limit applies to each side, and tokens count both."
-    note = "The counts are input rows, with the --overflow in use."
-    if report.windows or report.max_length is None:
-        note += " A chat in windows counts as shortened, and its repeated context is left out."
+        return f"{note}pairs. The limit applies to each side, and tokens count both."
+    note += "input rows. A chat in windows is shortened only if it loses an answer."
     if any(effect.rows_saved_by_turns for effect in report.limits):
         note += " The last column is the dropped rows that --overflow turns would keep."
     return note
+
+
+def verdict(report: Report) -> tuple[bool, str, str]:
+    """Say whether the data is ready, and then either what was kept or what to fix first."""
+    if report.warnings:
+        others = len(report.warnings) - 1
+        more = f" Then see the {counted(others, 'other warning')} below." * bool(others)
+        return False, "Fix this first", report.warnings[0].message + more
+    if invalid := report.dropped.get("invalid"):
+        first = first_dropped(report, "invalid")[0]
+        return False, "Fix this first", f"{counted(invalid, 'row')} cannot be read. First: {first}"
+    counts, kept = report.answers, percent(report.trained_token_share or 0)
+    answers = f"{percent(counts.trained, counts.read)} of the answers and " * bool(counts.read)
+    return True, "Ready to train", f"No warnings. It keeps {answers}{kept} of the tokens to train."

@@ -1,10 +1,11 @@
-"""A sample as terminal text."""
+"""Divides a sample into turns, folds its long results, and gives it as terminal text."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from tokenmill._base.passage import Stretch
+from tokenmill._base.wording import counted
 from tokenmill._views.terminal import Terminal, harmless, width_of
 
 # A text and its style.
@@ -20,6 +21,68 @@ _STYLES = {
     ("gap", False): "dim",
     ("gap", True): "dim",
 }
+_ROLE_OF_PART = {
+    **dict.fromkeys(("system", "tool_definitions"), "system"),
+    **dict.fromkeys(("reasoning", "answers", "calls"), "assistant"),
+    "user": "user",
+    "tool_results": "tool",
+}
+# A folded text keeps so many lines and characters of its start, and of its end.
+_HEAD, _TAIL = (6, 500), (2, 160)
+
+
+def turns_of(stretches: Sequence[Stretch]) -> list[tuple[str, list[Stretch]]]:
+    """Give each turn with its role, which is empty if the parts are not known."""
+    turns: list[tuple[str, list[Stretch]]] = []
+    between: list[Stretch] = []
+    for stretch in stretches:
+        if not (role := _ROLE_OF_PART.get(stretch.part)):
+            between.append(stretch)
+            continue
+        if not turns or turns[-1][0] != role:
+            closing = _closing(between) if turns else 0
+            if closing:
+                turns[-1][1].extend(between[:closing])
+            turns.append((role, []))
+            del between[:closing]
+        turns[-1][1].extend([*between, stretch])
+        between = []
+    turns = turns or [("", [])]
+    turns[-1][1].extend(between)
+    return turns
+
+
+def _closing(between: Sequence[Stretch]) -> int:
+    """Count the template's stretches that end a turn. The others open the next."""
+    specials = [at for at, own in enumerate(between) if own.kind == "special"]
+    trained = next((at for at, own in enumerate(between) if not own.trained), len(between))
+    end = max(trained * (trained < len(between)), specials[0] + 1 if len(specials) > 1 else 0)
+    return end + (0 < end < len(between) and between[end].text.isspace())
+
+
+def folded(stretch: Stretch, phrase: str = "") -> tuple[str, str, str, str] | None:
+    """Cut a long result into its start, middle and end, and word the middle's size."""
+    text = stretch.text
+    if stretch.part not in ("tool_results", "tool_definitions") or stretch.trained:
+        return None
+    head = "".join(text[: _HEAD[1]].splitlines(keepends=True)[: _HEAD[0]])
+    tail = "".join(text[-_TAIL[1] :].splitlines(keepends=True)[-_TAIL[0] :])
+    middle = text[len(head) : max(len(text) - len(tail), 0)]
+    lines = middle.count("\n")
+    if (lines < _HEAD[0] and len(middle) < _HEAD[1]) or (phrase and phrase.lower() in text.lower()):
+        return None
+    size = counted(lines, "more line") if lines > 1 else counted(len(middle), "more character")
+    return head, middle, tail, size
+
+
+def with_folds(stretches: Iterable[Stretch], phrase: str) -> Iterator[Stretch]:
+    for stretch in stretches:
+        if parts := folded(stretch, phrase):
+            head, _, tail, size = parts
+            gap = Stretch(f"… {size}, which --full shows …\n", kind="gap")
+            yield from (Stretch(head.removesuffix("\n") + "\n"), gap, Stretch(tail))
+        else:
+            yield stretch
 
 
 def key_line(terminal: Terminal) -> str:

@@ -6,15 +6,21 @@ from typing import Any
 
 from tokenmill._base.json_text import compact_json
 from tokenmill._base.tokens import IGNORE
-from tokenmill._base.wording import counted, with_window
+from tokenmill._base.wording import counted
 from tokenmill._inspect.show import BuiltFolder, ShownRow, ShownToken
 from tokenmill._views import facts
-from tokenmill._views.passage import passage_lines
+from tokenmill._views.passage import passage_lines, with_folds
 from tokenmill._views.terminal import Terminal, one_line
 
 
 def row_lines(
-    row: ShownRow, built: BuiltFolder, terminal: Terminal, *, as_tokens: bool
+    row: ShownRow,
+    built: BuiltFolder,
+    terminal: Terminal,
+    *,
+    as_tokens: bool,
+    full: bool,
+    phrase: str,
 ) -> Iterator[str]:
     samples = f" in {row.samples:,} samples" if row.samples > 1 else ""
     heading = terminal.styled(f"{row.split} row {row.number}", "bold")
@@ -22,10 +28,10 @@ def row_lines(
     for segment in row.segments:
         if segment.number:
             passage = built.passage(segment)
-            which = f"sample {segment.number} of {row.samples}  " if row.samples > 1 else ""
+            which = f"#{segment.number}  " if row.samples > 1 else ""
             which += f"{terminal.styled(segment.answer, 'bold')}  " if segment.answer else ""
             size = terminal.styled(facts.passage_size(passage), "dim")
-            place = one_line(with_window(segment.place, segment.window))
+            place = one_line(segment.title)
             yield f"  {which}{terminal.styled(place, 'blue')}  {size}"
             if segment.depth:
                 shared = (
@@ -40,7 +46,8 @@ def row_lines(
         if as_tokens:
             yield from _token_lines(built.tokens(segment), terminal)
         elif segment.number:
-            yield from passage_lines(passage.stretches, terminal)
+            stretches = passage.stretches if full else with_folds(passage.stretches, phrase)
+            yield from passage_lines(stretches, terminal)
 
 
 def row_as_json(row: ShownRow, built: BuiltFolder) -> dict[str, Any]:

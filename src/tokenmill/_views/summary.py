@@ -1,5 +1,6 @@
 """The summary that `tokenmill build` prints at its end."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 
 from tokenmill._base.report import Report, ReportWarning, SourceReport, SplitReport
@@ -75,6 +76,7 @@ def summary_facts(report: Report, output: str | None, most_kinds: int = 8) -> li
         lines.append(("Added", facts.added_tokens(report)))
     if output:
         lines.append(("Report", inside(output, "report.html")))
+        lines.append(("Browse", f"tokenmill view {shlex.quote(output)}"))
     return lines
 
 
@@ -101,7 +103,7 @@ def warning_lines(warnings: Sequence[ReportWarning], terminal: Terminal) -> list
 
 def trainer_lines(report: Report, terminal: Terminal) -> list[str]:
     heading = terminal.styled(f"To train with {report.trainer}:", "bold")
-    return [heading, *(f"  {terminal.styled(line)}" for line in report.trainer_settings)]
+    return [heading, *(f"  {terminal.styled(line)}" for line in report.trainer_script)]
 
 
 def _rows(report: Report, output: str | None) -> str:

@@ -10,6 +10,7 @@ from typing import TextIO
 
 # Control characters other than the line feed, marks that reorder text, and lone surrogates.
 _ACTIVE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_STYLE = re.compile("\x1b\\[[0-9;]*m")
 _STYLES = {
     "bold": "1",
     "dim": "2",
@@ -46,6 +47,20 @@ def width_of(text: str) -> int:
     return len(text) + sum(unicodedata.east_asian_width(letter) in "WF" for letter in text)
 
 
+def _broken(line: str, columns: int) -> str:
+    plain = _STYLE.sub("", line)
+    if width_of(plain) <= columns:
+        return line
+    indent, used, pieces = len(plain) - len(plain.lstrip(" ")) + 2, 0, []
+    for gap, word in re.findall(r"( *)([^ ]+)", line):
+        size = width_of(_STYLE.sub("", word))
+        if used > indent and used + len(gap) + size > columns:
+            gap, used = "\n" + " " * indent, -1
+        pieces.append(gap + word)
+        used += len(gap) + size
+    return "".join(pieces)
+
+
 class Terminal:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -74,8 +89,11 @@ class Terminal:
         )
         return self.styled("\n".join(lines).lstrip(), style)
 
-    def print(self, *lines: str) -> None:
+    def print(self, *lines: str, wraps: bool = True) -> None:
+        """On a terminal, a long line breaks between words. Code to copy is left as it is."""
         encoding = self._stream.encoding or "utf-8"
         text = "".join(f"{line}\n" for line in lines)
+        if wraps and self.is_interactive:
+            text = "\n".join(_broken(line, self.columns) for line in text.split("\n"))
         self._stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
         self._stream.flush()

@@ -9,6 +9,7 @@ from tokenmill._config.labelling import Labelling
 from tokenmill._labelling.reference.answers import RenderedAnswer, Turn, is_named_by_id
 from tokenmill._labelling.reference.masks import untrained_spans
 from tokenmill._labelling.reference.pages import NONE, Mark, Page, Pages
+from tokenmill._labelling.reference.parts import parts_of
 from tokenmill._labelling.rendered import (
     EXAMPLE_LENGTH,
     INEXACT,
@@ -45,7 +46,8 @@ def label_chat(template: ChatTemplate, chat: Chat, labelling: Labelling) -> Rend
     if train_all:
         ends_chat = answers and answers[-1].number + 1 == whole.messages
         stop = answers[-1].turn.missing_stop if ends_chat else ""
-        samples = [_all_trained(template, whole, stop)]
+        parts = parts_of(whole, pages.chat, template.cuts)
+        samples = [_all_trained(template, whole, stop)._replace(parts=parts)]
         notes = [Note("stop_token_added")] if stop else []
         return samples, notes + _notes_on_data(pages, [whole], set(), samples)
 
@@ -156,7 +158,8 @@ def _sample(pages: Pages, page: Page, placed: list[_Placed]) -> RenderedSample:
     sample = _all_trained(pages.template, page, placed[-1].turn.missing_stop)
     spans = [(p.answer.number, p.turn.start, p.turn.end + len(p.turn.missing_stop)) for p in placed]
     untrained = [span for n, a, b in spans for span in untrained_spans(pages, page, n, (a, b))]
-    return sample._replace(trained=spans, untrained=untrained)
+    parts = parts_of(page, pages.chat, pages.template.cuts)
+    return sample._replace(trained=spans, untrained=untrained, parts=parts)
 
 
 def _notes_on_answers(

@@ -2,9 +2,9 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -34,6 +34,8 @@ class Origins(Struct, frozen=True):
     file_names: Mapping[int, str]
     # If the build has windows: for each sample, which it is and of how many, or two zeros.
     windows: Positions | None = None
+    # If any input row gave several samples: for each, which of its row's it is and of how many.
+    of_rows: Positions | None = None
 
 
 def write_origins(file: BinaryIO, origins: Origins) -> None:
@@ -46,6 +48,8 @@ def write_origins(file: BinaryIO, origins: Origins) -> None:
     }
     if origins.windows is not None:
         columns["window"], columns["windows"] = map(arrow_array, origins.windows.T)
+    if origins.of_rows is not None:
+        columns["sample"], columns["samples"] = map(arrow_array, origins.of_rows.T)
     metadata = {"format_version": str(FORMAT_VERSION)}
     batch = pa.RecordBatch.from_arrays(list(columns.values()), list(columns), metadata=metadata)
     with pa.ipc.new_file(file, batch.schema) as writer:
@@ -68,6 +72,19 @@ class Origin(NamedTuple):
     place: str
     # This says which window of its chat the sample is, from 1, and of how many.
     window: tuple[int, int] | None = None
+    # This says the same of its input row's samples, if there are several.
+    of_row: tuple[int, int] | None = None
+
+
+class ShardOrigins(NamedTuple):
+    """The arrays have an item for each sample. Two of them are positions among the names."""
+
+    rows: Numbers
+    sources: Positions
+    files: Positions
+    lines: Numbers
+    source_names: list[str]
+    file_names: list[str]
 
 
 class RowPlace(NamedTuple):
@@ -107,28 +124,38 @@ class SplitOrigins:
         rows = numbers_of(table["row"])
         first, last = np.searchsorted(rows, [row, row + 1]).tolist()
         samples = table[first:last].to_pylist()
-        origins = [
-            Origin(
-                s["source"],
-                f"{s['file']}:{s['line']}",
-                (s["window"], s["windows"]) if s.get("window") else None,
-            )
-            for s in samples
-        ]
+        origins = list(map(_origin, samples))
         return RowPlace(file.stem.removeprefix(f"{self._split}-"), row - int(rows[0]), origins)
+
+    def shards(self, *, backwards: bool) -> Iterator[ShardOrigins]:
+        for table in map(_read, self._files[:: -1 if backwards else 1]):
+            named = table["source"], table["file"]
+            sources, files = (numbers_of(column.indices) for column in named)
+            names = [column.dictionary.to_pylist() for column in named]
+            yield ShardOrigins(
+                numbers_of(table["row"]), sources, files, numbers_of(table["line"]), *names
+            )
 
     def file_names(self) -> set[str]:
         return {name for table in map(_read, self._files) for name in _file_names(table)}
 
-    def rows_from(self, name: str, line: int) -> list[int]:
-        """Return the output rows that hold a sample from this line of the input file `name`."""
-        rows: list[int] = []
+    def samples_from(self, name: str, line: int) -> Iterator[tuple[int, int, Origin]]:
+        """Yield the row of each sample from this input line, its place there and its origin."""
         for table in map(_read, self._files):
             if name in (names := _file_names(table)):
-                at = np.flatnonzero(numbers_of(table["line"]) == line)
-                at = at[numbers_of(table["file"].indices)[at] == names.index(name)]
-                rows += numbers_of(table["row"])[at].tolist()
-        return list(dict.fromkeys(rows))
+                rows, at = (
+                    numbers_of(table["row"]),
+                    np.flatnonzero(numbers_of(table["line"]) == line),
+                )
+                for own in at[numbers_of(table["file"].indices)[at] == names.index(name)].tolist():
+                    place = own - int(np.searchsorted(rows, rows[own])) + 1
+                    yield int(rows[own]), place, _origin(table[own : own + 1].to_pylist()[0])
+
+
+def _origin(cells: dict[str, Any]) -> Origin:
+    window = (cells["window"], cells["windows"]) if cells.get("window") else None
+    of_row = (cells["sample"], cells["samples"]) if cells.get("samples", 1) > 1 else None
+    return Origin(cells["source"], f"{cells['file']}:{cells['line']}", window, of_row)
 
 
 def _read(file: Path) -> pa.RecordBatch:

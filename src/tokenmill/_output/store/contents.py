@@ -17,7 +17,7 @@ from tokenmill._output.store.places import Disk, Place
 # Readers take a folder with these files for a finished output, so they are written last and
 # removed first. `datasets.load_from_disk` looks for the second.
 MARKERS = ("report.json", "dataset_dict.json")
-FOLDERS = ("train", "validation", "origins", "tokenizer", "images", "processor")
+FOLDERS = ("train", "validation", "origins", "parts", "tokenizer", "images", "processor")
 
 # A build writes these, but checksums.json does not list them.
 _UNLISTED = (CHECKSUMS, "report.json", "report.html")
@@ -34,12 +34,12 @@ _CACHES = re.compile(
 # These tell a build's files from the user's where checksums.json is missing or damaged.
 _USUAL_NAMES = re.compile(
     r"""
-      dataset_dict\.json | (dropped(_answers)?|redactions)\.jsonl | recipe\.yaml
+      dataset_dict\.json | (dropped(_answers)?|redactions|warnings)\.jsonl | recipe\.yaml
     | (train|validation)/ (state|dataset_info) \.json
     | (train|validation)/ (data-\d{5,}-of-\d{5,} \.(arrow|parquet|jsonl) | \d+-[\w-]* \.(bin|idx))
     | (train|validation)/ (token_ids|labels_mask)_part_\d{4,} \.(npy|csv\.gz)
-    | origins/ (train|validation)- (data-\d{5,}-of-\d{5,} | \d+-[\w-]*) \.arrow
-    | origins/ (train|validation)- token_ids_part_\d{4,} \.arrow
+    | (origins|parts)/ (train|validation)- (data-\d{5,}-of-\d{5,} | \d+-[\w-]*) \.arrow
+    | (origins|parts)/ (train|validation)- token_ids_part_\d{4,} \.arrow
     | images/ [0-9a-f]{64} \.\w+
     | (tokenizer|processor)/ (tokenizer | (tokenizer|generation|(pre)?processor)_config) \.json
     | (tokenizer|processor)/ (chat_template\.(jinja|json) | additional_chat_templates/[\w-]+\.jinja)

@@ -17,6 +17,7 @@ from tokenmill._output.kept_columns import kept_names
 from tokenmill._output.model_types import is_hybrid, why_samples_mix
 from tokenmill._output.trainers import TRAINERS
 from tokenmill._output.tree_rows import TREE_COLUMNS, why_no_trees
+from tokenmill._pipeline.storage.token_files import MOST_IDS
 
 _READ_PACKED_ROWS = ", ".join(name for name in TRAINERS if TRAINERS[name].packed_columns)
 
@@ -196,6 +197,8 @@ def _check_trainer(recipe: Recipe) -> None:
 
 def check_model(recipe: Recipe, model: Model) -> None:
     name, trainer = recipe.trainer, TRAINERS[recipe.trainer]
+    if model.vocabulary_size > MOST_IDS:
+        raise UsageError(f"the model has over {MOST_IDS:,} ids, which is the limit")
     if trainer.needs_eos and "eos_token" not in model.named_tokens:
         raise UsageError(
             f"{name} needs an EOS, and the model has none", "Name one with --eos-token."

@@ -3,6 +3,8 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import BinaryIO
 
@@ -10,15 +12,17 @@ import numpy as np
 from msgspec import Struct, field
 
 from tokenmill._base.chat import Kind
-from tokenmill._base.concerns import Concern
+from tokenmill._base.concerns import HARMLESS, Concern
 from tokenmill._base.json_text import compact_json
 from tokenmill._base.layout import Positions, distinct
 from tokenmill._base.report import FileDrops, FilesLeftOut
+from tokenmill._base.tokens import Numbers
 from tokenmill._pipeline.storage.encoded import Encoded
 from tokenmill._pipeline.storage.lengths import LengthTally
 from tokenmill._pipeline.storage.summary import FitFacts, RowFacts, Summary
 
 FIRST_SHOWN = 3
+_WARNINGS = "warnings.jsonl"
 _FILES_SHOWN = 20
 # An output has each of these files only if there is something to list.
 DROPPED_ANSWERS, _REDACTIONS = "dropped_answers.jsonl", "redactions.jsonl"
@@ -65,6 +69,7 @@ class Account(Struct):
     redacted: Counter[str] = field(default_factory=Counter)
     passed_over: Counter[str] = field(default_factory=Counter)
     events: Counter[str] = field(default_factory=Counter)
+    tool_calls: Counter[str] = field(default_factory=Counter)
     # For each name that --where reads, this says whether any row has it.
     where_names: dict[str, bool] = {}
 
@@ -102,7 +107,7 @@ class Ledger:
         # An earlier pass or attempt may have begun the files.
         dropped_file.seek(0)
         dropped_file.truncate()
-        for name in (DROPPED_ANSWERS, _REDACTIONS):
+        for name in (DROPPED_ANSWERS, _REDACTIONS, _WARNINGS):
             (folder / name).unlink(missing_ok=True)
 
     def drop(self, source: int, file: str, line: int, reason: str, detail: str) -> None:
@@ -147,9 +152,19 @@ class Ledger:
         for concern, own in block.notes.concerns:
             account.concerns[concern] += len(own)
             self.note(concern, len(own), map(lines.name, distinct(own)[:FIRST_SHOWN].tolist()))
+            self._list_warned(concern, own, lines)
         for concern, line, sentence in block.notes.examples:
             self.examples.setdefault(concern, f"{lines.name(line)}: {sentence}")
         self.remedy_tokens.update(dict(block.notes.remedy_tokens))
+
+    def _list_warned(self, concern: Concern, own: Numbers, lines: BlockLines) -> None:
+        if concern.message and concern.code not in HARMLESS:
+            places = groupby(map(lines.place, distinct(own).tolist()), itemgetter(0))
+            entries = [
+                {"code": concern.code, "file": file, "lines": [n for _, n in its]}
+                for file, its in places
+            ]
+            self._list(_WARNINGS, entries)
 
     def _enter_rows(self, source: int, rows: RowFacts, lines: BlockLines) -> None:
         account = self.accounts[source]
@@ -160,6 +175,7 @@ class Ledger:
         account.counts.update(rows.counts)
         account.passed_over.update(rows.passed_over)
         account.events.update(rows.events)
+        account.tool_calls.update(rows.tool_calls)
         for name, is_found in rows.where_names.items():
             account.where_names[name] = is_found or account.where_names.get(name, False)
         for name, types in rows.kept_types.items():

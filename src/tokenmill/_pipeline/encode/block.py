@@ -34,7 +34,7 @@ from tokenmill._pipeline.storage.block_file import (
 )
 from tokenmill._pipeline.storage.row_keys import Sketches
 from tokenmill._pipeline.storage.summary import Keys, Summary
-from tokenmill._pipeline.storage.token_files import to_stored
+from tokenmill._pipeline.storage.token_files import add_marks, to_stored
 
 
 class StoredBlock(Struct, frozen=True):
@@ -134,6 +134,8 @@ def encode_block(
     else:
         stored = to_stored(samples.tokens)
         sample_hashes = _hash_samples(stored, samples.tokens.offsets, labelled.extras)
+        if job.model:
+            add_marks(stored, samples.tokens)
         if may_share:
             account.rows.counts["tokens_repeated"] = repeated_tokens(sharing, samples.rows)
         sharing = sharing.none()

@@ -116,6 +116,13 @@ def account_for(
         ],
         passed_over=parsed.passed_over,
         events=Counter({valid_text(kind): count for kind, count in parsed.events.items()}),
+        tool_calls=Counter(
+            call.name
+            for own in rows.answers.values()
+            for answer in own
+            if answer.message.tool_calls and answer.is_trained
+            for call in answer.message.tool_calls
+        ),
         where_names=rows.converted.where_names,
         kept_types=columns.types,
         counts=_counts(rows, labelled, source),
@@ -167,6 +174,7 @@ def _counts(rows: Prepared, labelled: Labelled, source: SourceJob) -> Counter[st
     counts = Counter(
         history_tokens=int(whole.outline().lengths[has_next].sum()) if has_next.any() else 0,
         tokens_whole=int(whole.outline().lengths.sum()),
+        trained_whole=int(whole.outline().trained_counts().sum()),
         too_long_with_turns=sum(len(rows.answers.get(row, ())) > 1 for row in too_long),
         windows_without_task=fitted.windows_without_task,
         tool_results_cut=sum(rows.results_cut.get(row, 0) for row in kept),
@@ -235,14 +243,14 @@ def _notes(rows: Prepared, labelled: Labelled, columns: KeptColumns) -> Notes:
 
 def _fit_facts(rows: Prepared, labelled: Labelled, source: SourceJob) -> FitFacts:
     whole, measured, fitted = labelled.whole, labelled.measured, labelled.fitted
-    pairs, train_on = None if measured is whole else whole, source.labelling.train_on
+    pairs = None if measured is whole else whole
     windows = np.zeros((len(fitted.samples.rows) if fitted.windows else 0, 2), np.int64)
     for row, sizes in fitted.windows.items():
         own = fitted.samples.numbers_of(row)
         windows[own, 0], windows[own, 1] = np.repeat(np.arange(len(sizes)) + 1, sizes), len(sizes)
     lost = _trained_lost(whole, fitted, source.limit.overflow)
     return FitFacts(
-        tally_lengths(measured, rows.records, source.limit, train_on, pairs),
+        tally_lengths(measured, rows.records, source.limit, source.labelling, pairs, source.trees),
         fitted.too_long,
         {rows.parsed.lines[r]: n for r, n in lost.items() if type(rows.records[r]) is not Text},
         windows,

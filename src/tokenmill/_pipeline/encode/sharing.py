@@ -8,7 +8,7 @@ from xxhash import xxh3_64_intdigest
 from tokenmill._base.layout import Hashes, Sharing
 from tokenmill._base.tokens import Ids, Numbers, Tokens, common_length
 from tokenmill._labelling.samples import Samples
-from tokenmill._pipeline.storage.token_files import from_stored, to_stored
+from tokenmill._pipeline.storage.token_files import add_marks, to_stored
 
 # Sharing a shorter opening among chats would save less than its run of attention costs.
 _SHORTEST_OPENING = 32
@@ -55,11 +55,13 @@ def repeated_tokens(sharing: Sharing, rows: Numbers) -> int:
 
 def stored_branches(tokens: Tokens, sharing: Sharing) -> tuple[Ids, Hashes]:
     """Return what each sample adds to the one before, and the hash of each whole sample."""
-    tails = [to_stored(tokens.tail(at, start)) for at, start in enumerate(sharing.shared.tolist())]
-    whole, hashes = np.empty(tokens.lengths.max(initial=0), np.uint32), []
-    for start, tail in zip(sharing.shared.tolist(), tails, strict=True):
-        end = start + len(tail)
-        whole[start:end] = tail
+    whole, tails, hashes = np.empty(tokens.lengths.max(initial=0), np.uint32), [], []
+    for at, start in enumerate(sharing.shared.tolist()):
+        tail = tokens.tail(at, start)
+        end = start + len(tail.ids)
+        whole[start:end] = stored = to_stored(tail)
         hashes.append(xxh3_64_intdigest(whole[:end].data))
-        whole[start:end] = from_stored(tail, np.array([0, len(tail)])).ids
+        whole[start:end] = tail.ids
+        add_marks(stored, tail)
+        tails.append(stored)
     return np.concatenate([whole[:0], *tails]), np.array(hashes, np.uint64)

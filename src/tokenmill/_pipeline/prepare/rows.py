@@ -13,6 +13,7 @@ from msgspec import Struct, structs
 from tokenmill._base.chat import Chat, Mask, Rated, Record
 from tokenmill._base.concerns import BAD_ANSWERS
 from tokenmill._base.errors import RowError
+from tokenmill._base.tokens import WHY_UNTRAINED
 from tokenmill._base.wording import valid_text
 from tokenmill._config.labelling import Labelling
 from tokenmill._config.settings import Redacting
@@ -230,6 +231,10 @@ def finish(block: Prepared, labelling: Labelling) -> None:
 
 def _turn_off(block: Prepared, row: int, labelling: Labelling) -> None:
     chat, answers = block.chats[row], block.answers[row]
+    for answer in answers:
+        why = "copy" if answer.is_copy and not answer.reason else answer.reason
+        code = WHY_UNTRAINED.index(why if why in WHY_UNTRAINED else "other")
+        chat.messages[answer.number - 1].why_untrained = code
     ours = [a for a in answers if a.is_copy or (a.reason and a.reason not in TURNED_OFF)]
     if labelling.train_on != "all":
         # A verdict may carry over a flag from the answer's own row.

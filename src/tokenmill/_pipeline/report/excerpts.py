@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from msgspec import Struct, structs
 
-from tokenmill._base.layout import Positions, RowPlan, positions_of
+from tokenmill._base.layout import Positions, RowPlan
 from tokenmill._base.tokens import Tokens, offsets_of
-from tokenmill._base.wording import with_window
+from tokenmill._base.wording import with_numbers
 from tokenmill._config.recipe import Recipe
 from tokenmill._output.preference_columns import SIDES
 from tokenmill._pipeline.plan.trees import as_stored
@@ -77,13 +77,9 @@ def _excerpts(encoded: Encoded, split: str, chosen: Positions, recipe: Recipe) -
 
 def _places(encoded: Encoded, samples: Positions) -> Iterator[tuple[str, bool]]:
     """Each sample's place, as in "chats.jsonl:7 (sample 2 of 3)", and whether its row has more."""
-    row_starts = positions_of(np.append(encoded.index.starts_row, True))
-    rows = np.searchsorted(row_starts, samples, side="right") - 1
-    for at, (file, line) in enumerate(encoded.places_of(samples)):
-        start, stop = row_starts[rows[at] : rows[at] + 2].tolist()
-        window, windows = encoded.windows_of(samples[at : at + 1])[0].tolist()
-        place = with_window(f"{file}:{line}", (window, windows))
-        # Where each window is one sample, its number says enough.
-        if stop - start > max(windows, 1):
-            place += f" (sample {samples[at] - start + 1:,} of {stop - start:,})"
-        yield place, stop - start > 1
+    windows, in_rows = (
+        encoded.windows_of(samples).tolist(),
+        encoded.places_in_rows(samples).tolist(),
+    )
+    for place, window, of_row in zip(encoded.names_of(samples), windows, in_rows, strict=True):
+        yield with_numbers(place, window, of_row), of_row[1] > 1

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from tokenmill._base.concerns import DEPARTURES, Concern
 from tokenmill._base.report import AnswerCounts, SourceReport, SplitFigures, SplitReport
+from tokenmill._base.tokens import PARTS
 from tokenmill._config.recipe import Recipe, row_length_of
 from tokenmill._pipeline.accounting.ledger import Account, Ledger
 from tokenmill._pipeline.plan.mix import MixFigures
@@ -20,6 +22,7 @@ _COUNTED = (
     *("answers_merged", "answers_withheld", "duplicate_answers", "answers_listed"),
 )
 _ALWAYS_LISTED = ("control_text", "stop_token_added", "history_split", "reasoning_restored")
+_MOST_TOOLS = 200
 _WRITTEN = ("samples", "tokens", "trained_tokens")
 
 
@@ -34,7 +37,13 @@ def totals(
     trained = sum(account.answers_trained for account in chosen)
     counts = sum((account.counts for account in chosen), Counter[str]())
     labelled = counts["answers_labelled"]
+    by_part = np.sum([split.by_part[at].sum(axis=0) for split in splits.values()], axis=0)
+    calls = _commonest_first(account.tool_calls for account in chosen)
+    whole = counts["trained_whole"]
     return {
+        "trained_token_share": min(counts["trained_fitted"] / whole, 1) if whole else None,
+        "tokens_by_part": dict(zip(PARTS, by_part.tolist(), strict=True)),
+        "tool_calls": dict(islice(calls.items(), _MOST_TOOLS)),
         "reasoning_share": counts["answers_with_reasoning"] / labelled if labelled else None,
         "exact_prompt_share": 1 - counts["answers_inexact"] / labelled if labelled else None,
         "answers": AnswerCounts(trained + sum(untrained.values()), trained, untrained),

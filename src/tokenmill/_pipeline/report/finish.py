@@ -1,5 +1,6 @@
 """The end of a build: its report, and the small files that go beside the shards."""
 
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -7,9 +8,9 @@ from msgspec import Struct, structs
 
 from tokenmill._base.layout import RowPlan
 from tokenmill._base.model import Model
-from tokenmill._base.report import FORMAT_VERSION, TREE_FORMAT_VERSION, Lengths, Report
+from tokenmill._base.report import FORMAT_VERSION, TREE_FORMAT_VERSION, Lengths, LimitEffect, Report
 from tokenmill._config.recipe import Recipe, overridden, row_length_of
-from tokenmill._output.advice import trainer_settings
+from tokenmill._output.advice import trainer_script, trainer_settings
 from tokenmill._output.kept_columns import stored_type
 from tokenmill._output.model_types import is_hybrid
 from tokenmill._output.trainers import TRAINERS, Output
@@ -136,11 +137,42 @@ def _report(results: StageResults, recipe: Recipe, output: str) -> Report:
         added_tokens=list(model.new_tokens),
         vocabulary_size=model.vocabulary_size,
         kept_columns=results.shard_settings.kept_columns,
-        trainer_settings=_trainer_settings(results, recipe, output),
+        trainer_settings=(lines := _trainer_settings(results, recipe, output)),
+        trainer_script=trainer_script(
+            lines, model, recipe.pack, bool(results.encoded.image_columns)
+        ),
         lengths=lengths_report(ledger.lengths, recipe.max_length),
-        limits=limit_effects(ledger.lengths, recipe.max_length),
+        limits=_limits(results, report),
         sample=results.sample,
     )
+
+
+def _limits(results: StageResults, report: Report) -> list[LimitEffect]:
+    """Scale the forecasts as deduplication, the mix and masks scaled the build's own figures."""
+    counts = sum((account.counts for account in results.ledger.accounts), Counter[str]())
+    effects = limit_effects(results.ledger.lengths, report.max_length)
+    tokens, answers = report.tokens / counts["tokens_fitted"], report.answers.trained
+    if report.row_length:
+        tokens = 1.0 if report.windows else tokens
+    unlimited = answers + report.answers.untrained.get("too_long", 0)
+    for at, effect in enumerate(effects):
+        effect.answers = round(unlimited * effect.answers / results.ledger.lengths.runs)
+        effect.total_tokens = round(effect.total_tokens * tokens)
+        if effect.max_length == report.max_length:
+            dropped, rows = (
+                report.dropped.get("too_long", 0),
+                effect.rows_whole + effect.rows_shortened + effect.rows_dropped,
+            )
+            effects[at] = structs.replace(
+                effect,
+                rows_whole=rows - report.rows_shortened - dropped,
+                rows_shortened=report.rows_shortened,
+                rows_dropped=dropped,
+                answers=answers,
+                total_tokens=report.tokens,
+                is_estimate=False,
+            )
+    return effects
 
 
 def _tree_would_save(results: StageResults, recipe: Recipe) -> float | None:

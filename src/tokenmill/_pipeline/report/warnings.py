@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tokenmill._base.concerns import Concern
+from tokenmill._base.concerns import HARMLESS, Concern
 from tokenmill._base.layout import positions_of
 from tokenmill._base.report import ReportWarning
 from tokenmill._base.wording import counted, growth, percent
@@ -18,8 +18,6 @@ _LOW_TRAINED_SHARE = 0.05
 _FEWEST_TOKENS_JUDGED = 1000
 _MOST_REPEATS = 4
 
-# We handled these, or they do no harm, so they are notes in the summary and not warnings.
-_HARMLESS = frozenset(["history_differs", "reference_labeller", "cut_off_log", "dropout_ignored"])
 # The other warnings come after these, with the commonest first.
 _WORST_FIRST = (
     # Every sample has the wrong ids, or would be misread by the trainer.
@@ -97,13 +95,13 @@ def warn_of_balance(encoded: Encoded, mixed: MixFigures, ledger: Ledger) -> None
 
 def report_warnings(ledger: Ledger) -> list[ReportWarning]:
     """List what the user must act on, the worst first."""
-    warnings = _worded(ledger, lambda code: code not in _HARMLESS)
+    warnings = _worded(ledger, lambda code: code not in HARMLESS)
     ranks = {code: rank - len(_WORST_FIRST) for rank, code in enumerate(_WORST_FIRST)}
     return sorted(warnings, key=lambda warning: (ranks.get(warning.code, 0), -warning.count))
 
 
 def report_notes(ledger: Ledger) -> list[ReportWarning]:
-    return _worded(ledger, _HARMLESS.__contains__)
+    return _worded(ledger, HARMLESS.__contains__)
 
 
 def _worded(ledger: Ledger, is_wanted: Callable[[str], bool]) -> list[ReportWarning]:

@@ -7,7 +7,16 @@ import numpy as np
 from msgspec import Struct
 
 from tokenmill._base.chat import Kind
-from tokenmill._base.layout import Counts, Index, Positions, Sharing, chunks, distinct, owners_of
+from tokenmill._base.layout import (
+    Counts,
+    Index,
+    Positions,
+    Sharing,
+    chunks,
+    distinct,
+    owners_of,
+    positions_of,
+)
 from tokenmill._base.tokens import Numbers
 from tokenmill._output.store import Place
 from tokenmill._pipeline.storage.token_files import TokenFiles
@@ -67,6 +76,12 @@ class Encoded(Struct, frozen=True):
         nearest = self.windows.take(np.searchsorted(self.windows[:, 0], samples), 0, mode="clip")
         found: Positions = nearest[:, 1:] * (nearest[:, :1] == samples[:, None])
         return found
+
+    def places_in_rows(self, samples: Positions) -> Positions:
+        """For each sample, say which of its input row's it is, from 1, and of how many."""
+        starts = positions_of(np.append(self.index.starts_row, True))
+        rows = owners_of(starts, samples)
+        return np.column_stack([samples - starts[rows] + 1, starts[rows + 1] - starts[rows]])
 
     def places_of(self, samples: Positions) -> Iterator[tuple[str, int]]:
         """Each sample's file and line."""

@@ -12,13 +12,22 @@ from msgspec import Struct, field
 from tokenmill._base.chat import Record, Text
 from tokenmill._base.report import LengthBin, Lengths, LimitEffect
 from tokenmill._base.tokens import Flags, Numbers, offsets_of
+from tokenmill._config.labelling import Labelling
 from tokenmill._config.settings import Limit
 from tokenmill._labelling.samples import Samples
+from tokenmill._pipeline.storage.window_forecast import forecast_windows
 
 _USUAL_LIMITS = [1 << power for power in range(8, 18)]
 _PERCENTILES = (50, 90, 95, 99)
 _BINS_PER_DOUBLING = 4
-_EFFECTS = ("rows_whole", "rows_shortened", "rows_dropped", "rows_saved_by_turns", "tokens")
+_EFFECTS = (
+    "rows_whole",
+    "rows_shortened",
+    "rows_dropped",
+    "rows_saved_by_turns",
+    "tokens",
+    "answers",
+)
 
 
 class LengthTally(Struct):
@@ -27,9 +36,11 @@ class LengthTally(Struct):
     effects: dict[int, Numbers] = {}
     # A pair's length is that of its longer side. This adds up the other sides for each length.
     shorter_sides: Counter[int] = field(default_factory=Counter)
+    runs: int = 0
 
     def add(self, other: "LengthTally") -> None:
         self.samples_by_length.update(other.samples_by_length)
+        self.runs += other.runs
         self.shorter_sides.update(other.shorter_sides)
         for limit, figures in other.effects.items():
             self.effects[limit] = self.effects.get(limit, 0) + figures
@@ -48,27 +59,35 @@ class _Trainable(Struct, frozen=True):
     is_text: Flags
     first_trained: Numbers
     run_ends: Numbers
-    # A turn is a run of trained tokens with the untrained ones before it.
-    turns: Numbers
-    first_turns: Numbers
+    # Each sample has these runs of trained tokens. A run is nearly always an answer.
+    first_runs: Numbers
+    run_counts: Numbers
 
 
 def tally_lengths(
     samples: Samples,
     records: Mapping[int, Record],
     limit: Limit,
-    train_on: str,
+    labelling: Labelling,
     pairs: Samples | None,
+    trees: bool,
 ) -> LengthTally:
     """Count the samples' lengths. Where there are `pairs`, `samples` are their longer sides."""
     trainable = _trainable(samples, records)
     if not len(trainable.lengths):
         return LengthTally()
     limits = sorted({*_USUAL_LIMITS, *filter(None, [limit.max_length])})
-    effects = _effects(trainable, np.array(limits), limit.overflow, train_on)
+    effects = _effects(trainable, np.array(limits), limit.overflow, labelling.train_on)
+    if limit.overflow == "window" and pairs is None:
+        context = labelling.window_context
+        kept, whole, runs, tokens = forecast_windows(
+            samples, records, np.array(limits), context, trees
+        ).T
+        effects += np.column_stack([whole, kept - whole, -kept, kept * 0, tokens, runs])
     tally = LengthTally(
         Counter(trainable.lengths.tolist()), dict(zip(limits, effects, strict=True))
     )
+    tally.runs = len(trainable.run_ends)
     if pairs is not None:
         lengths, groups = np.unique(trainable.lengths, return_inverse=True)
         sums = np.bincount(groups, pairs.tokens.lengths - trainable.lengths).astype(np.int64)
@@ -83,30 +102,38 @@ def _trainable(samples: Samples, records: Mapping[int, Record]) -> _Trainable:
     run_ends = outline.runs[:, 1] + np.repeat(starts, outline.run_counts)
     rows = samples.rows[kept]
     is_text = np.array([type(records[row]) is Text for row in rows.tolist()], np.bool_)
-    turns, firsts = np.diff(run_ends, prepend=0), offsets_of(outline.run_counts)[:-1][kept]
-    # A chat's later samples open with its earlier turns, which a window need not repeat.
-    turns[firsts] = outline.runs[firsts, 1] - first_trained * (np.diff(rows, prepend=-1) == 0)
+    runs = offsets_of(outline.run_counts)[:-1][kept], outline.run_counts[kept]
     return _Trainable(
-        starts[kept], outline.lengths[kept], rows, is_text, first_trained, run_ends, turns, firsts
+        starts[kept], outline.lengths[kept], rows, is_text, first_trained, run_ends, *runs
     )
 
 
 def _effects(samples: _Trainable, limits: Numbers, overflow: str | None, train_on: str) -> Numbers:
     row_starts = np.flatnonzero(np.diff(samples.rows, prepend=-1))
     before = np.add.reduceat(samples.lengths, row_starts)
-    effects: Numbers = np.tile([len(before), 0, 0, 0, before.sum()], (len(limits), 1))
+    effects: Numbers = np.tile(
+        [len(before), 0, 0, 0, before.sum(), len(samples.run_ends)], (len(limits), 1)
+    )
     # From here on, arrays have a line for each limit that some sample is over.
     tight = limits[limits < samples.lengths.max(), None]
 
-    def left_of_rows(way: str | None) -> Numbers:
+    def left_of(way: str | None) -> Numbers:
         left = _left_of_long(samples, tight, way, train_on)
-        left = np.where(samples.lengths > tight, left, samples.lengths)
-        of_rows: Numbers = np.add.reduceat(left, row_starts, axis=1)
-        return of_rows
+        return np.where(samples.lengths > tight, left, samples.lengths)
 
-    after = left_of_rows(overflow)
-    is_saved = (after == 0) & (left_of_rows("turns") > 0)
-    figures = (after == before, (after > 0) & (after < before), after == 0, is_saved, after)
+    left = left_of(overflow)
+    if overflow == "window":
+        # Windows replace all of a chat's samples if any is too long. They are forecast apart.
+        longest = np.maximum.reduceat(samples.lengths, row_starts)
+        fits = np.repeat(longest, np.diff(row_starts, append=len(samples.rows))) <= tight
+        left = samples.lengths * (fits | samples.is_text)
+    after, by_turns = (np.add.reduceat(own, row_starts, axis=1) for own in (left, left_of("turns")))
+    is_saved = (after == 0) & (by_turns > 0) & (overflow != "window")
+    runs = samples.run_counts * (left > 0)
+    if overflow in ("cut", "turns"):
+        ended = np.searchsorted(samples.run_ends, samples.starts + left, side="right")
+        runs = np.minimum(np.maximum(ended - samples.first_runs, 1), runs)
+    figures = (after == before, (after > 0) & (after < before), after == 0, is_saved, after, runs)
     effects[: len(tight)] = np.column_stack([figure.sum(axis=1) for figure in figures])
     return effects
 
@@ -118,10 +145,6 @@ def _left_of_long(samples: _Trainable, limit: Numbers, way: str | None, train_on
     if way in ("split", "wrap"):
         skipped: Numbers = samples.first_trained // limit * limit
         return samples.lengths - skipped if way == "split" else samples.lengths
-    if way == "window":
-        # This is a forecast. It counts each turn that fits by itself, and no repeated context.
-        fitting = np.add.reduceat(samples.turns * (samples.turns < limit), samples.first_turns, 1)
-        return np.where(samples.is_text, samples.lengths, np.minimum(fitting, samples.lengths - 1))
     if way == "cut":
         return np.where(samples.first_trained < limit, limit, 0)
     if way != "turns" or train_on == "last":
@@ -162,7 +185,10 @@ def lengths_report(tally: LengthTally, max_length: int | None) -> Lengths:
 
 
 def limit_effects(tally: LengthTally, max_length: int | None) -> list[LimitEffect]:
-    """Report the build's own limit, and each usual one up to the first that fits every sample."""
+    """Forecast the build's own limit, and each usual one up to the first that fits every sample.
+
+    These are figures from before deduplication and the mix, and `answers` counts runs.
+    """
     longest = max(tally.samples_by_length)
     all_tokens = sum(length * count for length, count in tally.samples_by_length.items())
     all_tokens += tally.shorter_sides.total()
@@ -170,8 +196,10 @@ def limit_effects(tally: LengthTally, max_length: int | None) -> list[LimitEffec
     def effect(limit: int, figures: Numbers) -> LimitEffect:
         named = dict(zip(_EFFECTS, figures.tolist(), strict=True))
         shorter = sum(tokens for length, tokens in tally.shorter_sides.items() if length <= limit)
-        share = (named["tokens"] + shorter) / all_tokens
-        return LimitEffect(max_length=limit, token_share=share, **named)
+        total = named["tokens"] + shorter
+        return LimitEffect(
+            max_length=limit, token_share=total / all_tokens, total_tokens=total, **named
+        )
 
     return [
         effect(limit, figures)

@@ -43,6 +43,8 @@ class RowFacts(Struct, frozen=True):
     redactions: list[tuple[int, str, int]]
     passed_over: Counter[str]
     events: Counter[str]
+    # This counts the calls of the trained answers, by tool.
+    tool_calls: Counter[str]
     # For each name that --where reads, this says whether any row of the block has it.
     where_names: dict[str, bool]
     # For each kept column, this has the types of its values, each with the first line that has it.

@@ -1,4 +1,7 @@
-"""How tokens are stored between encoding and writing: a uint32 each, whose top bit is "trained"."""
+"""How tokens are stored between encoding and writing: a uint32 each.
+
+The top bit says "trained", the next eight are the token's mark, and the rest is its id.
+"""
 
 import errno
 from itertools import pairwise
@@ -11,7 +14,8 @@ from tokenmill._base.layout import Counts, Positions
 from tokenmill._base.tokens import Ids, Numbers, Tokens, offsets_of
 from tokenmill._output.store import Disk, Place
 
-_TRAINED_BIT = 31
+_TRAINED_BIT, _ID_BITS = 31, 23
+MOST_IDS = 1 << _ID_BITS
 TOKEN_BYTES = 4
 PADDING = -1
 
@@ -35,8 +39,14 @@ def to_stored(tokens: Tokens) -> Ids:
     return stored
 
 
+def add_marks(stored: Ids, tokens: Tokens) -> None:
+    """This comes after hashing, since equal samples are duplicates whatever their marks."""
+    stored |= np.left_shift(tokens.marks, _ID_BITS, dtype=np.uint32)
+
+
 def from_stored(stored: Ids, offsets: Numbers) -> Tokens:
-    return Tokens(stored & np.uint32((1 << _TRAINED_BIT) - 1), stored.view(np.int32) < 0, offsets)
+    marks = (stored >> _ID_BITS).astype(np.uint8)
+    return Tokens(stored & np.uint32(MOST_IDS - 1), stored.view(np.int32) < 0, offsets, marks)
 
 
 def gather(

@@ -10,10 +10,11 @@ from msgspec import Struct
 
 from tokenmill._base.chat import Kind
 from tokenmill._base.layout import Counts, Positions, cut_evenly
-from tokenmill._base.tokens import Extras, Numbers, offsets_of
+from tokenmill._base.tokens import PARTS, Extras, Numbers, offsets_of
 from tokenmill._config.settings import Writing
 from tokenmill._output.batch import OutputRows
 from tokenmill._output.formats.origins import Origins, write_origins
+from tokenmill._output.formats.parts import PartRuns, write_parts
 from tokenmill._output.image_columns import image_columns
 from tokenmill._output.kept_columns import kept_columns
 from tokenmill._output.preference_columns import margins
@@ -98,20 +99,29 @@ class ShardTask(Struct, frozen=True):
     shared: ShardSettings
 
 
-def write_shard(worker: Worker, task: ShardTask) -> tuple[Numbers, dict[str, Checksum]]:
-    """Returns each source's trained tokens, as written, and the checksums of the files."""
+class Tally(Struct, frozen=True):
+    """Each source's trained tokens, and its tokens of each part. Padding is the template's."""
+
+    trained: Numbers
+    by_part: Numbers
+
+
+def write_shard(worker: Worker, task: ShardTask) -> tuple[Tally, dict[str, Checksum]]:
+    """Return what was written, and the checksums of the files."""
     from tokenmill._output.formats.flat_arrays import write_arrays
     from tokenmill._output.formats.indexed import write_index, write_tokens
     from tokenmill._output.formats.tables import WRITE_TABLE
 
     shared, path = task.shared, PurePosixPath(task.name)
-    trained = np.zeros(len(worker.job.sources), np.int64)
+    count = len(worker.job.sources)
+    tally = Tally(np.zeros(count, np.int64), np.zeros((count, len(PARTS)), np.int64))
+    runs: list[PartRuns] = []
     checksums: dict[str, Checksum] = {}
-    batches = _batches(task, trained)
+    batches = _batches(task, tally, runs)
     if not shared.writes:
         for _ in batches:
             pass
-        return trained, checksums
+        return tally, checksums
     new_file = partial(checksummed, worker.folders.unfinished, sums=checksums)
     trainer, vocabulary_size = TRAINERS[shared.writing.trainer], worker.model.vocabulary_size
     if trainer.storage == "indexed":
@@ -131,10 +141,12 @@ def write_shard(worker: Worker, task: ShardTask) -> tuple[Numbers, dict[str, Che
             WRITE_TABLE[str(shared.writing.format)](file, tables)
     with new_file(f"origins/{path.parent}-{path.stem}.arrow") as file:
         write_origins(file, task.origins)
-    return trained, checksums
+    with new_file(f"parts/{path.parent}-{path.stem}.arrow") as file:
+        write_parts(file, runs)
+    return tally, checksums
 
 
-def _batches(task: ShardTask, trained: Numbers) -> Iterator[OutputRows]:
+def _batches(task: ShardTask, tally: Tally, runs: list[PartRuns]) -> Iterator[OutputRows]:
     """Several batches are read at once. How many does not change the shard's bytes."""
     pieces, shared = task.pieces, task.shared
     samples = task.block_files, pieces.blocks, pieces.samples
@@ -144,7 +156,7 @@ def _batches(task: ShardTask, trained: Numbers) -> Iterator[OutputRows]:
     batches = cut_evenly(pieces.row_lengths(), _BATCH_TOKENS)
     step = task.tokens.tokens_at_once // _BATCH_TOKENS
     for first in range(0, len(batches), step):
-        yield from _gathered(task, batches[first : first + step], extras, kept, trained)
+        yield from _gathered(task, batches[first : first + step], extras, kept, tally, runs)
 
 
 def _gathered(
@@ -152,7 +164,8 @@ def _gathered(
     batches: list[range],
     extras: list[Extras],
     kept: list[list[str]],
-    trained: Numbers,
+    tally: Tally,
+    runs: list[PartRuns],
 ) -> Iterator[OutputRows]:
     pieces, shared, done = task.pieces, task.shared, 0
     at = slice(pieces.offsets[batches[0].start], pieces.offsets[batches[-1].stop])
@@ -175,7 +188,13 @@ def _gathered(
         depths = None if pieces.depths is None else pieces.depths[own]
         if depths is not None:
             segments.trained &= np.repeat(pieces.blocks[own] != PADDING, segments.lengths)
-        np.add.at(trained, pieces.sources[own], segments.trained_counts())
+        np.add.at(tally.trained, pieces.sources[own], segments.trained_counts())
+        runs.append(made := PartRuns.of(segments.marks, offsets, row_segments - own.start))
+        np.add.at(
+            tally.by_part,
+            (pieces.sources[own][made.segments], made.marks % len(PARTS)),
+            made.lengths,
+        )
         is_padding = pieces.files[own] == PADDING
         yield OutputRows(
             segments, is_padding, row_segments - own.start, extras[own], kept[own], depths

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from tokenmill._base.fingerprint import fingerprint
 from tokenmill._base.layout import RowPlan, cut_evenly, distinct
-from tokenmill._base.tokens import Numbers
+from tokenmill._base.tokens import PARTS, Numbers
 from tokenmill._config.recipe import Recipe, settings_of
 from tokenmill._config.settings import Writing
 from tokenmill._output.formats.flat_arrays import ids_file
@@ -37,6 +37,7 @@ class WrittenSplit(Struct, frozen=True):
     samples: Numbers
     tokens: Numbers
     trained_tokens: Numbers
+    by_part: Numbers
     # Its samples have this many more tokens than its trees.
     tokens_saved: int = 0
 
@@ -70,12 +71,14 @@ def write_split(
     from tokenmill._output.formats.tables import describe_split
 
     shards, folders = _cut(encoded, row_plan, recipe), workplace.folders
-    for name in (split, "origins"):
+    for name in (split, "origins", "parts"):
         (folders.unfinished / name).make()
     stored = as_stored(row_plan, encoded.sharing.shared)[0] if recipe.tree else row_plan
     locate = locator(executor, encoded, stored, folders.scratch / split)
     count = len(recipe.sources)
     samples, tokens, trained = np.zeros((3, count), np.int64)
+
+    by_part = np.zeros((count, len(PARTS)), np.int64)
 
     def task(name: str, rows: range) -> ShardTask:
         part = row_plan.take(np.arange(rows.start, rows.stop))
@@ -86,8 +89,9 @@ def write_split(
         return made
 
     written = executor.map(write_shard, map(task, shards, shards.values()))
-    for rows, (counts, checksums) in zip(shards.values(), written, strict=True):
-        trained += counts
+    for rows, (tally, checksums) in zip(shards.values(), written, strict=True):
+        trained += tally.trained
+        by_part += tally.by_part
         workplace.checksums.update(checksums)
         advance(len(rows))
     (folders.scratch / split).remove()
@@ -97,7 +101,8 @@ def write_split(
     spans = TRAINERS[recipe.trainer].padded_lengths(row_plan.lengths, recipe.sample_multiple)
     padding = int(spans.sum(dtype=np.int64) - tokens.sum())
     saved = int(row_plan.starts.sum(dtype=np.int64)) if recipe.tree else 0
-    return WrittenSplit(len(row_plan), padding, samples, tokens, trained, saved)
+    by_part[:, 0] = tokens - by_part[:, 1:].sum(axis=1)
+    return WrittenSplit(len(row_plan), padding, samples, tokens, trained, by_part, saved)
 
 
 def _cut(encoded: Encoded, row_plan: RowPlan, recipe: Recipe) -> dict[str, range]:
@@ -149,6 +154,7 @@ def _task(
         line=lines,
         source_names=dict(enumerate(str(source.name) for source in recipe.sources)),
         file_names={n: encoded.file_names[n] for n in distinct(file_numbers).tolist()},
+        of_rows=None if encoded.index.starts_row.all() else encoded.places_in_rows(part.samples),
         windows=encoded.windows_of(part.samples) if len(encoded.windows) else None,
     )
     return ShardTask(name, pieces, files, block_files, origins, shared)

@@ -8,7 +8,6 @@ from tokenmill._base.passage import Passage
 from tokenmill._base.report import Report, SourceReport
 from tokenmill._base.wording import counted, percent
 from tokenmill._views import facts
-from tokenmill._views.histogram_html import histogram_html
 from tokenmill._views.html import (
     Html,
     figure_cards,
@@ -22,7 +21,9 @@ from tokenmill._views.html import (
     tag,
     warnings_section,
 )
-from tokenmill._views.mix_html import mix_section
+from tokenmill._views.pages.histogram_html import histogram_html
+from tokenmill._views.pages.mix_html import mix_section
+from tokenmill._views.pages.tokens_html import tokens_section
 from tokenmill._views.summary import summary_facts
 
 # Where more files than this have rows dropped for one reason, only one row of each is shown.
@@ -52,9 +53,11 @@ def report_html(
             tag("h1", "", _data_name(report)),
             tag("p", "note", " · ".join([*_settings(report), where])),
             tag("p", "notice", facts.sample_notice(report.sample)) if report.sample else "",
+            _verdict(report),
             figure_cards(_headlines(report)),
             warnings_section(report.warnings),
             _summary(report),
+            tokens_section(report),
             _training(report, output),
             _lengths(report),
             mix_section(report),
@@ -74,25 +77,30 @@ def _settings(report: Report) -> list[str]:
     return [
         facts.short_model_name(report.model),
         f"for {report.trainer}",
-        *([f"at most {report.max_length:,} tokens a row"] if report.max_length else []),
+        *([f"at most {report.max_length:,} tokens a sample"] if report.max_length else []),
         *(["packed"] if report.packed else []),
     ]
 
 
+def _verdict(report: Report) -> Html:
+    is_ready, heading, text = facts.verdict(report)
+    return tag("p", "verdict ready" if is_ready else "verdict", tag("b", "", heading), text)
+
+
 def _headlines(report: Report) -> Iterator[tuple[str, str, str]]:
+    if (answers := report.answers).read:
+        share = percent(answers.trained, answers.read)
+        yield "Answers kept", share, f"{answers.trained:,} of {answers.read:,}"
+    kept = f"{report.trained_tokens:,}, in {counted(report.tokens, 'token')}"
+    yield "Trained tokens kept", percent(report.trained_token_share or 0), kept
     rows = f"{facts.row_unit(report).capitalize()}s"
     shortened = f", {report.rows_shortened:,} shortened" if report.rows_shortened else ""
     yield f"{rows} kept", f"{report.rows_kept:,}", f"of {report.rows_read:,} read{shortened}"
-    share = percent(report.rows_dropped, report.rows_read)
-    yield f"{rows} dropped", f"{report.rows_dropped:,}", share
     for name, split in report.splits.items():
         origin = counted(split.input_rows, "input row")
         origin = f"from {origin}" if name == "train" else f"{origin} held out"
         label = f"{name.capitalize()} {facts.sample_unit(report)}s"
         yield label, f"{split.samples:,}", facts.ratings(split) or origin
-    train = report.splits["train"]
-    share = percent(train.trained_tokens, train.tokens)
-    yield "Trained tokens", f"{train.trained_tokens:,}", f"{share} of {train.tokens:,} in train"
 
 
 def _summary(report: Report) -> Html:
@@ -111,7 +119,7 @@ def _training(report: Report, output: str | None) -> Html:
         "How to train",
         note,
         tag("p", "notice", added) if report.added_tokens else "",
-        preformatted("to-copy", "\n".join(report.trainer_settings)),
+        preformatted("to-copy", "\n".join(report.trainer_script)),
     )
 
 

@@ -1,0 +1,148 @@
+"""Estimates what windows would make of chats at other limits, from the outline of their samples.
+
+It follows `Windowing`: a window has the system prompt, the tools, the task and the latest request,
+some earlier turns, and then as many turns as fit. A turn that ends a sample of the whole chat ends
+one in its window too.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from tokenmill._base.chat import Chat, Record
+from tokenmill._base.notices import requests_in
+from tokenmill._base.tokens import Numbers, offsets_of
+from tokenmill._labelling.samples import Samples
+
+# These stand in where only a message's characters are known. Results are denser than prose.
+_CHARACTERS_IN_A_TOKEN, _IN_A_RESULTS_TOKEN, _MARKER_TOKENS = 4.2, 3.2, 8
+# A window is planned from estimates, and is kept once it is nearly full.
+_FILL = 0.97
+
+
+class _Run(NamedTuple):
+    message: int
+    sample: int
+    start: int
+    stop: int
+    ends_sample: bool
+
+
+class _Turns(NamedTuple):
+    """Each has a value for every trained answer. All but the last four count tokens."""
+
+    sizes: Numbers
+    # A later sample of the chat leaves out this much of the turn, which is its reasoning.
+    removed: Numbers
+    # A window that begins with the turn repeats these. It gives up the task if it must.
+    fixed: Numbers
+    request: Numbers
+    task: Numbers
+    ends_sample: Numbers
+    # These are the chat's first turn, the one after its last, and the size of its longest sample.
+    first: Numbers
+    stop: Numbers
+    longest: Numbers
+
+
+def forecast_windows(
+    samples: Samples, records: Mapping[int, Record], limits: Numbers, context: float, trees: bool
+) -> Numbers:
+    """For each limit, count the chats in windows, those that lose no answer, answers and tokens."""
+    figures = np.zeros((len(limits), 4), np.int64)
+    table: list[tuple[int, ...]] = []
+    for chat, runs, longest in _long_chats(samples, records, int(limits.min())):
+        place = len(table), len(table) + len(runs), longest
+        table += [(*turn, *place) for turn in _turns_of(chat, runs)]
+    if table:
+        turns = _Turns(*np.array(table, np.int64).T)
+        for at, limit in enumerate(limits[limits < turns.longest.max()].tolist()):
+            figures[at] = _at_limit(turns, limit, context, trees)
+    return figures
+
+
+def _long_chats(
+    samples: Samples, records: Mapping[int, Record], least: int
+) -> Iterator[tuple[Chat, list[_Run], int]]:
+    outline, rows = samples.outline(), samples.rows
+    starts = np.flatnonzero(np.diff(rows, prepend=-1))
+    stops, longest = np.append(starts[1:], len(rows)), np.maximum.reduceat(outline.lengths, starts)
+    spans, firsts = outline.runs.tolist(), offsets_of(outline.run_counts).tolist()
+    for start, stop, size in np.column_stack([starts, stops, longest])[longest > least].tolist():
+        chat = records[int(rows[start])]
+        if type(chat) is Chat and len(chat.messages) > 3:
+            runs = [
+                _Run(message, own, *spans[at], at == firsts[own + 1] - 1)
+                for own in range(start, stop)
+                for message, at in zip(
+                    samples.answers[own], range(firsts[own], firsts[own + 1]), strict=False
+                )
+            ]
+            if runs and runs[0].message >= 0:
+                yield chat, sorted(runs), size
+
+
+def _turns_of(chat: Chat, runs: Sequence[_Run]) -> Iterator[tuple[int, ...]]:
+    """Sizes are exact between answers of one sample, and are estimated from the text elsewhere."""
+    messages = chat.messages
+    guesses = [
+        sum(map(len, message.texts()))
+        / (_IN_A_RESULTS_TOKEN if message.role == "tool" else _CHARACTERS_IN_A_TOKEN)
+        + _MARKER_TOKENS
+        for message in messages
+    ]
+    before, requests = [0, *accumulate(guesses)], set(requests_in(messages))
+    task, latest = min(requests, default=0), None
+    head = next(n for n, own in enumerate(messages) if own.role not in ("system", "developer"))
+    asked = min(before[runs[0].message] - before[head], runs[0].start)
+    fixed, begins, is_split = runs[0].start - asked, head, runs[0].sample != runs[-1].sample
+    for run, following in zip(runs, [*runs[1:], None], strict=True):
+        answer = run.message
+        if own := [n for n in range(begins, answer) if n in requests]:
+            latest = own[-1]
+        request = 0 if own or latest is None else guesses[latest]
+        opening = guesses[task] if task < begins and task != latest else 0
+        begins, stop = answer + 1, following.message if following else len(messages)
+        while begins < stop and messages[begins].role == "tool":
+            begins += 1
+        results, between = (before[end] - before[answer + 1] for end in (begins, stop))
+        scale = 1.0
+        if following and following.sample == run.sample and between:
+            scale = (following.start - run.stop) / between
+        size = run.stop - run.start
+        removed = min(len(messages[answer].reasoning or "") / _CHARACTERS_IN_A_TOKEN, size)
+        turn = asked + size + results * scale, removed * is_split, fixed, request, opening
+        yield *map(int, turn), run.ends_sample
+        asked = (between - results) * scale
+
+
+def _at_limit(turns: _Turns, limit: int, context: float, trees: bool) -> tuple[int, int, int, int]:
+    sizes, places = turns.sizes, np.arange(len(turns.sizes))
+    before = offsets_of(sizes - turns.removed)
+    # Plan the window that would begin at each turn, and then follow them from each chat's first.
+    opening = turns.fixed + turns.request
+    is_possible = opening + sizes <= limit
+    opening += turns.task * (opening + turns.task + sizes <= limit)
+    room = np.minimum(context * limit, limit - opening - sizes).clip(0)
+    shown = np.maximum(np.searchsorted(before, before[:-1] - room), turns.first)
+    opening = np.minimum(opening, (turns.fixed + turns.request + turns.task)[shown])
+    ends = np.searchsorted(before, before[shown] + _FILL * limit - opening, side="right") - 1
+    ends = ends.clip(places + 1, turns.stop)
+    following, chosen = np.where(is_possible, ends, places + 1).tolist(), []
+    chats = np.flatnonzero((places == turns.first) & (turns.longest > limit))
+    for at, stop in zip(chats.tolist(), turns.stop[chats].tolist(), strict=True):
+        while at < stop:
+            chosen.append(at)
+            at = following[at]
+    begins = np.array(chosen, np.int64)
+    begins = begins[is_possible[begins]]
+    ends, base, removed = ends[begins], (opening - before[shown])[begins], offsets_of(turns.removed)
+    tokens = base + before[ends] + removed[ends] - removed[begins]
+    if not trees:
+        counts, reaches = (offsets_of(turns.ends_sample * own) for own in (1, before[1:]))
+        tokens += (counts[ends - 1] - counts[begins]) * base + reaches[ends - 1] - reaches[begins]
+    kept = np.bincount(turns.first[begins], ends - begins, len(sizes))[chats]
+    whole = np.count_nonzero(kept == (turns.stop - turns.first)[chats])
+    return int(np.count_nonzero(kept)), int(whole), int(kept.sum()), int(tokens.sum())
