@@ -13,11 +13,11 @@ from measure import measure, table
 
 PACKED = ["--max-length", "32768", "--pack"]
 BUILDS = {"Default": PACKED, "Trees": [*PACKED, "--row-length", "65536", "--tree"]}
-# The pass is on a CPU, so it takes a few traces, in short windows.
-SHORT = ["--max-length", "4096"]
+# The pass is on a CPU, so it takes a few traces, in shorter windows.
+SHORT = ["--max-length", "8192"]
 PASSES = {
     "Flat samples": [*SHORT, "--history", "split"],
-    "Trees": [*SHORT, "--row-length", "8192", "--pack", "--tree"],
+    "Trees": [*SHORT, "--row-length", "16384", "--pack", "--tree"],
 }
 VOCABULARY = 4096
 

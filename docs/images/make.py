@@ -28,7 +28,7 @@ SESSIONS = {
 }
 
 _COLUMNS = 100
-_OFFLINE = ("--no-proxy-server", "--host-resolver-rules=MAP * ^NOTFOUND")
+_OFFLINE = ("--no-proxy-server", "--host-resolver-rules=MAP * ^NOTFOUND, EXCLUDE 127.0.0.1")
 # Black, red, green, yellow, blue, magenta, cyan and white.
 _COLOURS = ("000000", "ff7b72", "56d364", "e3b341", "79a6ff", "c9a7ff", "56d4dd", "e6edf3")
 _THEME = TerminalTheme((17, 20, 24), (230, 237, 243), [tuple(bytes.fromhex(c)) for c in _COLOURS])
@@ -77,6 +77,18 @@ def draw_report(browser: Browser, folder: Path) -> bytes:
     return page.screenshot()
 
 
+def draw_viewer(browser: Browser, folder: Path) -> bytes:
+    command = [sys.executable, "-m", "tokenmill", "view", "out", "--no-browser"]
+    page = browser.new_page(viewport={"width": 900, "height": 700})
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = server.stdout.readline().split()[3]
+            page.goto(f"{address}origin?place=examples/runs/openai.jsonl:2")
+            return page.screenshot()
+        finally:
+            server.terminate()
+
+
 def draw_speed(browser: Browser) -> bytes:
     """Plots the first table of benchmarks.md, so that the two cannot differ."""
     paragraphs = (HERE.parent / "benchmarks.md").read_text().split("\n\n")
@@ -106,6 +118,7 @@ def main() -> None:
         )
         pictures = {name: draw_session(browser, lines, folder) for name, lines in SESSIONS.items()}
         pictures["report"] = draw_report(browser, folder)
+        pictures["view"] = draw_viewer(browser, folder)
         pictures["speed"] = draw_speed(browser)
     for name, picture in pictures.items():
         image = Image.open(io.BytesIO(picture)).convert("RGB")

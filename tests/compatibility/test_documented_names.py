@@ -9,10 +9,10 @@ import tokenmill
 from tokenmill._cli.command import tokenmill as command
 
 PYTHON = {
-    "tokenmill": """build check Recipe.load Recipe.save Sample TokenmillError Report.to_dict
+    "tokenmill": """build check read Recipe.load Recipe.save Sample TokenmillError Report.to_dict
         Report.to_json Report.to_html ChatTokenizer.encode ChatTokenizer.prompt
         ChatTokenizer.extend ChatTokenizer.decode ChatTokenizer.stop_ids""",
-    "tokenmill.torch": "Dataset Collator PairCollator",
+    "tokenmill.torch": "Dataset Collator PairCollator TreeCollator use_tree_attention",
     "tokenmill.compat.liger": "generate_tokenized_dataset prepare_dataset",
     "tokenmill.compat.llamafactory": "get_template preprocess_supervised_dataset",
     "tokenmill.compat.raft": "get_custom_dataset raft_tokenize tokenize_dialog",
@@ -21,7 +21,7 @@ PYTHON = {
 }
 # The options of `build` are also the keys of recipes, and the arguments of `tokenmill.build`.
 OPTIONS = {
-    "build": """allow redact keep-text no-reasoning no-images system-file map
+    "build": """allow redact keep-text no-reasoning no-images system-file map tree row-length
         output model max-length pack overflow trainer validation recipe schema column
         role where group-by tools data-split chosen-only image-root text-unit file-type encoding
         delimiter sheet dataset-info max-invalid template template-arg date system train-on
@@ -31,7 +31,9 @@ OPTIONS = {
         workers overwrite work-dir cache ray trust-remote-code allow-outside-images
         allow-image-urls verify strict json""",
     "check": "built sample",
-    "show": "origin random seed split tokens json",
+    "show": "origin random seed split tokens json grep source limit full",
+    "view": "port no-browser",
+    "export": "output map",
     "template": "model json",
     "checksum": "json",
     "prune": "max-size",
@@ -40,7 +42,8 @@ REPORT = """rows_read rows_kept rows_dropped dropped lines_passed_over log_event
     rows_shortened rows_windowed windows windows_without_task answers_too_long tool_results_cut
     duplicates samples tokens trained_tokens sources fill kind splits warnings departures
     history_tokens encoder verified kept_columns stop_tokens added_tokens vocabulary_size lengths
-    limits sample trainer_settings answers redacted notes reasoning_share exact_prompt_share"""
+    limits sample trainer_settings answers redacted notes reasoning_share exact_prompt_share
+    tokens_by_part tool_calls trained_token_share trainer_script"""
 
 
 @pytest.mark.parametrize("module", PYTHON)

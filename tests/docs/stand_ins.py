@@ -34,7 +34,9 @@ def write_stand_ins(folder):
         Path("original/tokenizer.model").symlink_to(llama3_tiktoken_file())
         _write_data()
         tokenmill.Recipe(model="M", sources=["chats.jsonl"]).save("mix.yaml")
-        tokenmill.build("examples/chats.jsonl", model="M", max_length=256, pack=True, output="out")
+        packed = {"model": "M", "max_length": 256, "pack": True}
+        tokenmill.build("examples/chats.jsonl", output="out", **packed)
+        tokenmill.build("examples/chats.jsonl", output="trees", tree=True, **packed)
     return folder
 
 

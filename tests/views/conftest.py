@@ -6,11 +6,15 @@ import pytest
 from support.command import command  # noqa: F401
 
 # Playwright turns off each browser's updates and telemetry. These turn off what it leaves on, and
-# leave the browser no proxy and no way to look up a host.
+# leave the browser no proxy and no way to look up a host. The viewer's address needs no look-up.
 _BROWSERS = {
     "chromium": {
         "programs": ["chromium", "chromium-browser", "google-chrome"],
-        "args": ["--disable-gpu", "--no-proxy-server", "--host-resolver-rules=MAP * ^NOTFOUND"],
+        "args": [
+            "--disable-gpu",
+            "--no-proxy-server",
+            "--host-resolver-rules=MAP * ^NOTFOUND, EXCLUDE 127.0.0.1",
+        ],
     },
     "firefox": {
         "programs": ["firefox-esr", "firefox"],

@@ -125,14 +125,17 @@ def test_the_headlines_and_warnings_are_the_reports(opened, name):
     page, (_, report, _) = opened(name)
     rows, samples = ("Pairs", "pairs") if name == "pairs" else ("Rows", "samples")
     cards = {label: (value, note) for label, value, note in texts_in(page, ".figures div")}
-    train = report["splits"]["train"]
+    answers = report["answers"]
     assert {label: value for label, (value, _) in cards.items()} == {
+        "Answers kept": share(answers["trained"], answers["read"]),
+        "Trained tokens kept": share(report["trained_token_share"]),
         f"{rows} kept": f"{report['rows_kept']:,}",
-        f"{rows} dropped": f"{report['rows_dropped']:,}",
         **{f"{n.title()} {samples}": f"{s['samples']:,}" for n, s in report["splits"].items()},
-        "Trained tokens": f"{train['trained_tokens']:,}",
     }
-    assert f"of {train['tokens']:,} in train" in cards["Trained tokens"][1]
+    assert cards["Trained tokens kept"][1].startswith(f"{report['trained_tokens']:,}, in ")
+    verdict = page.locator(".verdict").inner_text()
+    assert verdict.startswith("Fix this first")
+    assert report["warnings"][0]["message"] in verdict
     assert report["warnings"]
     assert texts_in(page, ".warnings li") == [
         [w["code"], w["message"], *[f"First: {', '.join(w['first'])}"] * bool(w["first"])]
@@ -147,9 +150,7 @@ def test_it_holds_the_terminals_summary_and_one_click_selects_the_trainers_lines
     [shown] = texts_in(page, ".facts")
     assert shown == [part for line in summary.split("\n")[1:] for part in line.split(None, 1)]
     page.locator(".to-copy").click()
-    assert page.evaluate("getSelection().toString()").strip() == "\n".join(
-        report["trainer_settings"]
-    )
+    assert page.evaluate("getSelection().toString()").strip() == "\n".join(report["trainer_script"])
     resize = f"resize the model's embeddings to {report['vocabulary_size']}"
     assert (resize in page.locator("#how-to-train").inner_text()) == (name == "chat")
 
@@ -160,13 +161,16 @@ def test_the_lengths_are_the_reports_and_the_limit_parts_the_bars(opened, name):
     lengths = report["lengths"]
     figures = lengths["shortest"], *lengths["percentiles"].values(), lengths["longest"]
     assert texts(page, ".percentiles dd") == [f"{n:,}" for n in figures]
-    assert [row[:5] for row in texts_in(page, "#lengths tbody tr")] == [
-        [
-            f"{limit['max_length']:,}" + " (in use)" * (limit["max_length"] == 220),
-            *(f"{limit[key]:,}" for key in ("rows_whole", "rows_shortened", "rows_dropped")),
-            share(limit["token_share"]),
-        ]
-        for limit in report["limits"]
+    in_use, *others = texts_in(page, "#lengths tbody tr")
+    answers, dropped = report["answers"], report["dropped"]["too_long"]
+    assert in_use[:5] == [
+        "220 (in use)",
+        f"{answers['trained']:,} ({share(answers['trained'], answers['read'])})",
+        *(f"{n:,}" for n in (report["tokens"], report["rows_shortened"], dropped)),
+    ]
+    assert [(row[0], row[2]) for row in others] == [
+        (f"{limit['max_length']:,}", f"~{limit['total_tokens']:,}")
+        for limit in report["limits"][1:]
     ]
 
     over = report["dropped"]["too_long"] + report["rows_shortened"]
@@ -295,5 +299,5 @@ def test_a_notebook_shows_a_report_without_restyling_its_own_page(tab):
     tab.goto("about:blank")
     tab.set_content(f"<h1 id=own>Notes</h1>{report._repr_html_()}")
     assert tab.locator("#own").evaluate("e => getComputedStyle(e).fontSize") == "32px"
-    assert tab.locator(".value").first.inner_text() == "1"
+    assert tab.locator(".verdict").inner_text().startswith("Ready to train")
     assert tab.locator("img, script").count() == 0

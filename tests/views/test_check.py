@@ -1,4 +1,5 @@
 import json
+import random
 import subprocess
 import sys
 
@@ -6,6 +7,8 @@ import numpy as np
 import pytest
 
 import tokenmill
+from support.real_models import model_folder
+from support.shared_data import shared
 from support.tiny import TINY_MODEL, chat, read_rows, write_jsonl
 
 MODEL = ("--model", TINY_MODEL)
@@ -82,13 +85,32 @@ def test_each_limits_forecast_is_what_a_build_with_it_does(tmp_path, overflow):
         assert effect.rows_whole + effect.rows_shortened + effect.rows_dropped == 68
 
 
-def test_the_forecast_for_windows_counts_them_as_shortened_and_foresees_the_drops():
-    [effect] = (
-        e for e in tokenmill.check(varied(), model=TINY_MODEL).limits if e.max_length == 256
-    )
-    real = tokenmill.check(varied(), model=TINY_MODEL, max_length=256)
-    assert effect.rows_dropped == real.rows_dropped > 0
-    assert effect.rows_shortened == real.rows_windowed > 0
+def assert_forecasts_hold(data, limits, **settings):
+    forecasts = {e.max_length: e for e in tokenmill.check(data, **settings).limits}
+    for limit in limits:
+        real, forecast = tokenmill.check(data, max_length=limit, **settings), forecasts[limit]
+        [in_use] = (effect for effect in real.limits if not effect.is_estimate)
+        figures = real.answers.trained, real.tokens
+        assert real.windows
+        assert (in_use.max_length, in_use.answers, in_use.total_tokens) == (limit, *figures)
+        assert forecast.is_estimate
+        assert (forecast.answers, forecast.total_tokens) == pytest.approx(figures, rel=0.1)
+
+
+def test_the_forecast_for_windows_is_near_a_real_build():
+    rng = random.Random(0)
+    rows = [
+        chat(
+            *(f"{n} {turn}" + " why" * rng.randrange(5, 30) for turn in range(rng.choice([8, 30])))
+        )
+        for n in range(30)
+    ]
+    assert_forecasts_hold(rows, [256, 512], model=TINY_MODEL, allow=["looping_answer"])
+
+
+@pytest.mark.sweep
+def test_the_forecast_for_real_traces_is_within_a_tenth():
+    assert_forecasts_hold(shared("agents"), [1024, 4096, 32768], model=model_folder("qwen3"))
 
 
 def test_it_says_how_many_dropped_rows_turns_would_save():

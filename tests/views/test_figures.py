@@ -70,7 +70,9 @@ def test_real_pairs_lose_61_percent_at_512(command):
     assert f"{lost:.0%}" == "61%"
     ran = command("check", data, "--model", model, "--max-length", 512)
     assert f"with {lost:.1%} of its tokens" in ran.err
-    assert f"{1 - lost:.1%}  in use" in ran.out
+    kept = [sides for sides in side_lengths(model, pairs) if max(sides) <= 512]
+    [line] = (line for line in ran.out.split("\n") if line.endswith("in use"))
+    assert line.split()[:4:3] == ["512", f"{sum(map(sum, kept)):,}"]
 
 
 def test_each_split_and_each_sources_part_of_it_is_what_was_written(tmp_path):
@@ -144,3 +146,11 @@ def test_drops_are_counted_for_the_first_20_files_of_a_folder(built, tmp_path):
     assert [(file.file, file.rows) for file in files] == list(listed.items())[:20]
     assert "19.jsonl:2: " in report.to_html()
     assert f"and {21 + 22} in other files" in report.to_html()
+
+
+def test_the_share_of_trained_tokens_is_against_a_build_with_no_limit():
+    rows = [chat(f"Question {n}?", "Yes.") for n in range(30)]
+    rows.append(chat("Count.", " ".join(map(str, range(200)))))
+    whole = tokenmill.check(rows, model=TINY_MODEL)
+    report = tokenmill.check(rows, model=TINY_MODEL, max_length=100)
+    assert report.trained_token_share == report.trained_tokens / whole.trained_tokens < 0.5

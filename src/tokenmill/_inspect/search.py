@@ -14,9 +14,14 @@ from tokenmill._base.tokens import PARTS, Flags
 from tokenmill._inspect.show import BuiltFolder, Segment, ShownRow
 from tokenmill._output.formats.origins import ShardOrigins
 
-_AROUND = 90
+# A hit shows this many characters before its phrase, and after it.
+_BEFORE, _AFTER = 30, 200
 # A call begins with its tool's name, in every template, though an id may come first.
 _TOKENS_WITH_THE_NAME = 48
+# The arguments begin at their key, or else at a bracket that does not open the call's own object.
+_ARGUMENTS = re.compile(
+    r"""["'<](arguments|parameters?|arg_key)\b|[({](?!\s*["'](name|tool_\w+|id|type|function)["'])"""
+)
 
 
 class Filters(Struct, frozen=True, omit_defaults=True):
@@ -130,7 +135,7 @@ class Search:
             # Folding the case first is several times faster than a search that ignores it.
             if filters.q.lower() in text.lower() and (found := self._phrase.search(text)):
                 start, end = found.span()
-                around = text[max(start - _AROUND, 0) : start], found[0], text[end : end + _AROUND]
+                around = text[max(start - _BEFORE, 0) : start], found[0], text[end : end + _AFTER]
                 return Hit(address, sides, around)
         return None if filters.q else Hit(address, sides, None)
 
@@ -164,7 +169,7 @@ def matching_rows(built: BuiltFolder, filters: Filters) -> Iterator[ShownRow]:
 
 
 def _before_arguments(call: str) -> str:
-    return re.split(r"""["'<](?:arguments|parameters?|arg_key)\b""", call, maxsplit=1)[0]
+    return _ARGUMENTS.split(call, maxsplit=1)[0]
 
 
 def dropped(built: BuiltFolder, filters: Filters) -> Iterator[Dropped]:

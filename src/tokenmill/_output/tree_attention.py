@@ -115,6 +115,8 @@ def _take_trees(_: torch.nn.Module, args: Any, kwargs: dict[str, Any]) -> Any:
             "a loss that balances experts would count a tree's shared tokens only once",
             f"Turn it off, as with router_aux_loss_coef=0. Or keep it: {_FLAT}",
         )
+    # Gemma 4's outer model reads this shape after the inner one has run.
+    kwargs["inputs_embeds"].shape = kwargs["tree_ids"].shape
     kwargs = dict(kwargs, inputs_embeds=None, use_cache=False)
     ids = kwargs["input_ids"] = kwargs.pop("tree_ids")
     # transformers passes a mask of four dimensions on as it is, and so makes no dense one.

@@ -128,7 +128,8 @@ def preformatted(classes: str, *children: str) -> Html:
 
 def passage_figure(passage: Passage, phrase: str = "") -> Html:
     """Draw a sample turn by turn, and point out a phrase in it."""
-    caption = tag("b", "", passage.place), tag("span", "note", passage_size(passage))
+    place = tag("b", "", passage.place) if passage.place else ""
+    caption = place, tag("span", "note", passage_size(passage))
     text = joined(_turn(role, own, phrase) for role, own in turns_of(passage.stretches))
     text = Html(text.replace('<b class="found"', '<b id="found" class="found"', 1))
     return tag("figure", "", tag("figcaption", "", *caption), preformatted("passage", text))

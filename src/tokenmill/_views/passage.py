@@ -29,6 +29,7 @@ _ROLE_OF_PART = {
 }
 # A folded text keeps so many lines and characters of its start, and of its end.
 _HEAD, _TAIL = (6, 500), (2, 160)
+_LINES_OF_A_REQUEST = 60
 
 
 def turns_of(stretches: Sequence[Stretch]) -> list[tuple[str, list[Stretch]]]:
@@ -63,7 +64,9 @@ def _closing(between: Sequence[Stretch]) -> int:
 def folded(stretch: Stretch, phrase: str = "") -> tuple[str, str, str, str] | None:
     """Cut a long result into its start, middle and end, and word the middle's size."""
     text = stretch.text
-    if stretch.part not in ("tool_results", "tool_definitions") or stretch.trained:
+    # Some agents get their results as the user's messages.
+    is_pasted = stretch.part == "user" and text.count("\n") > _LINES_OF_A_REQUEST
+    if stretch.trained or not (is_pasted or stretch.part in ("tool_results", "tool_definitions")):
         return None
     head = "".join(text[: _HEAD[1]].splitlines(keepends=True)[: _HEAD[0]])
     tail = "".join(text[-_TAIL[1] :].splitlines(keepends=True)[-_TAIL[0] :])

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from msgspec import structs
+
 from tokenmill._base.json_text import compact_json
 from tokenmill._base.tokens import IGNORE
 from tokenmill._base.wording import counted
@@ -66,7 +68,10 @@ def row_as_json(row: ShownRow, built: BuiltFolder) -> dict[str, Any]:
             **({"depth": segment.depth} if segment.depth else {}),
             "input_ids": segment.ids.tolist(),
             "labels": segment.labels.tolist(),
-            "stretches": built.passage(segment).stretches,
+            "stretches": [
+                {"text": own.text, "trained": own.trained, "kind": own.kind}
+                for own in built.passage(structs.replace(segment, marks=None)).stretches
+            ],
         }
         for segment in row.segments
         if segment.number

@@ -1,5 +1,6 @@
 """Both trainers are set up by running the lines that the build prints."""
 
+import shutil
 from functools import partial
 
 import pytest
@@ -9,6 +10,7 @@ from output.trainers.chats import ANSWERS, CHATS, PACKED, SINGLE_TURNS, write_ch
 from output.trainers.tiny_llama import row_losses, tiny_llama
 
 import tokenmill
+from support.tiny import TINY_MODEL, turns
 from tokenmill.torch import Collator, Dataset
 
 LAYOUTS = {
@@ -179,3 +181,31 @@ def test_a_saved_model_gives_back_its_answers_and_stops(build, trainer_for, tmp_
         [ids] = model.eval().generate(**prompt, max_new_tokens=40)
         replies.append(tokenizer.decode(ids[prompt["input_ids"].shape[1] :]))
     assert replies == [f"{answer}<|im_end|>" for answer in ANSWERS.values()]
+
+
+PAIRS = [{"prompt": f"Why {n}?", "chosen": "Yes.", "rejected": "No."} for n in range(4)]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"add_token": ["<new>"], "validation": 0.3},
+        {**PACKED, "tree": True},
+        {**PACKED, "trainer": "transformers"},
+        {"trainer": "transformers"},
+        {"data": PAIRS},
+        {"data": PAIRS, "trainer": "trl-reward"},
+    ],
+    ids=["new-token", "trees", "packed", "transformers", "dpo", "reward"],
+)
+def test_the_printed_script_trains_as_it_stands(tmp_path, monkeypatch, settings):
+    monkeypatch.chdir(tmp_path)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(shutil.copytree(TINY_MODEL, "model"))
+    (model := tiny_llama()).resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    model.save_pretrained("model")
+    rows = [{"messages": turns(f"Question {n}?", "Yes.", "And?", "No.")} for n in range(4)]
+    settings = dict(settings)
+    report = tokenmill.build(settings.pop("data", rows), model="model", output="out", **settings)
+    exec("\n".join(report.trainer_script), {})
+    trained = transformers.AutoModel.from_pretrained("trained")
+    assert not trained.norm.weight.equal(model.model.norm.weight)

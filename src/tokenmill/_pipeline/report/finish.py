@@ -1,6 +1,5 @@
 """The end of a build: its report, and the small files that go beside the shards."""
 
-from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -149,29 +148,23 @@ def _report(results: StageResults, recipe: Recipe, output: str) -> Report:
 
 def _limits(results: StageResults, report: Report) -> list[LimitEffect]:
     """Scale the forecasts as deduplication, the mix and masks scaled the build's own figures."""
-    counts = sum((account.counts for account in results.ledger.accounts), Counter[str]())
-    effects = limit_effects(results.ledger.lengths, report.max_length)
-    tokens, answers = report.tokens / counts["tokens_fitted"], report.answers.trained
-    if report.row_length:
-        tokens = 1.0 if report.windows else tokens
+    ledger, answers = results.ledger, report.answers.trained
+    effects = limit_effects(ledger.lengths, report.max_length)
+    fitted = sum(account.counts["tokens_fitted"] for account in ledger.accounts)
+    # The forecast for windows already leaves out what the samples of a tree share.
+    scale = 1.0 if report.row_length and report.windows else report.tokens / max(fitted, 1)
     unlimited = answers + report.answers.untrained.get("too_long", 0)
-    for at, effect in enumerate(effects):
-        effect.answers = round(unlimited * effect.answers / results.ledger.lengths.runs)
-        effect.total_tokens = round(effect.total_tokens * tokens)
+    for effect in effects:
+        effect.answers = round(unlimited * effect.answers / ledger.lengths.runs)
+        effect.total_tokens = round(effect.total_tokens * scale)
         if effect.max_length == report.max_length:
-            dropped, rows = (
-                report.dropped.get("too_long", 0),
-                effect.rows_whole + effect.rows_shortened + effect.rows_dropped,
-            )
-            effects[at] = structs.replace(
-                effect,
-                rows_whole=rows - report.rows_shortened - dropped,
-                rows_shortened=report.rows_shortened,
-                rows_dropped=dropped,
-                answers=answers,
-                total_tokens=report.tokens,
-                is_estimate=False,
-            )
+            rows = effect.rows_whole + effect.rows_shortened + effect.rows_dropped
+            effect.rows_shortened = report.rows_shortened
+            # A row whose answer is cut off altogether is dropped as having nothing to train.
+            too_long, empty = (report.dropped.get(r, 0) for r in ("too_long", "nothing_to_train"))
+            effect.rows_dropped = min(max(effect.rows_dropped, too_long), too_long + empty)
+            effect.rows_whole = rows - effect.rows_shortened - effect.rows_dropped
+            effect.answers, effect.total_tokens, effect.is_estimate = answers, report.tokens, False
     return effects
 
 

@@ -6,14 +6,14 @@ one in its window too.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from tokenmill._base.chat import Chat, Record
+from tokenmill._base.chat import Chat, Message, Record
 from tokenmill._base.notices import requests_in
-from tokenmill._base.tokens import Numbers, offsets_of
+from tokenmill._base.tokens import PARTS, Numbers, offsets_of
 from tokenmill._labelling.samples import Samples
 
 # These stand in where only a message's characters are known. Results are denser than prose.
@@ -55,7 +55,10 @@ def forecast_windows(
     table: list[tuple[int, ...]] = []
     for chat, runs, longest in _long_chats(samples, records, int(limits.min())):
         place = len(table), len(table) + len(runs), longest
-        table += [(*turn, *place) for turn in _turns_of(chat, runs)]
+        # The tokens of the system prompt, the tools and the template come before "user".
+        parts = samples.tokens.sample(runs[0].sample).marks[: runs[0].start] % len(PARTS)
+        fixed = int(np.count_nonzero(parts < PARTS.index("user")))
+        table += [(*turn, *place) for turn in _turns_of(chat, runs, fixed)]
     if table:
         turns = _Turns(*np.array(table, np.int64).T)
         for at, limit in enumerate(limits[limits < turns.longest.max()].tolist()):
@@ -74,7 +77,7 @@ def _long_chats(
         chat = records[int(rows[start])]
         if type(chat) is Chat and len(chat.messages) > 3:
             runs = [
-                _Run(message, own, *spans[at], at == firsts[own + 1] - 1)
+                _Run(message, own, spans[at][0], spans[at][1], at == firsts[own + 1] - 1)
                 for own in range(start, stop)
                 for message, at in zip(
                     samples.answers[own], range(firsts[own], firsts[own + 1]), strict=False
@@ -84,20 +87,16 @@ def _long_chats(
                 yield chat, sorted(runs), size
 
 
-def _turns_of(chat: Chat, runs: Sequence[_Run]) -> Iterator[tuple[int, ...]]:
+def _turns_of(chat: Chat, runs: Sequence[_Run], fixed: int) -> Iterator[tuple[int, ...]]:
     """Sizes are exact between answers of one sample, and are estimated from the text elsewhere."""
     messages = chat.messages
-    guesses = [
-        sum(map(len, message.texts()))
-        / (_IN_A_RESULTS_TOKEN if message.role == "tool" else _CHARACTERS_IN_A_TOKEN)
-        + _MARKER_TOKENS
-        for message in messages
-    ]
+    guesses = _sizes_of(messages, runs)
     before, requests = [0, *accumulate(guesses)], set(requests_in(messages))
     task, latest = min(requests, default=0), None
     head = next(n for n, own in enumerate(messages) if own.role not in ("system", "developer"))
-    asked = min(before[runs[0].message] - before[head], runs[0].start)
-    fixed, begins, is_split = runs[0].start - asked, head, runs[0].sample != runs[-1].sample
+    fixed = max(fixed - _MARKER_TOKENS * (runs[0].message - head), 0)
+    asked: float = runs[0].start - fixed
+    begins, is_split = head, runs[0].sample != runs[-1].sample
     for run, following in zip(runs, [*runs[1:], None], strict=True):
         answer = run.message
         if own := [n for n in range(begins, answer) if n in requests]:
@@ -116,6 +115,25 @@ def _turns_of(chat: Chat, runs: Sequence[_Run]) -> Iterator[tuple[int, ...]]:
         turn = asked + size + results * scale, removed * is_split, fixed, request, opening
         yield *map(int, turn), run.ends_sample
         asked = (between - results) * scale
+
+
+def _sizes_of(messages: Sequence[Message], runs: Sequence[_Run]) -> list[float]:
+    """Guess each message's tokens, and correct for the language and tokenizer by what is known."""
+    guesses = [
+        sum(map(len, message.texts()))
+        / (_IN_A_RESULTS_TOKEN if message.role == "tool" else _CHARACTERS_IN_A_TOKEN)
+        for message in messages
+    ]
+    # A few short messages should not correct much.
+    known = guessed = 100.0
+    for run, following in pairwise(runs):
+        if following.sample == run.sample and following.message == run.message + 2:
+            known += max(following.start - run.stop - _MARKER_TOKENS, 0)
+            guessed += guesses[run.message + 1]
+    for run in runs:
+        if not (messages[run.message].tool_calls or messages[run.message].reasoning):
+            known, guessed = known + run.stop - run.start, guessed + guesses[run.message]
+    return [guess * known / guessed + _MARKER_TOKENS for guess in guesses]
 
 
 def _at_limit(turns: _Turns, limit: int, context: float, trees: bool) -> tuple[int, int, int, int]:

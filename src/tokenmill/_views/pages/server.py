@@ -93,7 +93,7 @@ class _Handler(BaseHTTPRequestHandler):
             target = address_link("/sample", filters, Address(*found[0][:3]))
             self._begin(HTTPStatus.FOUND, Location=target)
         elif path == "/dropped":
-            self._page("Dropped", path, viewer.dropped(filters, int(query.get("skip", 0))))
+            self._page("Dropped", path, viewer.dropped(filters, abs(int(query.get("skip", 0)))))
         elif path in _LISTS:
             self._begin(HTTPStatus.FOUND, Location=link("/dropped", filters))
         elif path == "/report.html":
