@@ -16,7 +16,7 @@ REQUESTS = {
     "The first page": "/",
     "A sample": "/sample?at=train:0:1",
     "A common phrase": "/?q=traceback",
-    "A rare phrase": "/?q=segmentation+fault",
+    "A rare phrase": "/?q=deadlock",
     "A phrase that is nowhere": "/?q=no+sample+has+this+phrase",
 }
 

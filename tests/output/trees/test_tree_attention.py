@@ -214,7 +214,8 @@ def test_two_ranks_train_exactly(trees, tmp_path, name):
         env=os.environ | {"PYTHONPATH": paths},
     )
     expected = one_at_a_time(new_model(lora=True), samples)
-    for rank in (0, 1):
-        loss, gradient = torch.load(tmp_path / f"rank-{rank}.pt")
-        assert loss == pytest.approx(expected[0], rel=EXACT)
+    losses, gradients = zip(*(torch.load(tmp_path / f"rank-{n}.pt") for n in (0, 1)), strict=True)
+    # Each rank returns the loss of its own rows, scaled so that their mean is the step's.
+    assert sum(losses) / 2 == pytest.approx(expected[0], rel=EXACT)
+    for gradient in gradients:
         assert error(gradient, expected[1]) < EXACT
