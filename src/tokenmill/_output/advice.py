@@ -53,7 +53,10 @@ def trainer_script(lines: list[str], model: Model, packed: bool, has_images: boo
     name, at, revision = model.name.rpartition("@")
     is_on_hub = at and not Path(model.name).is_absolute()
     options += [f"revision={revision!r}"] if is_on_hub else []
-    given = ", ".join([repr(name if is_on_hub else model.name), *options])
+    if not is_on_hub:
+        # The output is named as from the current folder, and so is a model that is in it.
+        name = model.name.removeprefix(f"{Path.cwd()}/")
+    given = ", ".join([repr(name), *options])
     auto = f"transformers.AutoModelFor{'ImageTextToText' if has_images else kind}"
     opening = [f"{lines[start]}, torch", f"model = {auto}.from_pretrained({given})"]
     if not model.architecture.model_types:
@@ -61,9 +64,9 @@ def trainer_script(lines: list[str], model: Model, packed: bool, has_images: boo
     if model.new_tokens:
         size = f"max({model.vocabulary_size}, len(model.get_input_embeddings().weight))"
         opening.append(f"model.resize_token_embeddings({size})")
-    usual = "'trained', " + "per_device_train_batch_size=1, " * packed
-    usual += "use_cpu=not torch.accelerator.is_available()"
+    usual = "'trained', use_cpu=not torch.accelerator.is_available()"
+    usual += ",\n    per_device_train_batch_size=1" * packed
     rest = "\n".join(lines[start + 1 :])
     rest, has_config = re.subn(r"(?m)^(args = trl\.\w+Config\()", rf"\1{usual},\n    ", rest)
-    opening += [] if has_config else [f"args = transformers.TrainingArguments({usual})"]
+    rest = rest if has_config else f"args = transformers.TrainingArguments({usual})\n{rest}"
     return [*lines[:start], *opening, *rest.split("\n"), "trainer.train()", "trainer.save_model()"]
