@@ -141,18 +141,20 @@ def _report(results: StageResults, recipe: Recipe, output: str) -> Report:
             lines, model, recipe.pack, bool(results.encoded.image_columns)
         ),
         lengths=lengths_report(ledger.lengths, recipe.max_length),
-        limits=_limits(results, report),
+        limits=_limits(results, report, recipe.tree),
         sample=results.sample,
     )
 
 
-def _limits(results: StageResults, report: Report) -> list[LimitEffect]:
+def _limits(results: StageResults, report: Report, has_trees: bool) -> list[LimitEffect]:
     """Scale the forecasts as deduplication, the mix and masks scaled the build's own figures."""
     ledger, answers = results.ledger, report.answers.trained
     effects = limit_effects(ledger.lengths, report.max_length)
     fitted = sum(account.counts["tokens_fitted"] for account in ledger.accounts)
-    # The forecast for windows already leaves out what the samples of a tree share.
-    scale = 1.0 if report.row_length and report.windows else report.tokens / max(fitted, 1)
+    if has_trees:
+        # What trees share depends on the rows, so their forecasts are scaled by the build's own.
+        fitted = next(e.total_tokens for e in effects if e.max_length == report.max_length)
+    scale = report.tokens / max(fitted, 1)
     unlimited = answers + report.answers.untrained.get("too_long", 0)
     for effect in effects:
         effect.answers = round(unlimited * effect.answers / ledger.lengths.runs)

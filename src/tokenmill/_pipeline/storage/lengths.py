@@ -84,6 +84,8 @@ def tally_lengths(
             samples, records, np.array(limits), context, trees
         ).T
         effects += np.column_stack([whole, kept - whole, -kept, kept * 0, tokens, runs])
+        if trees:
+            effects[:, _EFFECTS.index("tokens")] -= _shared(trainable, np.array(limits))
     tally = LengthTally(
         Counter(trainable.lengths.tolist()), dict(zip(limits, effects, strict=True))
     )
@@ -106,6 +108,16 @@ def _trainable(samples: Samples, records: Mapping[int, Record]) -> _Trainable:
     return _Trainable(
         starts[kept], outline.lengths[kept], rows, is_text, first_trained, run_ends, *runs
     )
+
+
+def _shared(samples: _Trainable, limits: Numbers) -> Numbers:
+    """Estimate what trees save on the chats that fit: the prompts of all but their last samples."""
+    starts = np.flatnonzero(np.diff(samples.rows, prepend=-1))
+    longest = np.maximum.reduceat(samples.lengths, starts)
+    lasts = np.append(starts[1:], len(samples.rows)) - 1
+    saved = np.add.reduceat(samples.first_trained, starts) - samples.first_trained[lasts]
+    shared: Numbers = (saved * (longest <= limits[:, None])).sum(axis=1)
+    return shared
 
 
 def _effects(samples: _Trainable, limits: Numbers, overflow: str | None, train_on: str) -> Numbers:
