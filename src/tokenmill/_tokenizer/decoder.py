@@ -30,7 +30,7 @@ _BYTE_OF_LETTER = {0x100 + at: byte for at, byte in enumerate(_UNPRINTED)}
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
 _ID = re.compile(rb"\s*:\s*(\d+)")
 # An abridged passage keeps this many stretches from its start, and as many from its end.
-_STRETCHES_KEPT = 64
+_STRETCHES_KEPT = 48
 
 
 class _Model(msgspec.Struct):
