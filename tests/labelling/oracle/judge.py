@@ -117,7 +117,8 @@ def judge_samples(tokenizer, row, samples, history="auto"):
 def _is_shown_whole(tokenizer, row):
     """Say whether some form of the row shows all its text, in every prompt that should have it."""
     last = trained_answers(row)[-1]
-    given = {m for m in markers_in(row["messages"][:last]) if m.kind in ("sys", "ask", "got")}
+    kinds = ("sys", "ask", "arg", "got")
+    given = {m for m in markers_in(row["messages"][:last]) if m.kind in kinds}
     return any(
         _is_usable(form, row)
         and _can_be_trained(form, row)
@@ -243,7 +244,8 @@ def _is_closed(text, index, stops):
         return False
     until = found[own[-1] + 1][1] if own[-1] + 1 < len(found) else len(text)
     after = text[found[own[-1]][2] : until]
-    return any(stop in after for stop in stops)
+    # A stop token that comes once another turn has opened is that turn's.
+    return any(stop in after.partition("<|START_OF_TURN_TOKEN|>")[0] for stop in stops)
 
 
 @lru_cache(maxsize=1)
