@@ -51,9 +51,9 @@ def trainer_script(lines: list[str], model: Model, packed: bool, has_images: boo
     if "RewardTrainer" in text:
         kind, options = "SequenceClassification", ["num_labels=1"]
     name, at, revision = model.name.rpartition("@")
-    is_on_hub = at and not Path(model.name).is_absolute()
-    options += [f"revision={revision!r}"] if is_on_hub else []
-    if not is_on_hub:
+    if at and not Path(model.name).is_absolute():
+        options.append(f"revision={revision!r}")
+    else:
         # The output is named as from the current folder, and so is a model that is in it.
         name = model.name.removeprefix(f"{Path.cwd()}/")
     given = ", ".join([repr(name), *options])

@@ -98,7 +98,7 @@ def report_of_rows(
         warnings=report_warnings(ledger),
         notes=report_notes(ledger),
         departures=figures.departures(ledger),
-        history_tokens=sum(account.counts["history_tokens"] for account in ledger.accounts),
+        history_tokens=_total(ledger, "history_tokens"),
         sources=figures.source_reports(recipe, ledger, splits, contents, mixed),
         splits=figures.split_reports(recipe, splits, contents),
         model="",
@@ -150,10 +150,11 @@ def _limits(results: StageResults, report: Report, has_trees: bool) -> list[Limi
     """Scale the forecasts as deduplication, the mix and masks scaled the build's own figures."""
     ledger, answers = results.ledger, report.answers.trained
     effects = limit_effects(ledger.lengths, report.max_length)
-    fitted = sum(account.counts["tokens_fitted"] for account in ledger.accounts)
     if has_trees:
         # What trees share depends on the rows, so their forecasts are scaled by the build's own.
         fitted = next(e.total_tokens for e in effects if e.max_length == report.max_length)
+    else:
+        fitted = _total(ledger, "tokens_fitted")
     scale = report.tokens / max(fitted, 1)
     unlimited = answers + report.answers.untrained.get("too_long", 0)
     for effect in effects:
@@ -175,8 +176,11 @@ def _tree_would_save(results: StageResults, recipe: Recipe) -> float | None:
     is_able = TRAINERS[recipe.trainer].takes_our_collator and not results.encoded.image_columns
     if recipe.tree or not is_able or why_no_trees(results.model.architecture):
         return None
-    counts = [account.counts for account in results.ledger.accounts]
-    return sum(c["tokens_repeated"] for c in counts) / sum(c["tokens_fitted"] for c in counts)
+    return _total(results.ledger, "tokens_repeated") / _total(results.ledger, "tokens_fitted")
+
+
+def _total(ledger: Ledger, count: str) -> int:
+    return sum(account.counts[count] for account in ledger.accounts)
 
 
 def _trainer_settings(results: StageResults, recipe: Recipe, output: str) -> list[str]:
