@@ -120,7 +120,8 @@ def peer_environment(name, requirements):
 
 def run_apart(requirements, *arguments):
     """Run Python 3.12 with these packages and all that they need, and return what it prints."""
-    uv = [sys.executable, "-m", "uv", "run", "-q", "--no-project", "--python", "3.12"]
+    python = os.environ.get("TOKENMILL_PEER_PYTHON", "3.12")
+    uv = [sys.executable, "-m", "uv", "run", "-q", "--no-project", "--python", python]
     command = [*uv, *(f"--with={each}" for each in requirements), "python", *arguments]
     plain = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=plain).stdout
