@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind, Anchored, Input, MatchKind, StartKind};
+use aho_corasick::{AhoCorasick, Anchored, Input, MatchKind, StartKind};
 
 use crate::definition::AddedToken;
 use crate::{Declined, Unsupported};
@@ -37,7 +37,6 @@ impl AddedTokens {
         let trie = AhoCorasick::builder()
             .match_kind(MatchKind::LeftmostLongest)
             .start_kind(StartKind::Anchored)
-            .kind(Some(AhoCorasickKind::ContiguousNFA))
             .prefilter(false)
             .build(&patterns)
             .map_err(|error| Unsupported(error.to_string()))?;

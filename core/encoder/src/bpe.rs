@@ -5,11 +5,12 @@ use std::collections::BinaryHeap;
 use std::hash::BuildHasher;
 
 use foldhash::quality::RandomState;
+use prefetch_index::prefetch_index;
 
 use crate::cuts::Cuts;
 use crate::definition::{AddedToken, Merge, Model};
 use crate::rewrite::MARK;
-use crate::tables::{KEY_BITS, PackedMap, VALUE_BITS};
+use crate::tables::{KEY_BITS, PackedMap, Pages, VALUE_BITS};
 use crate::{Declined, Unsupported};
 
 /// How a vocabulary spells text.
@@ -28,17 +29,22 @@ const NONE: u32 = u32::MAX;
 const ID_BITS: u32 = KEY_BITS / 2;
 /// Up to this many tokens, searching them all for the next merge is faster than a heap.
 const SHORT: usize = 48;
+/// The ids below this have their pairs in `Bpe::grid`.
+const GRID: usize = 1024;
 
 pub struct Bpe {
     is_byte_level: bool,
     /// By byte: its token. In a vocabulary of characters, the fallback token such as `<0x0A>`.
     byte_ids: [u32; 256],
-    /// By code point: its token.
+    /// By code point: its token. In a byte-level vocabulary these are the characters of several
+    /// bytes from which merging may start, as `add_whole_characters` explains.
     character_ids: Vec<u32>,
     /// By pair of ids: the rank of their merge.
     ranks: PackedMap,
     /// A bit for the hash of each of those pairs. It is small enough to stay in the CPU's cache.
     filter: Vec<u64>,
+    /// The same ranks, plus one, for the pairs of the lowest ids, which are the commonest.
+    grid: Pages,
     /// By rank: the token that the merge makes.
     products: Vec<u32>,
     /// By id: how many bytes of text the token stands for.
@@ -89,7 +95,11 @@ impl Hashes {
 }
 
 fn packed_map(capacity: usize) -> Result<PackedMap, Unsupported> {
-    PackedMap::new(capacity).ok_or_else(|| Unsupported("there is not enough memory".into()))
+    PackedMap::new(capacity).ok_or_else(no_memory)
+}
+
+fn no_memory() -> Unsupported {
+    Unsupported("there is not enough memory".into())
 }
 
 struct WholeWords {
@@ -148,13 +158,14 @@ impl Bpe {
             character_ids: Vec::new(),
             ranks: packed_map(model.merges.len())?,
             filter: vec![0; (model.merges.len() / 12 + 1).next_power_of_two()],
+            grid: Pages::new(GRID * GRID * size_of::<u32>()).ok_or_else(no_memory)?,
             products: Vec::with_capacity(model.merges.len()),
             lengths: vec![0; id_count],
             whole_words: None,
             cuts: Cuts::new(),
             multiplier: ids.hasher.hash_one(0) | 1,
         };
-        bpe.add_tokens(model, alphabet)?;
+        let characters = bpe.add_tokens(model, alphabet)?;
         if alphabet == Alphabet::MarkedSpaces && ids.get(MARK.to_string().as_bytes()).is_none() {
             return Unsupported::because("the vocabulary has no token for a space");
         }
@@ -168,11 +179,18 @@ impl Bpe {
                 }
             }
         }
-        bpe.add_merges(&model.merges, &ids, &is_fallback)?;
+        let first_uses = bpe.add_merges(&model.merges, &ids, &is_fallback)?;
+        bpe.add_whole_characters(&characters, &first_uses);
         Ok(bpe)
     }
 
-    fn add_tokens(&mut self, model: &Model, alphabet: Alphabet) -> Result<(), Unsupported> {
+    /// Returns the byte-level tokens that are one character of several bytes.
+    fn add_tokens(
+        &mut self,
+        model: &Model,
+        alphabet: Alphabet,
+    ) -> Result<Vec<(char, u32)>, Unsupported> {
+        let mut characters = Vec::new();
         let byte_of = bytes_of_letters();
         let mut is_used = vec![false; self.lengths.len()];
         let (mut text, mut starts) = (Vec::new(), vec![0; self.lengths.len()]);
@@ -201,10 +219,17 @@ impl Bpe {
             }
             if let Ok(letter) = token.parse::<char>() {
                 self.add_letter(letter, bytes, *id, alphabet);
+            } else if self.is_byte_level
+                && bytes.len() == bytes.first().map_or(1, |b| b.leading_ones() as usize)
+            {
+                let character = str::from_utf8(bytes)
+                    .ok()
+                    .and_then(|text| text.parse::<char>().ok());
+                characters.extend(character.map(|character| (character, *id)));
             }
         }
         self.whole_words = whole_words.map(|ids| WholeWords { ids, text, starts });
-        Ok(())
+        Ok(characters)
     }
 
     fn add_letter(&mut self, letter: char, bytes: &[u8], id: u32, alphabet: Alphabet) {
@@ -213,18 +238,47 @@ impl Bpe {
             (_, b" ") => usize::from(b' '),
             _ => letter as usize,
         };
+        self.add_character(code, id);
+    }
+
+    /// Lets merging start from whole characters, which saves most of the merges in Chinese.
+    ///
+    /// That gives the same tokens if a character's bytes merge into it before any merge that uses
+    /// it is due, and if no token could join some of them to a neighbour. `encode` checks the last.
+    fn add_whole_characters(&mut self, characters: &[(char, u32)], first_uses: &[u32]) {
+        for &(character, id) in characters {
+            let mut ids = [NONE; 4];
+            let ids = &mut ids[..character.len_utf8()];
+            for (place, byte) in ids
+                .iter_mut()
+                .zip(character.encode_utf8(&mut [0; 4]).bytes())
+            {
+                *place = self.byte_ids[usize::from(byte)];
+            }
+            if ids.contains(&NONE) {
+                continue;
+            }
+            let (count, last_rank) = self.merge_short(ids);
+            if ids[..count] == [id] && last_rank < first_uses[id as usize] {
+                self.add_character(character as usize, id);
+            }
+        }
+    }
+
+    fn add_character(&mut self, code: usize, id: u32) {
         if self.character_ids.len() <= code {
             self.character_ids.resize(code + 1, NONE);
         }
         self.character_ids[code] = id;
     }
 
+    /// Returns, by id, the lowest rank of a merge that joins the token to another.
     fn add_merges(
         &mut self,
         merges: &[Merge],
         ids: &Hashes,
         is_fallback: &[bool],
-    ) -> Result<(), Unsupported> {
+    ) -> Result<Vec<u32>, Unsupported> {
         let id_of = |token: &[u8]| match ids.get(token) {
             Some(id) if !is_fallback[id as usize] => Ok(id),
             Some(_) => Unsupported::because("a merge involves a fallback byte"),
@@ -237,16 +291,25 @@ impl Bpe {
             joined.extend_from_slice(left.as_bytes());
             joined.extend_from_slice(right.as_bytes());
             self.products.push(id_of(&joined)?);
-            pairs.push(pair(id_of(left.as_bytes())?, id_of(right.as_bytes())?));
+            pairs.push((id_of(left.as_bytes())?, id_of(right.as_bytes())?));
         }
         // If a pair is listed twice, its last rank counts.
-        for (pair, rank) in pairs.into_iter().zip(0..) {
+        let mut first_uses = vec![NONE; self.lengths.len()];
+        for ((left, right), rank) in pairs.into_iter().zip(0..) {
+            for id in [left, right] {
+                first_uses[id as usize] = rank.min(first_uses[id as usize]);
+            }
+            if let Some(cell) = cell(left, right) {
+                self.grid.view_mut()[cell] = rank + 1;
+                continue;
+            }
+            let pair = pair(left, right);
             let hash = self.hash(pair);
             let (word, bits) = self.filter_place(hash);
             self.filter[word] |= bits;
             self.ranks.insert(hash, pair, rank);
         }
-        Ok(())
+        Ok(first_uses)
     }
 
     pub fn ignores_merges(&self) -> bool {
@@ -268,6 +331,9 @@ impl Bpe {
 
     #[inline(always)]
     fn rank(&self, left: u32, right: u32) -> u32 {
+        if let Some(cell) = cell(left, right) {
+            return self.grid.view::<u32>()[cell].wrapping_sub(1);
+        }
         let pair = pair(left, right);
         let hash = self.hash(pair);
         let (word, bits) = self.filter_place(hash);
@@ -291,13 +357,17 @@ impl Bpe {
     ) -> Result<(), Declined> {
         let start = ids.len();
         let byte_id = |&byte: &u8| self.byte_ids[usize::from(byte)];
-        if self.is_byte_level {
+        if self.is_byte_level && text.is_ascii() {
             ids.extend(text.iter().map(byte_id));
         } else {
+            let mut starts_clean = true;
             for (at, character) in str::from_utf8(text).map_err(|_| Declined)?.char_indices() {
+                let end = at + character.len_utf8();
+                let ends_clean = end == text.len() || !self.cuts.is_in_a_fragment(text, end);
+                let is_clean = std::mem::replace(&mut starts_clean, ends_clean) && ends_clean;
                 match self.character_ids.get(character as usize) {
-                    Some(&id) if id != NONE => ids.push(id),
-                    _ => ids.extend(text[at..at + character.len_utf8()].iter().map(byte_id)),
+                    Some(&id) if id != NONE && is_clean => ids.push(id),
+                    _ => ids.extend(text[at..end].iter().map(byte_id)),
                 }
             }
         }
@@ -307,7 +377,7 @@ impl Bpe {
         }
         let count = match letters.len() {
             count @ ..=1 => count,
-            ..=SHORT => self.merge_short(letters),
+            ..=SHORT => self.merge_short(letters).0,
             _ => self.merge_long(letters, queue),
         };
         ids.truncate(start + count);
@@ -315,24 +385,27 @@ impl Bpe {
     }
 
     /// Applies the merge of lowest rank, leftmost first, until none applies. Returns how many
-    /// tokens remain at the start of `ids`.
-    fn merge_short(&self, ids: &mut [u32]) -> usize {
+    /// tokens remain at the start of `ids`, and the highest rank that was applied.
+    fn merge_short(&self, ids: &mut [u32]) -> (usize, u32) {
         // A pair's key is its rank and then its place, so the least key is the next merge. A token
         // stays in the place of its first letter, and `alive` has a bit for each such place.
         let key = |ids: &[u32], left: usize, right: usize| {
-            self.rank(ids[left], ids[right]) << 6 | left as u32
+            let rank = self.rank(ids[left], ids[right]);
+            prefetch_index(&self.products, rank as usize % (1 << VALUE_BITS));
+            rank << 6 | left as u32
         };
         let mut keys = [NONE; SHORT];
         let keys = &mut keys[..ids.len()];
         for (place, right) in keys.iter_mut().zip(1..ids.len()) {
             *place = key(ids, right - 1, right);
         }
-        let mut alive = (1u64 << ids.len()) - 1;
+        let (mut alive, mut highest) = ((1u64 << ids.len()) - 1, 0);
         loop {
             let least = keys.iter().fold(NONE, |least, &key| least.min(key));
             let Some(&product) = self.products.get(least as usize >> 6) else {
                 break;
             };
+            highest = highest.max(least >> 6);
             let left = least as usize & 63;
             let right = left + 1 + (alive >> (left + 1)).trailing_zeros() as usize;
             alive ^= 1 << right;
@@ -350,7 +423,7 @@ impl Bpe {
             ids[count] = ids[alive.trailing_zeros() as usize];
             (alive, count) = (alive & (alive - 1), count + 1);
         }
-        count
+        (count, highest)
     }
 
     /// As `merge_short`, with a linked list of tokens and a heap of their merges.
@@ -402,6 +475,10 @@ impl Bpe {
         }
         count
     }
+}
+
+fn cell(left: u32, right: u32) -> Option<usize> {
+    (((left | right) as usize) < GRID).then_some(left as usize * GRID + right as usize)
 }
 
 fn pair(left: u32, right: u32) -> u64 {

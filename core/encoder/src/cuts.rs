@@ -11,6 +11,7 @@ const CUT: u8 = 1;
 const LOOK: u8 = 2;
 
 const FILTER_BITS: u32 = 21;
+const FRAGMENT_BITS: u32 = 17;
 
 pub struct Cuts {
     /// By pair of bytes.
@@ -18,8 +19,9 @@ pub struct Cuts {
     /// A bit for the hash of each pair of characters that is in some token. A collision only
     /// costs a cut.
     filter: Box<[u64; 1 << (FILTER_BITS - 6)]>,
-    /// Whether any token joins a character to a part of another, as in byte-level vocabularies.
-    has_partial_characters: bool,
+    /// The same for the few tokens that join a character to a part of another. Only byte-level
+    /// vocabularies have such fragments.
+    fragments: Option<Box<[u64; 1 << (FRAGMENT_BITS - 6)]>>,
 }
 
 fn is_continuation(byte: u8) -> bool {
@@ -59,9 +61,9 @@ fn characters_around(text: &[u8], at: usize) -> Option<(u32, u32)> {
     last_character(&text[..at]).zip(first_character(&text[at..]))
 }
 
-fn bit(left: u32, right: u32) -> (usize, u64) {
+fn bit(left: u32, right: u32, bits: u32) -> (usize, u64) {
     let pair = u64::from(left) << 32 | u64::from(right);
-    let hash = (pair ^ pair >> 29).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - FILTER_BITS);
+    let hash = (pair ^ pair >> 29).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - bits);
     ((hash >> 6) as usize, 1 << (hash & 63))
 }
 
@@ -77,7 +79,7 @@ impl Cuts {
         Self {
             verdicts: Box::new(std::array::from_fn(verdict)),
             filter: Box::new([0; _]),
-            has_partial_characters: false,
+            fragments: None,
         }
     }
 
@@ -98,25 +100,52 @@ impl Cuts {
             } else {
                 LOOK
             };
-            self.has_partial_characters |= before.is_none() || after.is_none();
-            let (word, mask) = bit(before.unwrap_or(left.into()), after.unwrap_or(right.into()));
-            self.filter[word] |= mask;
+            let (filter, bits) = match before.and(after) {
+                Some(_) => (&mut self.filter[..], FILTER_BITS),
+                None => (
+                    &mut self.fragments.get_or_insert_with(|| Box::new([0; _]))[..],
+                    FRAGMENT_BITS,
+                ),
+            };
+            let (word, mask) = bit(
+                before.unwrap_or(left.into()),
+                after.unwrap_or(right.into()),
+                bits,
+            );
+            filter[word] |= mask;
         }
     }
 
     #[inline(always)]
     fn is_in_a_token(&self, text: &[u8], at: usize) -> bool {
-        let has = |left, right| {
-            let (word, mask) = bit(left, right);
-            self.filter[word] & mask != 0
-        };
         let Some((before, after)) = characters_around(text, at) else {
             return true;
         };
+        let (word, mask) = bit(before, after, FILTER_BITS);
         // With no branch on a look-up, the CPU waits for those of many places together.
-        has(before, after)
-            | (self.has_partial_characters
-                && (has(text[at - 1].into(), after) | has(before, text[at].into())))
+        (self.filter[word] & mask != 0) | self.has_fragment(text, at, before, after)
+    }
+
+    #[inline(always)]
+    fn has_fragment(&self, text: &[u8], at: usize, before: u32, after: u32) -> bool {
+        self.fragments.as_ref().is_some_and(|fragments| {
+            let has = |left, right| {
+                let (word, mask) = bit(left, right, FRAGMENT_BITS);
+                fragments[word] & mask != 0
+            };
+            has(text[at - 1].into(), after) | has(before, text[at].into())
+        })
+    }
+
+    /// Whether a token that holds only part of a character might span the start of this one.
+    #[inline(always)]
+    pub fn is_in_a_fragment(&self, text: &[u8], at: usize) -> bool {
+        let (left, right) = (text[at - 1], text[at]);
+        self.fragments.is_some()
+            && !(left | right).is_ascii()
+            && (self.verdicts[place(left, right)] == JOIN
+                || characters_around(text, at)
+                    .is_none_or(|(before, after)| self.has_fragment(text, at, before, after)))
     }
 
     /// Finds the cuts in `text` from `from`, which is at least 1, for up to 64 bytes. Bit n of the

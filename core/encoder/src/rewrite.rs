@@ -157,7 +157,7 @@ impl NormalForm {
 
     fn normalize(&self, text: &str, out: &mut Rewritten) -> Result<(), Declined> {
         let mut from = 0;
-        while let Some(at) = find_beyond_ascii(&text[from..], |c| !self.is_stable(c)) {
+        while let Some(at) = find_unusual(&text[from..], |c| !self.is_stable(c)) {
             let unstable = from + at;
             // The stretch includes the character before, which an accent may combine with.
             let before = text[from..unstable].chars().next_back();
@@ -178,20 +178,36 @@ impl NormalForm {
     }
 }
 
-/// `str::find` for a test that no ASCII character passes. It is several times as fast.
-pub fn find_beyond_ascii(text: &str, test: impl Fn(char) -> bool) -> Option<usize> {
-    let mut from = 0;
-    while from < text.len() {
-        let end = text.floor_char_boundary(from + 32);
-        let block = &text[from..end];
-        if !block.is_ascii()
-            && let Some(at) = block.find(|c: char| !c.is_ascii() && test(c))
-        {
-            return Some(from + at);
+/// `str::find` for a test that no character passes which is ASCII or from U+4000 to U+9FFF, where
+/// most of Chinese is. It is many times as fast.
+pub fn find_unusual(text: &str, test: impl Fn(char) -> bool) -> Option<usize> {
+    const HIGH: u64 = u64::from_ne_bytes([0x80; 8]);
+    let passes = |at: &usize| text[*at..].chars().next().is_some_and(&test);
+    let (blocks, _) = text.as_bytes().as_chunks::<64>();
+    for (start, block) in (0..).step_by(64).zip(blocks) {
+        if block.is_ascii() {
+            continue;
         }
-        from = end;
+        for (start, word) in (start..).step_by(8).zip(block.as_chunks().0) {
+            let word = u64::from_le_bytes(*word);
+            // The high bit of each byte says whether its other seven bits are at least `least`.
+            let reaches = |least: u64| (word & !HIGH) + (HIGH - least * (HIGH >> 7));
+            let mut firsts = word & word << 1 & !(reaches(0x64) & !reaches(0x6A)) & HIGH;
+            while firsts != 0 {
+                let at = start + firsts.trailing_zeros() as usize / 8;
+                if passes(&at) {
+                    return Some(at);
+                }
+                firsts &= firsts - 1;
+            }
+        }
     }
-    None
+    let tail = 64 * blocks.len()..text.len();
+    let mut firsts = tail.filter(|&at| matches!(text.as_bytes()[at], 0xC0..0xE4 | 0xEA..));
+    match text.as_bytes()[64 * blocks.len()..].is_ascii() {
+        true => None,
+        false => firsts.find(passes),
+    }
 }
 
 /// Writes a normalised stretch, aligned as `tokenizers` aligns it. A character with the change 0

@@ -7,7 +7,7 @@ use bitcannon::{Span, regexes};
 use onig::{MatchParam, Regex, Region, SearchOptions};
 use serde::Deserialize;
 
-use crate::rewrite::find_beyond_ascii;
+use crate::rewrite::find_unusual;
 use crate::{Declined, Unsupported};
 
 const QWEN2: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
@@ -172,7 +172,7 @@ impl Splitter {
     fn split(&self, text: &str, buffers: &mut Buffers, emit: &mut Emit) -> Result<(), Declined> {
         if let Pattern::Grammar(grammar, regexes) = &self.pattern {
             return chunks(text).try_for_each(|chunk| {
-                match find_beyond_ascii(chunk, |c| grammar.may_differ_on(c)) {
+                match find_unusual(chunk, |c| grammar.may_differ_on(c)) {
                     None => emit(chunk, grammar.split(chunk, buffers)),
                     Some(_) => split(regexes, &mut <[Buffers; 3]>::default(), chunk, emit),
                 }
@@ -281,8 +281,6 @@ impl Grammar {
     /// this misses none.
     fn may_differ_on(self, character: char) -> bool {
         match character as u32 {
-            // The common case, first.
-            0x3100..0xA700 => false,
             // The long s, which matches "s" when case is ignored.
             0x17F => true,
             // New in Unicode 17. Oniguruma has Unicode 16.

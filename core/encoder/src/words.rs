@@ -1,9 +1,11 @@
 //! Words to ids, through a cache. Nearly every word of a dataset has been seen before.
 
+use std::mem::take;
 use std::ops::Range;
 
 use bitcannon::Span;
 use foldhash::HashMap;
+use prefetch_index::prefetch_index;
 
 use crate::Declined;
 use crate::bpe::{Bpe, Queue};
@@ -19,11 +21,14 @@ const LONG: usize = 256;
 const MOST_LONG_PIECES: usize = 1 << 15;
 const MOST_SPILLED_IDS: usize = 1 << 20;
 /// How many words are fetched from memory together.
-const BATCH: usize = 64;
+const BATCH: usize = 256;
+const FOUND: usize = 4 * BATCH + 4;
 
-/// A key in four numbers, the count of ids, and three ids. A word with more ids than that has
+/// A key in four numbers, three ids, and the count of ids. A word with more ids than that has
 /// their place in `spilled` instead.
 type Slot = [u32; 8];
+const IDS: usize = 4;
+const COUNT: usize = 7;
 /// One cache line. A new word takes the second slot, and moves to the first when it is seen again,
 /// so that rare words do not push out common ones.
 type Bucket = [Slot; 2];
@@ -34,6 +39,10 @@ pub struct Cache {
     long_pieces: HashMap<Box<[u8]>, Range<usize>>,
     spilled: Vec<u32>,
     pub queue: Queue,
+    found: Vec<u32>,
+    /// The keys of a batch of words, and those of the pieces of one.
+    keys: [Vec<Key>; 2],
+    pieces: Vec<Span>,
 }
 
 /// The bytes of a word, and its length in the last byte. A word that is too long for that gets a
@@ -98,7 +107,11 @@ impl Cache {
             self.pages = Pages::new(size_of::<Bucket>() << BUCKET_BITS);
         }
         let buckets = self.pages.as_mut().ok_or(Declined)?.view_mut();
+        self.found.resize(FOUND, 0);
         let mut lookup = Lookup {
+            found: (&mut self.found[..]).try_into().map_err(|_| Declined)?,
+            keys: &mut self.keys,
+            pieces: &mut self.pieces,
             bpe,
             text,
             buckets: buckets.try_into().map_err(|_| Declined)?,
@@ -121,6 +134,9 @@ struct Lookup<'a> {
     long_pieces: &'a mut HashMap<Box<[u8]>, Range<usize>>,
     spilled: &'a mut Vec<u32>,
     queue: &'a mut Queue,
+    found: &'a mut [u32; FOUND],
+    keys: &'a mut [Vec<Key>; 2],
+    pieces: &'a mut Vec<Span>,
     ids: &'a mut Vec<u32>,
 }
 
@@ -130,21 +146,38 @@ impl Lookup<'_> {
         // With `ignore_merges`, the same bytes may have other ids as a piece than as a word.
         let is_apart = !are_words && self.bpe.ignores_merges();
         let text = self.text;
-        // Touch all the buckets first. The CPU then waits for them together, and not in turn.
-        let mut touched = 0;
-        for &span in spans {
-            touched ^= self.buckets[Key::new(text, span, is_apart).place()][0][0];
-        }
-        std::hint::black_box(touched);
-        for &span in spans {
+        // Ask for all the buckets first. The CPU then waits for them together, and not in turn.
+        let (mut keys, buckets) = (
+            take(&mut self.keys[usize::from(are_words)]),
+            &self.buckets[..],
+        );
+        keys.clear();
+        keys.extend(spans.iter().map(|&span| {
             let key = Key::new(text, span, is_apart);
-            let slot = &self.buckets[key.place()][0];
-            if key.is_in(slot) {
-                append(slot, self.spilled, self.ids);
-            } else {
-                self.miss(span.range(), key, are_words)?;
+            prefetch_index(buckets, key.place());
+            key
+        }));
+        let mut rest = keys.iter().zip(spans);
+        loop {
+            let (mut count, mut missed) = (0, None);
+            let (buckets, found) = (&*self.buckets, &mut *self.found);
+            for (key, span) in &mut rest {
+                let slot = &buckets[key.place()][0];
+                if !key.is_in(slot) || slot[COUNT] > 3 {
+                    missed = Some((*key, span));
+                    break;
+                }
+                // Copying all four numbers saves a branch that the CPU could not predict.
+                found[count % (4 * BATCH)..][..4].copy_from_slice(&slot[IDS..]);
+                count += slot[COUNT] as usize;
+            }
+            self.ids.extend_from_slice(&found[..count]);
+            match missed {
+                Some((key, span)) => self.miss(span.range(), key, are_words)?,
+                None => break,
             }
         }
+        self.keys[usize::from(are_words)] = keys;
         Ok(())
     }
 
@@ -153,7 +186,12 @@ impl Lookup<'_> {
         let bucket = &mut self.buckets[key.place()];
         if key.is_in(&bucket[1]) {
             bucket.swap(0, 1);
-            append(&bucket[0], self.spilled, self.ids);
+        }
+        if key.is_in(&bucket[0]) {
+            let (slot, count) = (&bucket[0], bucket[0][COUNT] as usize);
+            let spilled = || &self.spilled[slot[IDS] as usize..][..count];
+            let inline = slot[IDS..COUNT].get(..count);
+            self.ids.extend_from_slice(inline.unwrap_or_else(spilled));
             return Ok(());
         }
         let (first, bytes) = (self.ids.len(), &self.text[range.clone()]);
@@ -172,25 +210,27 @@ impl Lookup<'_> {
 
     /// Encodes a word piece by piece. If it cannot be cut, this does nothing and returns false.
     fn in_pieces(&mut self, word: Range<usize>) -> Result<bool, Declined> {
-        let mut pieces = [Span::default(); BATCH];
-        let (mut start, mut count) = (word.start as u32, 0);
+        let (mut pieces, mut start) = (take(self.pieces), word.start as u32);
+        pieces.clear();
         for from in (word.start + 1..word.end).step_by(64) {
             let mut cuts = self.bpe.cuts.find(&self.text[..word.end], from);
             while cuts != 0 {
                 let end = from as u32 + cuts.trailing_zeros();
-                pieces[count] = Span::new(start, end);
-                (start, count, cuts) = (end, count + 1, cuts & (cuts - 1));
-                if count == BATCH {
+                pieces.push(Span::new(start, end));
+                (start, cuts) = (end, cuts & (cuts - 1));
+                if pieces.len() == BATCH {
                     self.batch(&pieces, false)?;
-                    count = 0;
+                    pieces.clear();
                 }
             }
         }
-        if start as usize == word.start {
-            return Ok(false);
+        let is_cut = start as usize > word.start;
+        if is_cut {
+            pieces.push(Span::new(start, word.end as u32));
+            self.batch(&pieces, false)?;
         }
-        pieces[count] = Span::new(start, word.end as u32);
-        self.batch(&pieces[..=count], false).map(|()| true)
+        *self.pieces = pieces;
+        Ok(is_cut)
     }
 
     /// Merges a piece. One that is too long for a key is cached in `long_pieces`.
@@ -213,13 +253,13 @@ impl Lookup<'_> {
     fn store(&mut self, key: Key, first: usize) {
         let mut slot: Slot = bytemuck::cast([key.0, 0]);
         let ids = &self.ids[first..];
-        slot[4] = ids.len() as u32;
-        match slot[5..].get_mut(..ids.len()) {
+        slot[COUNT] = ids.len() as u32;
+        match slot[IDS..COUNT].get_mut(..ids.len()) {
             Some(inline) => inline.copy_from_slice(ids),
-            None => slot[5] = self.spill(first).start as u32,
+            None => slot[IDS] = self.spill(first).start as u32,
         }
         let bucket = &mut self.buckets[key.place()];
-        let is_first_taken = bucket[0][4] > 0;
+        let is_first_taken = bucket[0][COUNT] > 0;
         bucket[usize::from(is_first_taken)] = slot;
     }
 
@@ -232,18 +272,5 @@ impl Lookup<'_> {
         let start = self.spilled.len();
         self.spilled.extend_from_slice(&self.ids[first..]);
         start..self.spilled.len()
-    }
-}
-
-#[inline(always)]
-fn append(slot: &Slot, spilled: &[u32], ids: &mut Vec<u32>) {
-    let count = slot[4] as usize;
-    if count <= 3 {
-        // Copying all three saves a branch that the CPU could not predict.
-        let length = ids.len();
-        ids.extend_from_slice(&slot[5..]);
-        ids.truncate(length + count);
-    } else {
-        ids.extend_from_slice(&spilled[slot[5] as usize..][..count]);
     }
 }

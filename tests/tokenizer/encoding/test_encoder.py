@@ -14,6 +14,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+import tokenizers
 from tokenizers import Tokenizer
 
 from support.awkward_text import LETTERS, LOOK_ALIKES, WHITESPACE
@@ -368,3 +369,33 @@ def test_threads_share_an_encoder_while_it_is_unloaded():
 
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(work, range(9))) == [expected] * 9
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("seed", range(40))
+def test_merges_in_any_order_within_and_across_characters(seed):
+    """The core starts from whole characters where that is safe. These vocabularies test where."""
+    chance, alphabet = random.Random(seed), "一丁上伀éèa😀"
+    byte_level = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    vocabulary, merges = sorted(byte_level.alphabet()), []
+
+    def text(most):
+        return "".join(chance.choices(alphabet, k=chance.randint(1, most)))
+
+    def made():
+        ids = {token: id_ for id_, token in enumerate(vocabulary)}
+        tokenizer = Tokenizer(tokenizers.models.BPE(ids, merges))
+        tokenizer.pre_tokenizer = byte_level
+        return tokenizer
+
+    for _ in range(60):
+        tokens = made().encode(text(3 if chance.random() < seed / 40 else 1)).tokens
+        if pairs := [pair for pair in pairwise(tokens) if "".join(pair) not in vocabulary]:
+            merges.append(chance.choice(pairs))
+            vocabulary.append("".join(merges[-1]))
+    if seed % 2:
+        chance.shuffle(merges)
+    texts, tokenizer = [text(30) for _ in range(300)], made()
+    ids, _, _, declined = core.native.Encoder(tokenizer.to_str().encode()).encode(texts, b"", b"")
+    expected = [id_ for own in tokenizer.encode_batch(texts) for id_ in own.ids]
+    assert (np.frombuffer(ids, np.uint32).tolist(), declined) == (expected, [])
