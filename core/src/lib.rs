@@ -13,6 +13,7 @@ use pyo3::prelude::*;
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     python::template::register(module)?;
     python::encoder::register(module)?;
+    module.add_function(wrap_pyfunction!(python::minhash::minhashes, module)?)?;
     module.add_class::<python::search::Search>()?;
     module.add_class::<python::labeller::PyLabeller>()
 }

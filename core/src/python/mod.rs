@@ -3,5 +3,6 @@
 pub mod chat;
 pub mod encoder;
 pub mod labeller;
+pub mod minhash;
 pub mod search;
 pub mod template;

@@ -155,3 +155,21 @@ def test_thousands_of_values_and_deep_rows():
 def test_a_short_value_among_chinese_words(name):
     value = f"{DRAW.randbytes(6).hex()}Zq"
     assert value not in redacted(f"设置{name}={value}，然后输入{value}即可")
+
+
+@pytest.mark.core
+@given(
+    st.sampled_from(["ab+c|b", "a[^ ]{0,5}c", "(?:ab|a)(?:c|bc )", "[^a]b{2}|ca"]),
+    st.lists(st.text("abc é", max_size=60).map(str.encode), max_size=12),
+)
+def test_the_core_finds_the_matches_that_python_finds(pattern, texts):
+    expected = [[match.start() for match in re.finditer(pattern.encode(), t)] for t in texts]
+    assert core.native.Search(pattern).starts(texts) == expected
+
+
+@pytest.mark.core
+def test_a_search_whose_states_outgrow_their_memory_stays_right():
+    chance, pattern = Random(0), "a[ab]{24}c"
+    texts = [bytes(chance.choices(b"abc", [200, 200, 1], k=100_000)) for _ in range(5)]
+    expected = [[match.start() for match in re.finditer(pattern.encode(), t)] for t in texts]
+    assert core.native.Search(pattern).starts(texts) == expected

@@ -28,13 +28,6 @@ def code_fingerprint() -> str:
     return fingerprint(sources, libraries, sys.version_info[:2])
 
 
-def _sketcher_version() -> str:
-    """Sketches from two versions of rensa may not be comparable."""
-    from importlib.metadata import version
-
-    return version("rensa")
-
-
 def source_keys(job: Job) -> tuple[str, ...]:
     """For each source, hash all that its blocks depend on, except their data and paths."""
     model = job.model and fingerprint(replace(job.model, name="", concerns=(), carried_settings=""))
@@ -48,9 +41,9 @@ def source_keys(job: Job) -> tuple[str, ...]:
         job.allow,
         job.scores_sequences,
         job.trees,
+        job.near_dedupe,
     )
-    sketcher = _sketcher_version() if job.near_dedupe else None
-    shared = fingerprint(code_fingerprint(), model, checks, of_rows, sketcher)
+    shared = fingerprint(code_fingerprint(), model, checks, of_rows)
     excluded = fingerprint(job.excluded)
     return tuple(
         fingerprint(

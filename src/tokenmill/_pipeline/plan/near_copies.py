@@ -106,9 +106,11 @@ def _buckets(
     """Return those of `among` that are not the first of their bucket, and each one's first."""
     weights = generator(0, "band").integers(1 << 64, size=len(band), dtype=np.uint64)
     # The bucket goes in the high half and the position in the low, so one sort orders both.
-    keys = np.empty(len(among), "<u8")
-    for part in _parts(len(among)):
-        keys[part] = sketches.take(rows[among[part]], axis=0)[:, band] @ weights
+    keys = np.zeros(len(sketches), "<u8")
+    for part in _parts(len(sketches)):
+        for column, weight in zip(band, weights, strict=True):
+            keys[part] += sketches[part, column] * weight
+    keys = keys[rows[among]]
     positions, buckets = keys.view("<i4").reshape(-1, 2).T
     positions[:] = among
     keys.sort()

@@ -191,7 +191,8 @@ def _marks(answers: Sequence[Answer], hashes: ChatHashes, at: Numbers) -> Hashes
             ids[position] = xxh3_64_intdigest(named.encode())
             is_unique[position] = len(named) >= _UNIQUE_ID * len(calls)
         elif len(answer.text) >= _UNIQUE_TEXT:
-            is_unique[position] = len(answer.text.rpartition("</think>")[2].strip()) >= _UNIQUE_TEXT
+            said = answer.text.rpartition("</think>")[2] if "<" in answer.text else answer.text
+            is_unique[position] = len(said.strip()) >= _UNIQUE_TEXT
     is_first = np.array([answer.number == 1 for answer in answers], np.bool_)
     return hashes.own[at] + ids + _mixed(hashes.own[at - 1]) * ~(is_unique | is_first)
 
@@ -208,6 +209,9 @@ def prompt_keys(
     """Hash what keeps these rows on one side of the split. `column` is that of --validation-by."""
     wholes = hashes.wholes[np.array(rows, np.int64)]
     table, is_short = np.repeat(wholes[:, None], 5, axis=1), np.zeros(len(rows), np.bool_)
+    own, starts = hashes.own.tolist() if rows else [], hashes.starts.tolist()
+    # For each chat, these have its place, its two requests, and where the three keys are.
+    found: list[int] = []
     for at, row in enumerate(rows):
         record = block.every_record[row]
         # Rollouts of one prompt begin with the same untrained ids.
@@ -215,27 +219,32 @@ def prompt_keys(
             table[at, :2] = xxh3_64_intdigest(record.ids[:asked].tobytes())
         if not (answers := block.answers.get(row)):
             continue
-        messages, start = block.chats[row].messages, hashes.starts[row]
-        first, end, size = _prompt(messages, 0, hashes.own[start:])
-        second, second_end, _ = _prompt(messages, end, hashes.own[start:])
+        messages, start, opening = block.chats[row].messages, starts[row], answers[0].number - 1
+        last = len(messages) - 1
+        first, end, size = _prompt(messages, 0, own, start)
+        second, second_end, _ = _prompt(messages, end, own, start) if end < last else (0, 0, 0)
         if not first:
             # Where the user never speaks, the system prompt is what the chat answers.
-            end = answers[0].number - 1
-            first = int(hashes.own[start : start + end].sum()) or int(wholes[at])
-        thread = hashes.openings[start + min(end, len(messages) - 1)]
-        later = hashes.openings[start + min(second_end, len(messages) - 1)] if second else thread
-        opening = hashes.openings[start + answers[0].number - 1]
-        table[at], is_short[at] = (
-            (first, second or first, thread, later, opening),
-            size <= _SHORT_PROMPT,
-        )
+            end = opening
+            first = sum(own[start : start + end]) % 2**64 or int(wholes[at])
+        thread = start + min(end, last)
+        later = start + min(second_end, last) if second else thread
+        found += at, size, first, second or first, thread, later, start + opening
+    of_chats = np.array(found, np.uint64).reshape(-1, 7)
+    of_chats[:, 4:] = hashes.openings[of_chats[:, 4:]]
+    table[of_chats[:, 0]], is_short[of_chats[:, 0]] = (
+        of_chats[:, 2:],
+        of_chats[:, 1] <= _SHORT_PROMPT,
+    )
     cells = (_cell(column_value(block.unredacted[row], column)) for row in rows) if column else ()
     values = np.array([xxh3_64_intdigest(cell) if cell else 0 for cell in cells], np.uint64)
     prompts, later_prompts, threads, later_threads, openings = map(np.ascontiguousarray, table.T)
     return Prompts(prompts, later_prompts, threads, later_threads, openings, is_short, values)
 
 
-def _prompt(messages: list[Message], start: int, own: Hashes) -> tuple[int, int, int]:
+def _prompt(
+    messages: list[Message], start: int, own: list[int], offset: int
+) -> tuple[int, int, int]:
     """Hash what the user next says before a reply. Also return where the reply is, and the size."""
     total, size, greetings, replied = 0, 0, 0, len(messages)
     for at in range(start, len(messages)):
@@ -248,11 +257,11 @@ def _prompt(messages: list[Message], start: int, own: Hashes) -> tuple[int, int,
             text = "".join(message.texts()).strip()
             words = text if message.images else own_words(text)
             if words == text and (words or message.images):
-                total += int(own[at])
+                total += own[offset + at]
             elif words:
                 total += xxh3_64_intdigest(words.encode(), _SEEDS["user"])
             elif not start:
-                greetings += int(own[at])
+                greetings += own[offset + at]
             size += len(words) + _SHORT_PROMPT * len(message.images)
     # If the user asks for nothing, the greeting is all the prompt that there is.
     return greetings % 2**64, replied, size
