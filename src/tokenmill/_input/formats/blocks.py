@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, field, fields, replace
 
@@ -74,6 +74,10 @@ class Block(ABC):
 
     def loaded(self) -> "Block":
         """Returns a block that holds its data, so that a change to the file cannot affect it."""
+        return self
+
+    def skipping(self, lines: Collection[int]) -> "Block":
+        """Return a block that may give an empty row for each of these lines, to save parsing it."""
         return self
 
 

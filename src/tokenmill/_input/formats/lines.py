@@ -1,8 +1,9 @@
 """Blocks of whole lines, for JSON Lines and plain text."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
+from io import BytesIO
 from typing import Any
 
 from tokenmill._base.errors import Interrupted
@@ -30,6 +31,10 @@ class Lines(Block):
 
     def preview(self, limit: int) -> list[object]:
         return (self.parsed or self.rows(limit)).values[:limit]
+
+    def skipping(self, lines: Collection[int]) -> Block:
+        own = (b"{}\n" if n in lines else line for n, line in enumerate(BytesIO(self.data), 1))
+        return replace(self, data=b"".join(own), parsed=None)
 
     def rows(self, limit: int | None) -> Rows:
         if limit is None and self.parsed:

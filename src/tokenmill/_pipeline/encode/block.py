@@ -53,7 +53,10 @@ def find_or_encode(worker: Worker, task: BlockTask) -> StoredBlock:
     if stored := _stored(worker, key):
         return stored
     source = worker.job.sources[task.source]
-    settings, parsed = worker.preparation(task.source), read(task.block)
+    # The user's own steps and conditions must see every row.
+    skips = task.merged_lines and task.schema and not (source.steps or task.schema.where)
+    parsed = read(task.block.skipping(task.merged_lines) if skips else task.block)
+    settings = worker.preparation(task.source)
     parsed = source.steps.apply(parsed) if source.steps else parsed
     has_other_rows = task.verdicts and max(task.verdicts) >= len(parsed.values)
     if source.steps and (has_other_rows or not (task.schema or _is_all_filtered(parsed))):

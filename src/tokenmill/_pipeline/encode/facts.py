@@ -188,7 +188,7 @@ def _counts(rows: Prepared, labelled: Labelled, source: SourceJob) -> Counter[st
     trained = [answer for own in rows.answers.values() for answer in own if answer.is_trained]
     counts["answers_labelled"] = len(trained)
     counts["answers_with_reasoning"] = sum(
-        bool(a.reasoning or ("</think>" in a.text and has_reasoning(a.message))) for a in trained
+        bool(a.reasoning or ("<" in a.text and has_reasoning(a.message))) for a in trained
     )
     if inexact or in_pieces:
         counts["answers_inexact"] = sum(

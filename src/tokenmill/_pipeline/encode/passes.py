@@ -5,7 +5,7 @@ first pass, and only the rows that train something are encoded in the second.
 """
 
 from bisect import bisect_right
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from tempfile import TemporaryFile
 
@@ -115,4 +115,7 @@ def _second_tasks(
         verdicts: dict[int, Verdict] = {
             row: settled.verdict(start + row, name_of, place_of) for row in rows
         }
-        yield structs.replace(next(remaining), verdicts=verdicts)
+        lines = keys.lines[start:stop].tolist()
+        on_line, merged = Counter(lines), (r for r, v in verdicts.items() if v.is_all_elsewhere)
+        alone = frozenset(lines[row] for row in merged if on_line[lines[row]] == 1)
+        yield structs.replace(next(remaining), verdicts=verdicts, merged_lines=alone)

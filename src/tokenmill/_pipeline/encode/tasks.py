@@ -44,6 +44,8 @@ class BlockTask(Struct, frozen=True):
     image_roots: Sequence[Path | None]
     # These are keyed by row. They are None until all the blocks have been compared.
     verdicts: dict[int, Verdict] | None = None
+    # Each of these lines has one row, whose answers are all accounted for in other rows.
+    merged_lines: frozenset[int] = frozenset()
 
 
 @dataclass(slots=True)
