@@ -108,7 +108,7 @@ def _answers_agree(labeller: Labeller, chat: Chat, made: Tokens, seed: int) -> b
         masked = [span for span in home.untrained if spans[0][1] <= span[0] < spans[-1][2]]
         if masked != expected.untrained or not home.text.startswith(expected.text[: spans[-1][2]]):
             return False
-    encoded = labeller.encode({0: (samples, [])}).tokens
+    encoded = labeller.reference().encode({0: (samples, [])}).tokens
     return all(_is_among(encoded.sample(at), made) for at in range(len(encoded)))
 
 

@@ -19,7 +19,7 @@ _CLAUDE_SESSION = rf"{_ID}(?:\.jsonl(?:\.\w+)?|/(?:subagents|tool-results)/.*)"
 _SETTINGS = r"(?:history|session_index|auth|version|settings[\w.]*|config|\w+[-_]cache)\.jsonl?"
 # Each layout has the path of a log, from some folder, and the paths from there that are no logs.
 _LAYOUTS = [
-    (re.compile(rf"(.*/|){log}"), re.compile(others))
+    (rf"(.*/|){log}", others)
     for log, others in {
         # Claude Code.
         _CLAUDE_SESSION: rf"{_ID}/(?!(?:.*/)?agent-[\w-]+\.jsonl).*|memory/.*|sessions-index\.json",
@@ -71,9 +71,9 @@ def sort_files(names: Sequence[str]) -> tuple[set[str], set[str]]:
     others_under: dict[str, set[re.Pattern[str]]] = {}
     for name, path in paths.items():
         for log, others in _LAYOUTS if _MAY_BE_A_LOG.search(path) else ():
-            if found := log.fullmatch(path):
+            if found := re.fullmatch(log, path):
                 logs.add(name)
-                others_under.setdefault(found[1], set()).add(others)
+                others_under.setdefault(found[1], set()).add(re.compile(others))
     beside = set()
     for name, path in paths.items() if logs else ():
         for start in (0, *(slash.end() for slash in re.finditer("/", path))):

@@ -40,15 +40,12 @@ _NAMES = (
 )
 _NAME_ENDS = r"(?i:_?(?:base|value|[0-9]))?"
 # The name is followed by what gives it a value in a shell, in JSON, YAML, XML, Markdown or code.
-_NAMED = re.compile(
-    rf"""(?:{_NAMES}){_NAME_ENDS}
+_NAMED = rf"""(?x)(?:{_NAMES}){_NAME_ENDS}
     (?P<gives>["'`*\]]{{0,4}}(?:
         (?:,?\s{{0,16}}["']?value["']?|:\ ?(?i:str|string))?\ {{0,16}}(?::=|=>|:|=)\**\ {{0,16}}
         | > | ,\ ? | \ ))
     (?:"(?P<double>(?:[^"\\\n]|\\.){{1,2000}}+)" | ['`](?P<single>[^'`\n]{{1,2000}}+)['`]
-        | (?P<bare>[^\s"'`\\\x7f-\U0010ffff]{{1,2000}}+){_IS_WHOLE})""",
-    re.VERBOSE,
-)
+        | (?P<bare>[^\s"'`\\\x7f-\U0010ffff]{{1,2000}}+){_IS_WHOLE})"""
 _NAME_BEFORE = re.compile(r"[\w.-]*\Z")
 _PASSWORD_NAME = re.compile(r"(?i)pass|pwd")
 _HARMLESS_NAME = re.compile(
@@ -57,7 +54,7 @@ _HARMLESS_NAME = re.compile(
 )
 # Each of these has the secret as its only group.
 _IN_CONTEXT = [
-    (kind, re.compile(before + secret))
+    (kind, before + secret)
     for kind, before, secret in (
         ("url_password", r"""://[^\s:/@"'\\]{0,200}+:""", r"""([^\s/"'\\]{1,200})@[\w\[$]"""),
         (
@@ -77,9 +74,8 @@ _IN_CONTEXT = [
 ]
 
 _KEY_HEADER = r"BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
-_KEY_HEADERS = re.compile(_KEY_HEADER)
 # A key's lines may be numbered, quoted or indented. Only its last line is short.
-_KEY_LINE = re.compile(
+_KEY_LINE = (
     r"(?:(?!-----)[\s\S]){0,160}?(?<![A-Za-z0-9/])"
     r"(?:(?P<long>[A-Za-z0-9/][A-Za-z0-9+/]{39,}+=*)"
     r"|(?P<last>[A-Za-z0-9/][A-Za-z0-9+/=]{3,}+)(?=[^A-Za-z]{0,24}(?:=\S{4}\s+)?-----END))"
@@ -109,6 +105,8 @@ ANCHORS = "|".join(
 )
 
 _ESCAPE = re.compile(r"""\\(?:u([0-9a-fA-F]{4})|([nrt"/\\]))""")
+# Most small builds never need the long patterns, which take 7 ms to compile.
+_compiled = cache(re.compile)
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
 
 
@@ -159,7 +157,7 @@ def _of_services(text: str) -> Iterator[Found]:
 
 def _in_context(text: str) -> Iterator[Found]:
     for kind, pattern in _IN_CONTEXT:
-        for match in pattern.finditer(text):
+        for match in _compiled(pattern).finditer(text):
             value = match[1].rstrip(".") if kind == "authorization" else match[1]
             if kind == "url_password":
                 if is_password(value):
@@ -170,7 +168,7 @@ def _in_context(text: str) -> Iterator[Found]:
 
 def _named(text: str) -> Iterator[Found]:
     at = 0
-    while match := _NAMED.search(text, at):
+    while match := _compiled(_NAMED).search(text, at):
         start, gives, at = match.start(), match["gives"], match.end("gives")
         own = _NAME_BEFORE.search(text[max(start - 40, 0) : match.start("gives")])
         name = own[0] if own else ""
@@ -201,10 +199,10 @@ def _named(text: str) -> Iterator[Found]:
 
 
 def _private_keys(text: str) -> Iterator[Found]:
-    for header in _KEY_HEADERS.finditer(text):
+    for header in re.finditer(_KEY_HEADER, text):
         lines: list[str] = []
         at = header.end()
-        while (line := _KEY_LINE.match(text, at)) and (lines or line["long"]):
+        while (line := _compiled(_KEY_LINE).match(text, at)) and (lines or line["long"]):
             lines.append(line["long"] or line["last"])
             at = line.end()
         if lines:

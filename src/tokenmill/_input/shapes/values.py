@@ -146,8 +146,9 @@ def parse_strict_json(text: str) -> Any:
     """Do what `as_json(unpacked(text))` does, but faster. None if the text needs their checks."""
     try:
         data = text.encode()
-        is_shallow = data.count(b"{") + data.count(b"[") <= MAX_NESTING
-        return msgspec.json.decode(data) if is_shallow else None
+        is_long = len(data) > 2 * MAX_NESTING
+        is_deep = is_long and data.count(b"{") + data.count(b"[") > MAX_NESTING
+        return None if is_deep else msgspec.json.decode(data)
     except _NOT_JSON:
         return None
 

@@ -69,6 +69,8 @@ class Adapter:
         self.template = template
         self.markers = SpeltMarkers(template)
         self._needs: dict[Step, bool] = {}
+        # These are the features that may call for a step, and those that have been probed.
+        self._features, self._probed = {step.feature for step in STEPS}, set[Feature]()
         if not may_reason or template.switch.is_off:
             self._needs[TEXT_ALONE] = False
         if template.dialect.needs_system:
@@ -86,8 +88,19 @@ class Adapter:
             if tags and (masked := with_results_masked(chat, tags)):
                 chat, codes = masked, (*codes, "result_masked")
             chat = self.template.prepare(chat)
+        if not (shared := features & self._features):
+            return Adapted(self.template, chat, codes)
+        for feature in shared - self._probed:
+            self._probe_all(feature)
         chat, steps = self._apply(chat, features, {NAMED_IDS: False} if keeps_ids else {})
         return Adapted(self.template, chat, (*codes, *dict.fromkeys(s.code for s in steps)))
+
+    def _probe_all(self, feature: Feature) -> None:
+        # Every step is probed, so that `_apply` need try none that the template can do without.
+        needs = [self.needs(step) for step in STEPS if step.feature == feature]
+        if not any(needs):
+            self._features.discard(feature)
+        self._probed.add(feature)
 
     def needed(self) -> list[str]:
         return list(dict.fromkeys(step.code for step in STEPS if self.needs(step)))

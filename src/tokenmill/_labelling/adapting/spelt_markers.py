@@ -36,6 +36,8 @@ class SpeltMarkers:
 
     def _acted_on(self, answer: Message) -> str | None:
         text = "".join(answer.texts())
+        if not self._spelt.search(text):
+            return None
         inline = None if answer.reasoning else inline_reasoning(text)
         if not inline and self._spelt.match(text.lstrip()):
             # An answer that opens with a marker is written in the model's own format.
@@ -68,8 +70,8 @@ def with_results_masked(messages: list[Message], tags: tuple[str, ...]) -> Itera
     # In the middle of a line, the tag is being talked about.
     result = re.compile(rf"(?<![^\n>]){opener}(?:(?!{opener}).)*?{closer}", re.DOTALL)
     for m in messages:
-        texts = m.texts() if m.role == "assistant" and m.train else []
-        found = [(at, *r.span()) for at, text in enumerate(texts) for r in result.finditer(text)]
+        texts = enumerate(m.texts() if m.role == "assistant" and m.train else ())
+        found = [(at, *r.span()) for at, t in texts if tags[1] in t for r in result.finditer(t)]
         if not found:
             yield m
             continue

@@ -10,7 +10,7 @@ from tokenmill._labelling.templates.jinja import to_json
 
 Variables = dict[str, Any]
 
-_OPENED = re.compile(r"\s*<think>(.*?)</think>", re.DOTALL)
+_OPENED = re.compile(r"\s*<think>((?:[^<]++|<(?!/think>))*+)</think>", re.DOTALL)
 # In a sentence, in code or in quotes, a marker is being talked about.
 MENTION = r"(?<=[ `'\"(]){}(?!\n)"
 _UNOPENED = re.compile(rf"(.*?)(?!{MENTION.format('</think>')})</think>", re.DOTALL)
@@ -95,10 +95,10 @@ class Dialect(Struct, frozen=True):
 
 def inline_reasoning(text: str) -> re.Match[str] | None:
     """Match the reasoning that opens an answer. A server's prompt may have held its <think>."""
-    end = text.find("</think>")
-    if end < 0:
+    # Looking for one character is many times faster than looking for several.
+    if "<" not in text or (end := text.find("</think>")) < 0:
         return None
-    if "<think>" in text[:end]:
+    if text.find("<think>", 0, end) >= 0:
         return _OPENED.match(text)
     return _UNOPENED.match(text, 0, end + len("</think>\n"))
 

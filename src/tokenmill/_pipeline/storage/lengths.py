@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from tokenmill._base.chat import Record, Text
+from tokenmill._base.layout import distinct
 from tokenmill._base.report import LengthBin, Lengths, LimitEffect
 from tokenmill._base.tokens import Flags, Numbers, offsets_of
 from tokenmill._config.labelling import Labelling
@@ -178,7 +179,7 @@ def lengths_report(tally: LengthTally, max_length: int | None) -> Lengths:
     reached, total = np.cumsum(counts), int(counts.sum())
     steps = np.arange((int(lengths[-1]).bit_length()) * _BINS_PER_DOUBLING + 1)
     usual_tops = np.rint(2 ** (steps / _BINS_PER_DOUBLING)).astype(np.int64)
-    tops = np.unique(np.append([0, max_length or 0], usual_tops))
+    tops = distinct(np.append([0, max_length or 0], usual_tops))
     bins = np.searchsorted(tops, np.asarray(lengths))
     in_bin = np.bincount(bins, counts)
     return Lengths(

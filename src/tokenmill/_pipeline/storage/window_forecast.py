@@ -6,12 +6,13 @@ one in its window too.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, count, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from tokenmill._base.chat import Chat, Message, Record
+from tokenmill._base.layout import distinct
 from tokenmill._base.notices import requests_in
 from tokenmill._base.tokens import PARTS, Numbers, offsets_of
 from tokenmill._labelling.samples import Samples
@@ -20,6 +21,8 @@ from tokenmill._labelling.samples import Samples
 _CHARACTERS_IN_A_TOKEN, _IN_A_RESULTS_TOKEN, _MARKER_TOKENS = 4.2, 3.2, 8
 # A window is planned from estimates, and is kept once it is nearly full.
 _FILL = 0.97
+# Of a block's chats whose lengths lie between the same two limits, this many stand for all.
+_CHATS_FOLLOWED = 12
 
 
 class _Run(NamedTuple):
@@ -31,7 +34,7 @@ class _Run(NamedTuple):
 
 
 class _Turns(NamedTuple):
-    """Each has a value for every trained answer. All but the last four count tokens."""
+    """Each has a value for every trained answer. All but the last five count tokens."""
 
     sizes: Numbers
     # A later sample of the chat leaves out this much of the turn, which is its reasoning.
@@ -45,6 +48,8 @@ class _Turns(NamedTuple):
     first: Numbers
     stop: Numbers
     longest: Numbers
+    # The chat stands for this many.
+    weight: Numbers
 
 
 def forecast_windows(
@@ -53,8 +58,8 @@ def forecast_windows(
     """For each limit, count the chats in windows, those that lose no answer, answers and tokens."""
     figures = np.zeros((len(limits), 4), np.int64)
     table: list[tuple[int, ...]] = []
-    for chat, runs, longest in _long_chats(samples, records, int(limits.min())):
-        place = len(table), len(table) + len(runs), longest
+    for chat, runs, longest, weight in _long_chats(samples, records, limits):
+        place = len(table), len(table) + len(runs), longest, weight
         # The tokens of the system prompt, the tools and the template come before "user".
         parts = samples.tokens.sample(runs[0].sample).marks[: runs[0].start] % len(PARTS)
         fixed = int(np.count_nonzero(parts < PARTS.index("user")))
@@ -67,24 +72,32 @@ def forecast_windows(
 
 
 def _long_chats(
-    samples: Samples, records: Mapping[int, Record], least: int
-) -> Iterator[tuple[Chat, list[_Run], int]]:
+    samples: Samples, records: Mapping[int, Record], limits: Numbers
+) -> Iterator[tuple[Chat, list[_Run], int, int]]:
+    """Yield some chats that are over a limit, each with its runs, its size and its weight."""
     outline, rows = samples.outline(), samples.rows
     starts = np.flatnonzero(np.diff(rows, prepend=-1))
     stops, longest = np.append(starts[1:], len(rows)), np.maximum.reduceat(outline.lengths, starts)
-    spans, firsts = outline.runs.tolist(), offsets_of(outline.run_counts).tolist()
-    for start, stop, size in np.column_stack([starts, stops, longest])[longest > least].tolist():
-        chat = records[int(rows[start])]
-        if type(chat) is Chat and len(chat.messages) > 3:
+    firsts, over = offsets_of(outline.run_counts).tolist(), np.searchsorted(limits, longest)
+    chats = map(records.__getitem__, rows[starts].tolist())
+    over *= [type(chat) is Chat and len(chat.messages) > 3 for chat in chats]
+    by_size = np.argsort(longest, kind="stable")
+    for level in distinct(over[over > 0]):
+        alike = by_size[over[by_size] == level]
+        for group in np.array_split(alike, min(len(alike), _CHATS_FOLLOWED)):
+            chosen = group[len(group) // 2]
             runs = [
-                _Run(message, own, spans[at][0], spans[at][1], at == firsts[own + 1] - 1)
-                for own in range(start, stop)
-                for message, at in zip(
-                    samples.answers[own], range(firsts[own], firsts[own + 1]), strict=False
+                _Run(message, own, start, stop, at == firsts[own + 1] - 1)
+                for own in range(starts[chosen], stops[chosen])
+                for message, at, (start, stop) in zip(
+                    samples.answers[own],
+                    count(firsts[own]),
+                    outline.runs[firsts[own] : firsts[own + 1]].tolist(),
                 )
             ]
-            if runs and runs[0].message >= 0:
-                yield chat, sorted(runs), size
+            chat = records[int(rows[starts[chosen]])]
+            if runs and runs[0].message >= 0 and isinstance(chat, Chat):
+                yield chat, sorted(runs), int(longest[chosen]), len(group)
 
 
 def _turns_of(chat: Chat, runs: Sequence[_Run], fixed: int) -> Iterator[tuple[int, ...]]:
@@ -136,7 +149,7 @@ def _sizes_of(messages: Sequence[Message], runs: Sequence[_Run]) -> list[float]:
     return [guess * known / guessed + _MARKER_TOKENS for guess in guesses]
 
 
-def _at_limit(turns: _Turns, limit: int, context: float, trees: bool) -> tuple[int, int, int, int]:
+def _at_limit(turns: _Turns, limit: int, context: float, trees: bool) -> list[int]:
     sizes, places = turns.sizes, np.arange(len(turns.sizes))
     before = offsets_of(sizes - turns.removed)
     # Plan the window that would begin at each turn, and then follow them from each chat's first.
@@ -162,5 +175,6 @@ def _at_limit(turns: _Turns, limit: int, context: float, trees: bool) -> tuple[i
         counts, reaches = (offsets_of(turns.ends_sample * own) for own in (1, before[1:]))
         tokens += (counts[ends - 1] - counts[begins]) * base + reaches[ends - 1] - reaches[begins]
     kept = np.bincount(turns.first[begins], ends - begins, len(sizes))[chats]
-    whole = np.count_nonzero(kept == (turns.stop - turns.first)[chats])
-    return int(np.count_nonzero(kept)), int(whole), int(kept.sum()), int(tokens.sum())
+    is_whole, weights = kept == (turns.stop - turns.first)[chats], turns.weight[chats]
+    figures = weights @ (kept > 0), weights @ is_whole, weights @ kept
+    return [*map(int, figures), int(turns.weight[begins] @ tokens)]

@@ -170,8 +170,8 @@ def _usual(item: Any, roles: dict[str, str], role_key: str, content_key: str) ->
 
 
 def _is_valid(text: str) -> bool:
-    """Raise UnicodeEncodeError for a lone surrogate. UTF-16 is the quickest way to find one."""
-    return text.isascii() or bool(text.encode("utf-16"))
+    """Raise UnicodeEncodeError for a lone surrogate."""
+    return text.isascii() or bool(text.encode())
 
 
 def _add_message(messages: list[Message], item: object, what: str, row: Row) -> None:
