@@ -145,7 +145,7 @@ def test_a_script_with_no_main_guard_runs_once_and_needs_no_heavy_library(tmp_pa
     write_jsonl(tmp_path / "rows.jsonl", CHATS)
     (tmp_path / "script.py").write_text(
         "import sys, tokenmill, tokenmill._pipeline.workers as workers\n"
-        "workers._BYTES_PER_SLOW_PROCESS = 1\n"
+        "workers._SMALLEST_SHARED = workers._BYTES_TO_START = 1\n"
         "print('started')\n"
         f"model = {str(TINY_MODEL)!r}\n"
         "tokenmill.build('rows.jsonl', model=model, output='out', workers=2, verify=True)\n"

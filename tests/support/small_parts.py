@@ -10,8 +10,8 @@ SMALL = {
     "tokenmill._pipeline.write.shards.SHARD_TOKENS": 2500,
 }
 ON_PROCESSES = {
-    "tokenmill._pipeline.workers._MOST_FOR_THREADS": 0,
-    "tokenmill._pipeline.workers._BYTES_PER_PROCESS": 1,
+    "tokenmill._pipeline.workers._SMALLEST_SHARED": 0,
+    "tokenmill._pipeline.workers._BYTES_TO_START": 1,
 }
 
 

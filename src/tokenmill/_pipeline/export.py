@@ -37,7 +37,7 @@ def exporting(
     request = Request(recipe, running, Goal("", is_check=True), progress, files, None, None)
     job, inputs = make_job(request), inputs_of(request)
     # All the work is Python's, which threads cannot share.
-    workers = choose_workers(text_size(files) // 4, files, running, is_slow=True)
+    workers = choose_workers(text_size(files) // 8, files, running, is_slow=True)
     with ExitStack() as stack:
         if output:
             output.check(inputs, running.overwrite)

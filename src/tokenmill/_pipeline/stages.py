@@ -17,7 +17,7 @@ from tokenmill._pipeline.accounting.judge import judge_kept_columns, judge_whole
 from tokenmill._pipeline.accounting.ledger import Ledger
 from tokenmill._pipeline.encode.block import StoredBlock
 from tokenmill._pipeline.encode.passes import encode_all
-from tokenmill._pipeline.encode.tasks import BlockTask
+from tokenmill._pipeline.encode.tasks import BlockPlace
 from tokenmill._pipeline.executors import Executor, give_back_memory
 from tokenmill._pipeline.job import Job, Worker
 from tokenmill._pipeline.plan.mix import MixFigures, is_mix
@@ -141,10 +141,10 @@ def _encode(
     total = None if None in sizes or sample else sum(filter(None, sizes))
     advance = request.progress("Encoding" if request.model else "Reading", total)
 
-    def on_block(task: BlockTask, stored: StoredBlock) -> None:
-        advance(task.block.stored_bytes)
+    def on_block(place: BlockPlace, stored: StoredBlock) -> None:
+        advance(place.stored_bytes)
         if not sample:
-            state.disk_space.after_block(task, stored.summary, stored.was_reused)
+            state.disk_space.after_block(place, stored.summary, stored.was_reused)
 
     with noticing_changes(listings_of(request.files, recipe), only_on_error=bool(sample)):
         made = encode_all(request, state.executor, state.worker, new_ledger, on_block)

@@ -21,12 +21,12 @@ from tokenmill._pipeline.executors import (
 from tokenmill._pipeline.job import Job, Worker
 from tokenmill._pipeline.sources import SourceFile
 
-# A process takes about a second to start, so each needs this much text to be worth it.
-_BYTES_PER_PROCESS = 8 << 20
-_BYTES_PER_SLOW_PROCESS = 1 << 20
-# Threads share one tokenizer, but parsing holds the GIL, so on more text processes are faster.
-_MOST_FOR_THREADS = 400 << 20
-_MOST_THREADS = 8
+# A process takes as long to start as to encode this much text, or a tenth of it without the core.
+_BYTES_TO_START = 12 << 20
+_SLOWER_WITHOUT_CORE = 10
+# Threads share one tokenizer, but half of the work holds the GIL, so more of them gain little.
+_MOST_THREADS, _GAIN_OF_THREADS = 3, 1.6
+_SMALLEST_SHARED = 2 << 20
 # Standard input is assumed to have this size.
 _UNKNOWN_SIZE = 16 << 20
 
@@ -46,27 +46,26 @@ def choose_workers(
     size: int, files: Sequence[SourceFile], running: Running, is_slow: bool
 ) -> Workers:
     """`is_slow` says that Python labels or encodes the rows, which threads cannot share."""
-    asked = running.workers
-    if any(code.content is None for found in files if found.steps for code in found.steps.codes()):
-        if running.ray is not None:
+    asked, steps = running.workers, (found.steps for found in files if found.steps)
+    can_travel = all(code.content is not None for own in steps for code in own.codes())
+    if running.ray is not None:
+        if not can_travel:
             raise UsageError(
                 "the function of map or where cannot be pickled, so it cannot be sent to Ray",
                 "Put it in a file, and give it as FILE.py:FUNCTION.",
             )
-        size, is_slow = min(size, _MOST_FOR_THREADS), False
-    if running.ray is not None:
         return Workers("ray", asked or 0)
-    if size < min(2 * _BYTES_PER_SLOW_PROCESS, _MOST_FOR_THREADS):
+    if size < _SMALLEST_SHARED:
         # This is about one block. The second thread loads the tokenizer meanwhile.
         return Workers("threads", min(asked or 2, 2))
     from loky import cpu_count
 
-    cores = asked or cpu_count()
-    if not is_slow and size <= _MOST_FOR_THREADS:
-        return Workers("threads", min(cores, _MOST_THREADS))
-    worth_it = size // (_BYTES_PER_SLOW_PROCESS if is_slow else _BYTES_PER_PROCESS)
-    processes = min(cores, worth_it, asked or workers_that_fit())
-    return Workers("processes", processes) if processes > 1 else Workers("threads", 1)
+    cores, work = asked or cpu_count(), size * (_SLOWER_WITHOUT_CORE if is_slow else 1)
+    processes = min(cores, 3 * work // _BYTES_TO_START, asked or workers_that_fit())
+    with_threads = work if is_slow else work / _GAIN_OF_THREADS
+    if can_travel and processes > 1 and _BYTES_TO_START + work / processes < with_threads:
+        return Workers("processes", processes)
+    return Workers("threads", 1 if is_slow else min(cores, _MOST_THREADS))
 
 
 def start_workers(

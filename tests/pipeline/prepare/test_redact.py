@@ -1,10 +1,8 @@
 """Nothing that a build writes or prints holds a secret, and its lesson is kept."""
 
-import gzip
 import json
 from pathlib import Path
 from random import Random
-from types import SimpleNamespace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,10 +13,6 @@ from support.command import command  # noqa: F401
 from support.planted import PLACES, all_text, make_secret, remains
 from support.small_parts import shrink
 from support.tiny import TINY_MODEL, chat, read_dropped, read_rows, turns, write_jsonl
-from tokenmill._output.store.places import place
-from tokenmill._pipeline.encode.bundles import Group
-from tokenmill._pipeline.encode.tasks import _cut_and_set_aside
-from tokenmill._pipeline.sources import find_files
 
 DRAW = Random(0)
 KEY, OTHER_KEY = (make_secret("anthropic", DRAW)[0] for _ in range(2))
@@ -151,18 +145,6 @@ def test_an_image_in_a_home_folder_is_read_but_not_named(built, tmp_path):
     report, output = built(rows, model=save_processor(tmp_path, "tiled"), **settings)
     [drop] = read_dropped(output)
     assert report.rows_kept == 1 and "nadia" not in drop["detail"] and "the image" in drop["detail"]
-
-
-def test_a_block_that_waits_for_another_node_cannot_be_read_from_the_work_folder(tmp_path):
-    data = tmp_path / "a.jsonl.gz"
-    data.write_bytes(gzip.compress(json.dumps(chat("Hi.", KEY)).encode()))
-    files = find_files(tokenmill.Recipe(model=TINY_MODEL, sources=[{"path": data}]))
-    (tmp_path / "scratch").mkdir()
-    worker = SimpleNamespace(folders=SimpleNamespace(scratch=place(str(tmp_path / "scratch"))))
-    [cut] = _cut_and_set_aside(worker, Group(0, files, False))
-    [waiting] = (tmp_path / "scratch").iterdir()
-    assert not remains(KEY, waiting.read_bytes().decode("latin-1"))
-    assert cut.block.rows(None).values == [chat("Hi.", KEY)]
 
 
 def test_text_that_is_stored_as_bytes(built, tmp_path):

@@ -12,6 +12,7 @@ from tokenmill._config.labelling import Labelling
 from tokenmill._config.reading import IN_MEMORY, Reading
 from tokenmill._config.recipe import Recipe, Source, holds_rows_out, settings_of
 from tokenmill._config.settings import Limit, Planning
+from tokenmill._input.shapes import FileShape
 from tokenmill._output.chat_rows import COLUMNS
 from tokenmill._output.kept_columns import kept_names
 from tokenmill._output.model_types import is_hybrid, why_samples_mix
@@ -265,13 +266,13 @@ _NAMES: dict[Kind, str] = {
 _AS_PLAIN = "To fine-tune on the chosen or good answers alone, add --chosen-only."
 
 
-def check_one_kind(first_files: dict[Kind, str]) -> None:
+def _check_one_kind(first_files: dict[Kind, str]) -> None:
     if len(first_files) > 1:
         held = ", and ".join(f"{file} holds {_NAMES[kind]}" for kind, file in first_files.items())
         raise UsageError(held, f"No trainer reads both at once: build them apart.\n{_AS_PLAIN}")
 
 
-def check_settings(recipe: Recipe, source: Source, file: str, kind: Kind) -> None:
+def _check_settings(recipe: Recipe, source: Source, file: str, kind: Kind) -> None:
     if kind == "plain" and TRAINERS[recipe.trainer].scores_sequences:
         raise UsageError(
             f"{file} holds {_NAMES[kind]}, and a reward model is trained on pairs",
@@ -310,3 +311,27 @@ def check_settings(recipe: Recipe, source: Source, file: str, kind: Kind) -> Non
         )
     if settings_of(recipe, Labelling, source).train_on == "all":
         raise refusal("in which only the final answers are trained", "Leave out --train-on all.")
+
+
+class ShapeCheck:
+    """Refuses a file whose shape does not go with the settings, or with the files before it."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe = recipe
+        self._first_of_kind: dict[Kind, str] = {}
+        self._allowed: set[tuple[int, str, Kind]] = set()
+
+    def check(self, number: int, name: str, shape: FileShape) -> None:
+        if (number, shape.name, shape.gives) in self._allowed:
+            return
+        recipe, source = self._recipe, self._recipe.sources[number]
+        self._first_of_kind.setdefault(shape.gives, name)
+        _check_one_kind(self._first_of_kind)
+        _check_settings(recipe, source, name, shape.gives)
+        trains_all = settings_of(recipe, Labelling, source).train_on == "all"
+        if TRAINERS[recipe.trainer].is_indexed and shape.name != "text" and not trains_all:
+            raise UsageError(
+                f"{name}: {recipe.trainer}'s format has no labels, so prompts are trained too",
+                "If that is what you want, add --train-on all.",
+            )
+        self._allowed.add((number, shape.name, shape.gives))

@@ -1,5 +1,6 @@
 """Takes one block from its bytes to a stored file of tokens. This runs in the workers."""
 
+from collections.abc import Iterable
 from functools import cache, partial
 from itertools import pairwise
 
@@ -21,7 +22,7 @@ from tokenmill._pipeline.encode.facts import account_for, read_kept_columns
 from tokenmill._pipeline.encode.keys import block_key
 from tokenmill._pipeline.encode.labelling import label_block
 from tokenmill._pipeline.encode.sharing import find_sharing, repeated_tokens, stored_branches
-from tokenmill._pipeline.encode.tasks import BlockTask
+from tokenmill._pipeline.encode.tasks import BlockPlace, BlockTask, GroupTask, Task, merging
 from tokenmill._pipeline.job import Worker
 from tokenmill._pipeline.prepare.hashes import Pictures, answer_keys, hash_chats, prompt_keys
 from tokenmill._pipeline.prepare.rows import Prepared, convert, finish, screen
@@ -43,7 +44,42 @@ class StoredBlock(Struct, frozen=True):
     was_reused: bool
 
 
-def find_or_encode(worker: Worker, task: BlockTask) -> StoredBlock:
+class Outcome(Struct, frozen=True):
+    # There is no place if the block could not be cut, or was given by its name.
+    place: BlockPlace | None
+    # The main process raises an error, once it has judged the blocks before it.
+    stored: StoredBlock | Exception
+
+
+def run_task(worker: Worker, task: Task) -> list[Outcome]:
+    """Return an outcome for each of the task's blocks, up to the first that fails."""
+    outcomes, place = [], None
+    try:
+        for own in _blocks_of(task):
+            if isinstance(own, str):
+                outcomes.append(Outcome(None, _find(worker, own)))
+                continue
+            place = own.place
+            outcomes.append(Outcome(place, _find_or_encode(worker, own)))
+            place = None
+    except (TokenmillError, OSError) as error:
+        outcomes.append(Outcome(place, error))
+    return outcomes
+
+
+def _blocks_of(task: Task) -> Iterable[BlockTask | str]:
+    if not isinstance(task, GroupTask):
+        return [task]
+    return task.blocks() if task.again is None else merging(task.blocks(), task.again)
+
+
+def _find(worker: Worker, name: str) -> StoredBlock:
+    if stored := _stored(worker, name.removesuffix(".block")):
+        return stored
+    raise Interrupted(f"{worker.folders.blocks / name} is gone", "Run the same command again.")
+
+
+def _find_or_encode(worker: Worker, task: BlockTask) -> StoredBlock:
     """Reuse the block's file if it has been stored, and otherwise make it."""
     # The data is read once, so that the key matches what is encoded even if the file is changing.
     task = structs.replace(task, block=task.block.loaded())
@@ -79,22 +115,13 @@ def find_or_encode(worker: Worker, task: BlockTask) -> StoredBlock:
     # A proxy's log grows with the square of its chats, so it is not encoded until it is merged.
     awaits = worker.job.merges and task.verdicts is None and rows.has_history()
     screen(rows, settings, skips_history=awaits)
-    block = encode_block(worker, task, rows, images, awaits, seed=int(key, 16))
+    block = _encode_block(worker, task, rows, images, awaits, seed=int(key, 16))
     store_block(worker.folders.blocks, f"{key}.block", block)
     return StoredBlock(f"{key}.block", block.summary, was_reused=False)
 
 
 def _is_all_filtered(parsed: Rows) -> bool:
     return len(parsed.filtered) == len(parsed.values)
-
-
-def find_again(worker: Worker, task: BlockTask | str) -> StoredBlock:
-    """Encode a block under its verdicts. One that has none is given by its file's name."""
-    if isinstance(task, BlockTask):
-        return find_or_encode(worker, task)
-    if stored := _stored(worker, task.removesuffix(".block")):
-        return stored
-    raise Interrupted(f"{worker.folders.blocks / task} is gone", "Run the same command again.")
 
 
 def _stored(worker: Worker, key: str) -> StoredBlock | None:
@@ -106,7 +133,7 @@ def _stored(worker: Worker, key: str) -> StoredBlock | None:
     return StoredBlock(name, summary, was_reused=True)
 
 
-def encode_block(
+def _encode_block(
     worker: Worker,
     task: BlockTask,
     rows: Prepared,

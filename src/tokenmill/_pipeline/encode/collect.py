@@ -11,11 +11,11 @@ from tokenmill._base.layout import MOST_SAMPLES
 from tokenmill._base.report import FilesLeftOut
 from tokenmill._base.wording import valid_text
 from tokenmill._config.recipe import Recipe
-from tokenmill._input.shapes import FileShape
 from tokenmill._output.store import Place
 from tokenmill._pipeline.accounting.judge import judge_block, judge_source, judge_whole
 from tokenmill._pipeline.accounting.ledger import BlockLines, Ledger
 from tokenmill._pipeline.encode.block import StoredBlock
+from tokenmill._pipeline.encode.tasks import BlockPlace
 from tokenmill._pipeline.executors import give_back_memory
 from tokenmill._pipeline.sources import SourceFile
 from tokenmill._pipeline.storage.encoded import Encoded
@@ -49,14 +49,6 @@ class _Growing(Generic[Columns]):
             for column, like in zip(self._columns, structs.astuple(self._like), strict=True)
         ]
         return type(self._like)(*columns)
-
-
-class BlockPlace(Struct, frozen=True):
-    """Where a block's rows come from, and what they are."""
-
-    source: int
-    files: range
-    schema: FileShape | None
 
 
 class Collector:

@@ -5,8 +5,10 @@ first pass, and only the rows that train something are encoded in the second.
 """
 
 from bisect import bisect_right
-from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from itertools import chain
 from tempfile import TemporaryFile
 
 import numpy as np
@@ -15,17 +17,18 @@ from msgspec import Struct, structs
 from tokenmill._base.errors import TokenmillError
 from tokenmill._base.layout import Hashes
 from tokenmill._input.own_steps import StepFailed
+from tokenmill._pipeline.accounting.conflicts import ShapeCheck
 from tokenmill._pipeline.accounting.judge import judge_whole
 from tokenmill._pipeline.accounting.ledger import Ledger
-from tokenmill._pipeline.encode.block import StoredBlock, find_again, find_or_encode
-from tokenmill._pipeline.encode.collect import BlockPlace, Collector
+from tokenmill._pipeline.encode.block import Outcome, StoredBlock, run_task
+from tokenmill._pipeline.encode.collect import Collector
 from tokenmill._pipeline.encode.keys import source_keys
-from tokenmill._pipeline.encode.tasks import BlockTask, BlockTasks
+from tokenmill._pipeline.encode.tasks import BlockPlace, Merging, Tasks
 from tokenmill._pipeline.executors import Executor
 from tokenmill._pipeline.job import Worker
 from tokenmill._pipeline.plan.once import Settled, pools_of, settle
 from tokenmill._pipeline.request import Request
-from tokenmill._pipeline.storage.answer_keys import AnswerKeys, Verdict
+from tokenmill._pipeline.storage.answer_keys import AnswerKeys
 from tokenmill._pipeline.storage.encoded import Encoded
 from tokenmill._pipeline.storage.summary import Keys
 
@@ -43,28 +46,25 @@ def encode_all(
     executor: Executor[Worker],
     worker: Worker,
     new_ledger: Callable[[], Ledger],
-    on_block: Callable[[BlockTask, StoredBlock], None],
+    on_block: Callable[[BlockPlace, StoredBlock], None],
 ) -> AllEncoded:
     files, recipe, folder = request.files, request.recipe, worker.folders.blocks
-    with TemporaryFile() as spool:
-        keys_of_sources = source_keys(worker.job)
-        tasks = BlockTasks(executor, files, recipe, keys_of_sources, request.goal.sample, spool)
-        first, under_way = Collector(files, recipe, new_ledger()), deque[BlockTask]()
-
-        def remembered() -> Iterator[BlockTask]:
-            for task in tasks:
-                under_way.append(task)
-                yield task
-
-        try:
-            for stored in executor.map(find_or_encode, remembered()):
-                task = under_way.popleft()
-                first.add(BlockPlace(task.source, task.files, task.schema), stored)
-                on_block(task, stored)
-        except StepFailed as failure:
-            row = first.lines_of(under_way[0].files, failure.file_starts).name(failure.line)
-            remedy = "Correct the function. To leave such a row out, have it return None."
-            raise TokenmillError(f"{row}: {failure.cause}", remedy) from None
+    with TemporaryFile() as file:
+        spool = file if recipe.merge_prefixes else None
+        tasks = Tasks(executor, files, source_keys(worker.job), request.goal.sample, spool)
+        first, shapes = Collector(files, recipe, new_ledger()), ShapeCheck(recipe)
+        for outcome in chain.from_iterable(executor.map(run_task, tasks)):
+            place = outcome.place
+            if place and place.schema:
+                shapes.check(place.source, files[place.files.start].name, place.schema)
+            if place and isinstance(failure := outcome.stored, StepFailed):
+                row = first.lines_of(place.files, failure.file_starts).name(failure.line)
+                remedy = "Correct the function. To leave such a row out, have it return None."
+                raise TokenmillError(f"{row}: {failure.cause}", remedy)
+            stored = _unless_failed(outcome)
+            assert place
+            first.add(place, stored)
+            on_block(place, stored)
         encoded, keys = first.finish(folder)
 
         sources = np.repeat([place.source for place in first.places], np.diff(first.row_starts))
@@ -79,8 +79,9 @@ def encode_all(
             del encoded, keys
             last = Collector(files, recipe, new_ledger())
             advance = request.progress("Merging", len(first.names))
-            blocks = executor.map(find_again, _second_tasks(tasks, again, first, answers, settled))
-            for number, stored in enumerate(blocks):
+            second = tasks.again(first.places, partial(_merging, again, first, answers, settled))
+            outcomes = chain.from_iterable(executor.map(run_task, second))
+            for number, stored in enumerate(map(_unless_failed, outcomes)):
                 was_reused = stored.was_reused and first.was_reused[number]
                 last.add(first.places[number], structs.replace(stored, was_reused=was_reused))
                 advance(1)
@@ -93,10 +94,16 @@ def encode_all(
     return AllEncoded(encoded, keys, settled.links, last.ledger)
 
 
-def _second_tasks(
-    tasks: BlockTasks, again: set[int], first: Collector, keys: AnswerKeys, settled: Settled
-) -> Iterator[BlockTask | str]:
-    """Yield each block's task with its verdicts, or only its file's name if it stays as it is."""
+def _unless_failed(outcome: Outcome) -> StoredBlock:
+    if isinstance(outcome.stored, Exception):
+        raise outcome.stored
+    return outcome.stored
+
+
+def _merging(
+    again: set[int], first: Collector, keys: AnswerKeys, settled: Settled, number: int
+) -> Merging | str:
+    """Return a block's verdicts, or only its file's name if it stays as it is."""
 
     def name_of(row: int) -> str:
         return first.lines[bisect_right(first.row_starts, row) - 1].name(int(keys.lines[row]))
@@ -105,17 +112,13 @@ def _second_tasks(
         block = bisect_right(first.answer_starts, answer) - 1
         return first.names[block], answer - first.answer_starts[block]
 
-    remaining = tasks.again(again)
-    for number, name in enumerate(first.names):
-        if number not in again:
-            yield name
-            continue
-        start, stop = first.row_starts[number : number + 2]
-        rows = np.flatnonzero(settled.changed[start:stop]).tolist()
-        verdicts: dict[int, Verdict] = {
-            row: settled.verdict(start + row, name_of, place_of) for row in rows
-        }
-        lines = keys.lines[start:stop].tolist()
-        on_line, merged = Counter(lines), (r for r, v in verdicts.items() if v.is_all_elsewhere)
-        alone = frozenset(lines[row] for row in merged if on_line[lines[row]] == 1)
-        yield structs.replace(next(remaining), verdicts=verdicts, merged_lines=alone)
+    if number not in again:
+        return first.names[number]
+    start, stop = first.row_starts[number : number + 2]
+    rows, lines = (
+        np.flatnonzero(settled.changed[start:stop]).tolist(),
+        keys.lines[start:stop].tolist(),
+    )
+    verdicts = {row: settled.verdict(start + row, name_of, place_of) for row in rows}
+    on_line, merged = Counter(lines), (r for r, own in verdicts.items() if own.is_all_elsewhere)
+    return Merging(verdicts, frozenset(lines[row] for row in merged if on_line[lines[row]] == 1))

@@ -1,5 +1,6 @@
 """Workers on a Ray cluster. Ray places the tasks, and retries them if a node is lost."""
 
+import gc
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
@@ -43,7 +44,8 @@ def on_ray(
         try:
             run, shared = ray.remote(_run), ray.put(make_state)
             cores = int(ray.cluster_resources().get("CPU", 0))
-            yield Executor(submit, workers or max(3 * cores, _FEWEST_UNDER_WAY), is_cluster=True)
+            most = workers or max(3 * cores, _FEWEST_UNDER_WAY)
+            yield Executor(submit, most, workers or max(cores, 2), "ray")
         except RayError as error:
             cause = error.cause if isinstance(error, RayTaskError) else error
             if isinstance(cause, TokenmillError | OSError):
@@ -89,5 +91,7 @@ def _run(shared: list[Any], function: Callable[[Any, Any], Any], task: Any) -> A
     [reference] = shared
     if reference.hex() not in _latest:
         _latest.clear()
+        # Parsed rows hold no reference cycles, and looking for them would cost a tenth of a build.
+        gc.set_threshold(200_000, 20, 20)
         _latest[reference.hex()] = ray.get(reference)()
     return function(_latest[reference.hex()], task)

@@ -4,6 +4,7 @@ Forking after a native thread pool has started can deadlock, and `spawn` would r
 script again. loky does neither.
 """
 
+import gc
 import os
 import pickle
 import signal
@@ -11,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from threading import Thread
 from typing import Any
@@ -40,7 +41,7 @@ def in_processes(
         workers, initializer=_start, initargs=(os.getpid(),), env=dict.fromkeys(_ONE_THREAD, "1")
     )
     try:
-        yield Executor(lambda function, task: pool.submit(_run, file, function, task), 3 * workers)
+        yield Executor(partial(pool.submit, _run, file), 3 * workers, workers, "processes")
     except BrokenExecutor:
         raise Interrupted(
             "a worker process was killed, perhaps for lack of memory",
@@ -53,6 +54,8 @@ def in_processes(
 def _start(parent: int) -> None:
     # Ctrl-C reaches the whole process group, and only the parent should answer it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Parsed rows hold no reference cycles, and looking for them would cost a tenth of a build.
+    gc.set_threshold(200_000, 20, 20)
     Thread(target=_end_with, args=(parent,), daemon=True).start()
 
 

@@ -8,7 +8,7 @@ from tokenmill._base.errors import Interrupted
 from tokenmill._config.recipe import Recipe
 from tokenmill._output.store import Disk, Folders, Place
 from tokenmill._output.trainers import TRAINERS
-from tokenmill._pipeline.encode.tasks import BlockTask
+from tokenmill._pipeline.encode.tasks import BlockPlace
 from tokenmill._pipeline.plan.mix import is_mix
 from tokenmill._pipeline.sources import SourceFile
 from tokenmill._pipeline.storage.summary import Summary
@@ -37,11 +37,11 @@ class DiskSpace:
         )
         self._text_read, self._tokens = 0.0, 0
 
-    def after_block(self, task: BlockTask, summary: Summary, was_reused: bool) -> None:
-        file = self._files[task.files.start].file
-        if not file.size or not file.text_size or not task.block.stored_bytes:
+    def after_block(self, block: BlockPlace, summary: Summary, was_reused: bool) -> None:
+        file = self._files[block.files.start].file
+        if not file.size or not file.text_size or not block.stored_bytes:
             return
-        text = task.block.stored_bytes * file.text_size / file.size
+        text = block.stored_bytes * file.text_size / file.size
         self._text_read, self._text_left = self._text_read + text, self._text_left - text
         self._tokens += int(summary.index.lengths.sum() - summary.sharing.shared.sum())
         to_come = max(self._text_left, 0) * min(self._tokens / self._text_read, 0.25) * _CAUTION
