@@ -2,21 +2,16 @@
 
 import argparse
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
-from contenders import time_tokenmill
 from corpus import Corpus, Input, Row, save
 from families import family
-from measure import table, table_line
+from measure import build, in_turns, table, table_line
 
 from support.api_forms import FORMS, request_and_response
 from support.log_forms import LOG_FORMS, save_log
 
-HEADER = [
-    *("Form", "MB", "Seconds", "Speed against OpenAI's", "The same, without start-up"),
-    "Tokens / trained against OpenAI's",
-]
+HEADER = ["Form", "MB", "Seconds", "Speed against OpenAI's", "Trained tokens against OpenAI's"]
 
 
 def _logged(row: Row) -> Row:
@@ -51,26 +46,24 @@ def _saved(rows: list[Row], form: str, place: Path) -> Input:
     """An API's form is one file with a row for each chat. Logs are a file for each."""
     place.mkdir()
     if form not in LOG_FORMS:
-        return replace(save(map(CONVERTERS[form], rows), place / "rows.jsonl"), is_packed=False)
+        return save(map(CONVERTERS[form], rows), place / "rows.jsonl")
     for number, row in enumerate(rows):
         save_log(LOG_FORMS[form](row, f"run{number}"), place / f"run{number}")
-    return Input(place, is_text=False, is_packed=False)
+    return Input(place)
 
 
 def _compare(rows: list[Row], forms: list[str], runs: int) -> None:
-    figures = {}
-    for form in ["openai", *forms] if forms else ():
-        with tempfile.TemporaryDirectory() as folder:
-            small = _saved(rows[: len(rows) // 8 + 1], form, Path(folder, "small"))
-            large = _saved(rows, form, Path(folder, "large"))
-            figures[form] = time_tokenmill(family("qwen3"), small, large, runs, "--history", "keep")
-        base, own = figures["openai"], figures[form]
-        # Forms differ in size, so compare seconds for the same chats, and not MB/s.
-        extra = [each.large.seconds - each.small.seconds for each in (base, own)]
-        cells = [form, f"{own.large.megabytes:.0f}", f"{own.large.seconds:.2f}"]
-        cells.append(f"{base.large.seconds / own.large.seconds:.2f}×")
-        cells.append(f"{extra[0] / extra[1]:.2f}×" if base.steady and own.steady else "?")
-        print(table_line([*cells, own.large.made.against(base.large.made)]), flush=True)
+    options = ["--model", family("qwen3").folder, "--history", "keep"]
+    with tempfile.TemporaryDirectory() as name:
+        saved = {form: _saved(rows, form, Path(name, form)) for form in ["openai", *forms]}
+        builds = {form: build(own.path, Path(name, "out"), *options) for form, own in saved.items()}
+        timed = in_turns(builds, runs)
+        for form, own in timed.items():
+            # Forms differ in size, so compare seconds for the same chats, and not MB/s.
+            base = timed["openai"]
+            trained = own.result["trained_tokens"] / base.result["trained_tokens"] - 1
+            cells = [form, f"{saved[form].megabytes:.0f}", f"{own.seconds:.2f}"]
+            print(table_line([*cells, f"{base.seconds / own.seconds:.2f}×", f"{trained:+.1%}"]))
 
 
 def main() -> None:

@@ -4,11 +4,13 @@ import json
 import os
 import re
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from threading import Event, Thread
 from typing import Any, Self
 
@@ -21,7 +23,8 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 @dataclass(frozen=True)
 class Run:
     seconds: float
-    # Anonymous memory, of the process and its children.
+    # These two are of the process and its children. Only anonymous memory counts.
+    cpu_seconds: float
     peak_bytes: int
     # The JSON that it printed.
     result: Any
@@ -43,13 +46,37 @@ def measure(command: list[Any], environment: dict[str, str] | None = None) -> Ru
             env=os.environ | (environment or {}),
         )
         with MemoryWatch(process.pid) as memory:
-            status = process.wait()
+            _, status, usage = os.wait4(process.pid, 0)
+            process.returncode = status = os.waitstatus_to_exitcode(status)
             seconds = time.perf_counter() - started
         output.seek(0)
         errors.seek(0)
         if status:
             raise Failure(command, status, errors.read().decode())
-        return Run(seconds, memory.peak_bytes, json.load(output))
+        cpu_seconds = usage.ru_utime + usage.ru_stime
+        return Run(seconds, cpu_seconds, memory.peak_bytes, json.loads(output.read() or "null"))
+
+
+def in_turns(commands: dict[Any, list[Any]], runs: int) -> dict[Any, Run]:
+    """Return each command's median times and highest peak. A slow spell falls on all of them."""
+    for command in commands.values():
+        # The first build with a tokenizer also checks the encoder.
+        measure(command)
+    rounds = [[measure(command) for command in commands.values()] for _ in range(runs)]
+    return {
+        name: Run(
+            median(run.seconds for run in own),
+            median(run.cpu_seconds for run in own),
+            max(run.peak_bytes for run in own),
+            own[0].result,
+        )
+        for name, own in zip(commands, zip(*rounds, strict=True), strict=True)
+    }
+
+
+def build(data: Path, output: Path, *options: Any, python: Any = sys.executable) -> list[Any]:
+    command = [python, "-m", "tokenmill", "build", data, "-o", output]
+    return [*command, "--overwrite", "--json", *options]
 
 
 class MemoryWatch:

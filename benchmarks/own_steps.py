@@ -1,13 +1,12 @@
 """A build, beside one with a --map that changes nothing, and beside an export of the same data."""
 
 import argparse
-import statistics
 import sys
 import tempfile
 from pathlib import Path
 
 from families import family
-from measure import measure, table
+from measure import in_turns, table
 
 
 def main() -> None:
@@ -21,13 +20,11 @@ def main() -> None:
             build = ["build", "--model", qwen.folder, "-o", f"{folder}/out"]
             ways = [build, [*build, "--map", f"{folder}/steps.py:same"]]
             ways.append(["export", "-o", f"{folder}/out.jsonl"])
-            commands = [
-                [sys.executable, "-m", "tokenmill", *way, data, "--overwrite", "--json"]
-                for way in ways
-            ]
-            # The three take turns, so that a slow spell of the machine falls on all of them.
-            rounds = [[measure(own).seconds for own in commands] for _ in range(given.runs)]
-        plain, *others = map(statistics.median, zip(*rounds, strict=True))
+            commands = {
+                number: [sys.executable, "-m", "tokenmill", *way, data, "--overwrite", "--json"]
+                for number, way in enumerate(ways)
+            }
+            plain, *others = (run.seconds for run in in_turns(commands, given.runs).values())
         rows.append([data.name, f"{plain:.2f}", *(f"{own / plain:.2f}×" for own in others)])
     print(table(["Data", "Build, in seconds", "With --map", "Export"], rows))
 

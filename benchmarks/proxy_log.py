@@ -17,9 +17,15 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from measure import measure, table
+from measure import build, measure, table
 
 Row = dict[str, Any]
+PARSE = """
+import sys, msgspec
+for name in sys.argv[1:]:
+    for line in open(name, "rb", buffering=1 << 20):
+        msgspec.json.decode(line)
+"""
 
 
 def answers_at(chat: Row) -> list[int]:
@@ -71,16 +77,18 @@ def main() -> None:
         scratch, lines, runs = Path(name), [], {}
         write_both(options.data, scratch)
         for form in ("chats", "log"):
-            build = [sys.executable, "-m", "tokenmill", "build", scratch / form, "--json"]
             output = scratch / f"{form}-out"
-            run = measure([*build, *for_build, "-o", output])
+            run = measure(build(scratch / form, output, *for_build))
+            parsing = measure([sys.executable, "-c", PARSE, *(scratch / form).iterdir()])
             runs[form] = Counter(trained_runs(output))
             size = sum(file.stat().st_size for file in (scratch / form).iterdir())
             answers = run.result["answers"]
             figures = [size // 10**6, run.result["rows_read"], answers["read"], answers["trained"]]
             figures += [round(run.seconds), run.peak_bytes // 10**6]
-            lines.append([form, *(f"{figure:,}" for figure in figures)])
-    print(table(["", "MB", "Rows", "Answers", "Trained", "Seconds", "Peak MB"], lines))
+            cpu = f"{run.cpu_seconds:.1f}", f"{parsing.cpu_seconds:.1f}"
+            lines.append([form, *(f"{figure:,}" for figure in figures), *cpu])
+    header = ["", "MB", "Rows", "Answers", "Trained", "Seconds", "Peak MB"]
+    print(table([*header, "CPU seconds", "Those of parsing alone"], lines))
     for form, other in (("chats", "log"), ("log", "chats")):
         missing, extra = runs[form].keys() - runs[other].keys(), runs[form] - runs[other]
         print(f"Trained only from the {form}: {len(missing)}. More often: {extra.total()}.")

@@ -20,17 +20,19 @@ from support.ray_cluster import ENVIRONMENT, ray_cluster
 from tokenmill._base.fingerprint import fingerprint
 from tokenmill._input.formats.blocks import BLOCK_BYTES
 
-PARTS = ["small", "ray", "large", "resume"]
+PARTS = ["small", "cores", "ray", "large", "resume"]
 # Each kind's model and options.
 KINDS = {
     "bulk": ("llama3", ["--max-length", 4096]),
     "agents": ("qwen3", ["--max-length", 131072, "--history", "keep"]),
 }
-OPTIONS = ["--pack", "--validation", 0.01, "--dedupe", "--near-dedupe", "--json"]
+CLEANING = ["--validation", 0.01, "--dedupe", "--near-dedupe"]
+CORES = len(os.sched_getaffinity(0))
 STAGES = ("encode", "plan", "write")
 HEADER = [
     *("Data", "Run", "GB", "Rows", "Dropped", "Tokens", "Seconds", "Seconds a GB", "Peak MB"),
     *(f"Seconds: {' + '.join(STAGES)}", "The main process's CPU seconds"),
+    "Its share of all CPU time",
     "Hash of the shards",
 ]
 
@@ -38,8 +40,11 @@ HEADER = [
 class Builds:
     """Builds of one input. Each must give the same bytes as the first."""
 
-    def __init__(self, kind: str, corpus: Corpus, gigabytes: float, folder: Path) -> None:
+    def __init__(
+        self, kind: str, corpus: Corpus, gigabytes: float, folder: Path, cleans: bool
+    ) -> None:
         self._kind, self._folder = kind, folder
+        self._options = ["--pack", "--json", *CLEANING * cleans]
         (folder / "in").mkdir()
         self._size = write_copies(getattr(corpus, kind), gigabytes * 1e9, folder / "in")
         self._checksums: set[bytes] = set()
@@ -84,7 +89,7 @@ class Builds:
             "--template",
             chosen.template,
             *options,
-            *OPTIONS,
+            *self._options,
         ]
 
     def _cells(self, run: Run) -> list[str]:
@@ -99,6 +104,8 @@ class Builds:
             ),
             " + ".join(f"{result[stage]:.1f}" for stage in STAGES),
             " + ".join(f"{result[f'{stage}_cpu']:.1f}" for stage in STAGES),
+            # The workers on Ray are not this process's children.
+            f"{result['cpu'] / run.cpu_seconds:.1%}" if run.cpu_seconds > 2 * result["cpu"] else "",
         ]
 
 
@@ -112,21 +119,24 @@ def main() -> None:
     add("--parts", nargs="+", choices=PARTS, default=PARTS, help="the builds to run")
     add("--small", type=float, default=1, metavar="GB", help="the size for small and ray")
     add("--large", type=float, default=10, metavar="GB", help="it needs five times that on disk")
+    add("--clean", action="store_true", help=f"add {' '.join(map(str, CLEANING))}")
     given = parser.parse_args()
     parts = set(given.parts)
     print(table(HEADER, []), flush=True)
     for kind in given.kinds:
         corpus = Corpus(given.data, Path())
-        if parts & {"small", "ray"}:
+        if parts & {"small", "cores", "ray"}:
             with tempfile.TemporaryDirectory() as folder:
-                builds = Builds(kind, corpus, given.small, Path(folder))
+                builds = Builds(kind, corpus, given.small, Path(folder), given.clean)
                 builds.run("local")
+                for power in range((CORES - 1).bit_length() if "cores" in parts else 0):
+                    builds.run(f"--workers {2**power}", "--workers", 2**power)
                 if "ray" in parts:
-                    with ray_cluster(nodes=len(os.sched_getaffinity(0))) as cluster:
+                    with ray_cluster(nodes=CORES) as cluster:
                         builds.run("Ray", "--ray", cluster.address)
         if parts & {"large", "resume"}:
             with tempfile.TemporaryDirectory() as folder:
-                builds = Builds(kind, corpus, given.large, Path(folder))
+                builds = Builds(kind, corpus, given.large, Path(folder), given.clean)
                 if "large" in parts:
                     builds.run("local")
                 if "resume" in parts:

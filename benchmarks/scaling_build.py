@@ -38,7 +38,7 @@ def main() -> None:
     result = {key: report[key] for key in ("rows_read", "dropped", "samples", "tokens")}
     for name, (start, end) in spans.items():
         result[name], result[f"{name}_cpu"] = (marks[end][n] - marks[start][n] for n in (0, 1))
-    print(json.dumps(result))
+    print(json.dumps(result | {"cpu": time.process_time()}))
 
 
 if __name__ == "__main__":

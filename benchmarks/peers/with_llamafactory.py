@@ -2,11 +2,9 @@
 
 import json
 import sys
-from functools import partial
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from pathlib import Path
-from typing import Any
 
 import datasets
 import pyarrow.compute as pc
@@ -20,7 +18,9 @@ from llamafactory.data import get_dataset, get_template_and_fix_tokenizer  # noq
 from llamafactory.hparams import DataArguments, ModelArguments  # noqa: E402
 
 
-def prepare(tokenizer: Any, job: Job) -> datasets.Dataset:
+def prepare(job: Job) -> datasets.Dataset:
+    # Its own loader would load the tokenizer a second time, in search of an image processor.
+    tokenizer = transformers.AutoTokenizer.from_pretrained(job.model)
     described = {
         "file_name": job.data,
         "formatting": "sharegpt",
@@ -49,13 +49,8 @@ def count(made: datasets.Dataset) -> dict[str, int]:
         is_real = positions > 0
         is_real[:-1] |= positions[1:] == 1
         ids = ids[is_real]
-    return {
-        "tokens": len(ids),
-        "trained": int((labels != -100).sum()),
-        "id_sum": int(ids.sum()),
-    }
+    return {"tokens": len(ids), "trained_tokens": int((labels != -100).sum())}
 
 
 if __name__ == "__main__":
-    # Its own loader would load the tokenizer a second time, in search of an image processor.
-    serve(partial(prepare, transformers.AutoTokenizer.from_pretrained(sys.argv[1])), count)
+    serve(prepare, count)

@@ -1,9 +1,5 @@
 """TRL's own preparation, as its SFTTrainer does it."""
 
-import sys
-from functools import partial
-from typing import Any
-
 import datasets
 import numpy as np
 import pyarrow.compute as pc
@@ -12,7 +8,8 @@ from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 from trl import SFTConfig, SFTTrainer
 
 
-def prepare(tokenizer: Any, job: Job) -> datasets.Dataset:
+def prepare(job: Job) -> datasets.Dataset:
+    tokenizer = AutoTokenizer.from_pretrained(job.model)
     tokenizer.chat_template = job.tagged_template
     sizes = {"intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
     tiny = LlamaForCausalLM(LlamaConfig(vocab_size=len(tokenizer), hidden_size=8, **sizes))
@@ -22,9 +19,9 @@ def prepare(tokenizer: Any, job: Job) -> datasets.Dataset:
         use_cpu=True,
         bf16=False,
         report_to="none",
-        assistant_only_loss=not job.is_text,
+        assistant_only_loss=True,
         packing=job.max_length is not None,
-        packing_strategy="bfd_split" if job.is_text else "bfd",
+        packing_strategy="bfd",
         max_length=job.max_length,
         dataset_num_proc=job.processes if job.processes > 1 else None,
     )
@@ -33,20 +30,15 @@ def prepare(tokenizer: Any, job: Job) -> datasets.Dataset:
 
 def count(made: datasets.Dataset) -> dict[str, int]:
     """TRL keeps samples that the limit left with nothing to train. They are not counted."""
-    ids, labels = (pc.list_flatten(made.data[name]).to_numpy() for name in ("input_ids", "labels"))
+    labels = pc.list_flatten(made.data["labels"]).to_numpy()
     if "seq_lengths" in made.column_names:
         lengths = pc.list_flatten(made.data["seq_lengths"]).to_numpy()
     else:
         lengths = pc.list_value_length(made.data["input_ids"]).to_numpy()
     trained = labels != -100
     useful = np.logical_or.reduceat(trained, np.cumsum(lengths) - lengths)
-    ids = ids[np.repeat(useful, lengths)]
-    return {
-        "tokens": len(ids),
-        "trained": int(trained.sum()),
-        "id_sum": int(ids.sum()),
-    }
+    return {"tokens": int(lengths[useful].sum()), "trained_tokens": int(trained.sum())}
 
 
 if __name__ == "__main__":
-    serve(partial(prepare, AutoTokenizer.from_pretrained(sys.argv[1])), count)
+    serve(prepare, count)

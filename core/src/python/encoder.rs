@@ -64,6 +64,10 @@ fn encode_batch(encoder: &Encoder, texts: &[Option<&str>], spans: &[u8], as_text
     let (mut spans, mut as_text) = (SpanTable::new(spans), SpanTable::new(as_text));
     let mut session = encoder.session();
     let mut batch = Batch::default();
+    // A token has about four bytes, so this mostly saves growing the buffers.
+    let tokens = texts.iter().flatten().map(|text| text.len()).sum::<usize>() / 3;
+    batch.ids.reserve(tokens);
+    batch.trained.reserve(tokens);
     batch.offsets.push(0);
     let mut previous = ("", Vec::new());
     for (number, text) in texts.iter().enumerate() {

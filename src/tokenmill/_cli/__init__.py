@@ -50,5 +50,8 @@ def _set_up_process(signals: list[int]) -> None:
     sys.unraisablehook = on_unraisable
     # We multiply no matrices, and OpenBLAS takes time to start its threads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Threads that take turns at the interpreter on different cores empty each other's caches. Ours
+    # give it up often enough by themselves.
+    sys.setswitchinterval(0.05)
     # Parsed rows hold no reference cycles, and looking for them would cost a tenth of a build.
     gc.set_threshold(200_000, 20, 20)

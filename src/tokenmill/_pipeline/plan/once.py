@@ -122,7 +122,7 @@ def settle(keys: AnswerKeys, pools: Hashes, merges: bool, dedupes: bool) -> Sett
     identities = keys.keys if salts is None else keys.keys ^ salts
     if merges:
         marks = keys.marks if salts is None else keys.marks ^ salts
-        for rows in _families(keys, identities, marks, settled, dedupes):
+        for rows in _families(keys, identities, marks, settled):
             _settle_family(_copies(keys, rows, settled.offsets), settled, dedupes)
     if not (merges and dedupes):
         is_trained = (settled.codes == 0) & (keys.reasons == 0)
@@ -137,7 +137,7 @@ def _rows_of(answers: Counts, offsets: Numbers) -> Numbers:
 
 
 def _families(
-    keys: AnswerKeys, identities: Hashes, marks: Hashes, settled: Settled, dedupes: bool
+    keys: AnswerKeys, identities: Hashes, marks: Hashes, settled: Settled
 ) -> Iterator[Numbers]:
     """Yield the rows of each family in which an answer may have to be left out."""
     offsets, rows = settled.offsets, positions_of(keys.counts > 0)
