@@ -56,7 +56,7 @@ def _or_shorten(
     if limit.overflow in ("drop", "drop-chats", "error") or (
         limit.overflow == "window" and (ledger.has_images or not with_turns)
     ):
-        effects = limit_effects(lengths, recipe.max_length) if lengths.samples_by_length else []
+        effects = limit_effects(lengths, recipe.max_length) if len(lengths.counts) else []
         if any(e.rows_saved_by_turns for e in effects if e.max_length == recipe.max_length):
             choices.append("turns")
         choices += ["cut", "split"]

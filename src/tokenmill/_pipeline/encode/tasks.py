@@ -176,7 +176,7 @@ def _taken_whole(groups: Sequence[Group], executor: Executor[Worker]) -> list[bo
     sizes = [sum(found.file.text_size or 0 for found in group.files) for group in groups]
     total, chosen = sum(sizes), []
     for group, size, done in zip(groups, sizes, accumulate(sizes), strict=True):
-        is_shared = size <= _SMALL_GROUP or size * executor.cores <= total - done
+        is_shared = size <= _SMALL_GROUP or size * (executor.cores - 1) <= total - done
         files = [found.file for found in group.files]
         if executor.kind == "ray":
             can_open = all(file.is_reachable and file.size is not None for file in files)

@@ -32,7 +32,9 @@ _EFFECTS = (
 
 
 class LengthTally(Struct):
-    samples_by_length: Counter[int] = field(default_factory=Counter)
+    # These are the distinct lengths in rising order, and how many samples have each.
+    lengths: Numbers = field(default_factory=lambda: np.empty(0, np.int64))
+    counts: Numbers = field(default_factory=lambda: np.empty(0, np.int64))
     # Each limit has the figures that `_EFFECTS` names.
     effects: dict[int, Numbers] = {}
     # A pair's length is that of its longer side. This adds up the other sides for each length.
@@ -40,7 +42,11 @@ class LengthTally(Struct):
     runs: int = 0
 
     def add(self, other: "LengthTally") -> None:
-        self.samples_by_length.update(other.samples_by_length)
+        at = np.searchsorted(self.lengths, other.lengths)
+        is_new = np.append(self.lengths, -1)[at] != other.lengths
+        self.counts[at[~is_new]] += other.counts[~is_new]
+        self.lengths = np.insert(self.lengths, at[is_new], other.lengths[is_new])
+        self.counts = np.insert(self.counts, at[is_new], other.counts[is_new])
         self.runs += other.runs
         self.shorter_sides.update(other.shorter_sides)
         for limit, figures in other.effects.items():
@@ -87,12 +93,10 @@ def tally_lengths(
         effects += np.column_stack([whole, kept - whole, -kept, kept * 0, tokens, runs])
         if trees:
             effects[:, _EFFECTS.index("tokens")] -= _shared(trainable, np.array(limits))
-    tally = LengthTally(
-        Counter(trainable.lengths.tolist()), dict(zip(limits, effects, strict=True))
-    )
+    lengths, groups, counts = np.unique(trainable.lengths, return_inverse=True, return_counts=True)
+    tally = LengthTally(lengths, counts, dict(zip(limits, effects, strict=True)))
     tally.runs = len(trainable.run_ends)
     if pairs is not None:
-        lengths, groups = np.unique(trainable.lengths, return_inverse=True)
         sums = np.bincount(groups, pairs.tokens.lengths - trainable.lengths).astype(np.int64)
         tally.shorter_sides.update(dict(zip(lengths.tolist(), sums.tolist(), strict=True)))
     return tally
@@ -175,7 +179,7 @@ def _left_of_long(samples: _Trainable, limit: Numbers, way: str | None, train_on
 
 
 def lengths_report(tally: LengthTally, max_length: int | None) -> Lengths:
-    lengths, counts = np.array(sorted(tally.samples_by_length.items())).T
+    lengths, counts = tally.lengths, tally.counts
     reached, total = np.cumsum(counts), int(counts.sum())
     steps = np.arange((int(lengths[-1]).bit_length()) * _BINS_PER_DOUBLING + 1)
     usual_tops = np.rint(2 ** (steps / _BINS_PER_DOUBLING)).astype(np.int64)
@@ -202,9 +206,8 @@ def limit_effects(tally: LengthTally, max_length: int | None) -> list[LimitEffec
 
     These are figures from before deduplication and the mix, and `answers` counts runs.
     """
-    longest = max(tally.samples_by_length)
-    all_tokens = sum(length * count for length, count in tally.samples_by_length.items())
-    all_tokens += tally.shorter_sides.total()
+    longest = int(tally.lengths[-1])
+    all_tokens = int(tally.lengths @ tally.counts) + tally.shorter_sides.total()
 
     def effect(limit: int, figures: Numbers) -> LimitEffect:
         named = dict(zip(_EFFECTS, figures.tolist(), strict=True))
