@@ -1,4 +1,4 @@
-"""Things that a user should know about rows that were kept. The report counts them."""
+"""What a report tells the user about rows and answers, and every code that it can hold."""
 
 from typing import NamedTuple
 
@@ -77,5 +77,191 @@ FOREIGN_MARKERS = Concern(
     "Remove them, or use --drop foreign_markers or --allow foreign_markers.",
 )
 CONTENT_FAULTS = (*BAD_ANSWERS, UNDECLARED_TOOL, MISSING_ARGUMENT, MISSING_RESULT, FOREIGN_MARKERS)
+
+
+class Code(NamedTuple):
+    """`make docs` writes the tables of these to docs/reference/warnings.md."""
+
+    meaning: str
+    remedy: str = ""
+
+
+_OR_ALLOW = "Mend the data, or use --drop or --allow with this code."
+_ALLOW = "Use --allow with this code to train it."
+
+# A report lists its warnings in this order, which is the worst first.
+WARNINGS = {
+    "The ids may be wrong": {
+        "tokenizer_unchecked": Code("the tokenizer's class is unknown", "Install transformers."),
+        "markers_not_tokens": Code(
+            "the template's markers are not tokens", "Add them with --add-token."
+        ),
+        "model_partly_cached": Code(
+            "the Hub was not reached, and the cache may lack a file", "Run once online."
+        ),
+        "tokenizer_assumed": Code(
+            "a lone tokenizer file does not say how it is used", "Give the model's folder."
+        ),
+        "eos_assumed": Code("the EOS token was guessed", "Give --eos-token."),
+        "token_id_differs": Code(
+            "the model's files disagree on an added token's id", "Make them agree."
+        ),
+        "stop_token_ignored": Code(
+            "a stop id is not a special token", "Give its text to --add-token."
+        ),
+        "several_templates": Code(
+            "sources use different templates, and only the first is saved", "Use one template."
+        ),
+    },
+    "The model may learn something wrong": {
+        "transcript": Code(
+            "plain text has Human: and Assistant: turns", "Use --schema transcript."
+        ),
+        "table_in_text": Code("a text file holds a table", "Set --file-type to csv or text."),
+        "template_drops_data": Code(
+            "the template leaves out some of the chat", "Choose another --template."
+        ),
+        "history_loses_text": Code(
+            "the template removes earlier text, such as reasoning", "Use --history auto."
+        ),
+        "history_loses_stop": Code(
+            "earlier answers end in a token that does not stop", "Use --history auto."
+        ),
+        "no_tool_definitions": Code(
+            "a log has calls but no definitions", "Draft them with tokenmill tools, for --tools."
+        ),
+        "undeclared_tool": Code("a call names a tool that the chat lacks", _OR_ALLOW),
+        "missing_result": Code("a call has no result, and a trained answer follows", _OR_ALLOW),
+        "missing_events": Code("a log lacks some of its events", "Use the whole file."),
+        "no_prompt": Code(
+            "Claude Code's stream lacks the user's first message", "Use its session file."
+        ),
+        "rewritten_answers": Code(
+            "Harbor logged the answers in another form", "Run Terminus with raw_content."
+        ),
+        "pieces_lose_context": Code("a chat was cut into pieces", "Use --overflow window."),
+        "answers_lost": Code("shortening took tokens from answers", "Use --overflow window."),
+        "no_failed_calls": Code(
+            "--untrained failed-calls found nothing to mask", "Mark failed results with is_error."
+        ),
+        "missing_argument": Code("a call lacks a required argument", _OR_ALLOW),
+        "foreign_markers": Code("the text has another model's turn markers", _OR_ALLOW),
+        "no_system_prompt": Code("a log has no system prompt", "Give it with --system-file."),
+        "prompt_not_followed": Code(
+            "the finished turn does not begin with the generation prompt",
+            "Look for a --template-arg that changes that prompt.",
+        ),
+        "left_out": Code(
+            "part of an API's payload cannot be shown", "Use --where if those rows need it."
+        ),
+    },
+    "Data is lost": {
+        "too_long": Code(
+            "over 5% of a source's rows or tokens were dropped as too long",
+            "Raise --max-length, or change --overflow.",
+        ),
+        "images_not_read": Code("rows have images, and the model reads none", "Use --no-images."),
+        "answers_invalid": Code(
+            "a chat's later requests are invalid", "dropped_answers.jsonl gives the cause."
+        ),
+        "answers_too_long": Code(
+            "over 1% of a source's answers fit in no window",
+            "Raise --max-length, or use --max-tool-result.",
+        ),
+        "joined_lines": Code("a quote joins lines that look like rows", "Quote that cell."),
+        "second_header": Code("a row looks like another table's header", "Split the file."),
+        "unused_column": Code(
+            "a column holds content that was not used", "Name or ignore it with --column."
+        ),
+        "unused_key": Code(
+            "a key holds text that was not used", "Move the text, or ignore it with --column."
+        ),
+        "unused_sheet": Code("a workbook's sheet was not read", "Choose one with --sheet."),
+        "error_cell": Code("a cell holds an error such as #N/A", "Mend the cell."),
+    },
+    "The validation loss may mislead": {
+        "validation_leak": Code("a held-out prompt is in train too", "Use --validation-by prompt."),
+        "validation_too_small": Code(
+            "the groups are too large for the split", "Raise --validation."
+        ),
+        "validation_value_missing": Code(
+            "a row has no value for --validation-by", "Fill in that column."
+        ),
+    },
+    "Other warnings": {
+        "low_trained_share": Code(
+            "under 5% of a source's tokens are trained", "Check --column, --role and --train-on."
+        ),
+        "source_repeated": Code(
+            "the mix uses a source over four times", "Lower its repeat or share."
+        ),
+        "trained_prompt": Code(
+            "the data marks a prompt as trained", "Use --train-on all if you mean that."
+        ),
+        "partly_masked": Code(
+            "an export gives a partly trained answer a weight of 0",
+            "Use build to train its other parts.",
+        ),
+        "kept_column_missing": Code("a kept column is null in some rows", "Check the data."),
+        "kept_column_mixed": Code(
+            "a kept column has mixed types, and is stored as JSON", "Give it one type."
+        ),
+        "fast_path_off": Code(
+            "the core differed from the reference, which then did the build",
+            "The result is right. Please report it.",
+        ),
+    },
+}
+
 # We handled these, or they do no harm, so they are notes in the summary and not warnings.
-HARMLESS = frozenset(["history_differs", "reference_labeller", "cut_off_log", "dropout_ignored"])
+NOTES = {
+    "history_differs": Code(
+        "the template changes only its own markers in earlier turns",
+        "--history split trains them exactly.",
+    ),
+    "reference_labeller": Code("the core cannot run this template, so the build was slower"),
+    "cut_off_log": Code("a log's last line is cut off, and the rest was read"),
+    "dropout_ignored": Code("the tokenizer's BPE dropout was not applied"),
+}
+
+# An answer in a row that is dropped has the row's reason.
+DROPPED_ROWS = {
+    "invalid": Code(
+        "it cannot be read, or the template cannot express it", "Its detail has the remedy."
+    ),
+    "too_long": Code("it is over --max-length", "Raise that, or change --overflow."),
+    "nothing_to_train": Code("none of its tokens is trained", "See dropped_answers.jsonl."),
+    "duplicate": Code("it equals an earlier row, or another row has all its answers"),
+    "near_duplicate": Code(
+        "its text is nearly that of a row that is kept, and --near-dedupe is on",
+        "Raise --near-threshold to keep more.",
+    ),
+    "prefix": Code(
+        "it is the opening of a longer chat, which trains its answers",
+        "--no-merge-prefixes keeps it.",
+    ),
+    "filtered": Code("--where is false for it, or --map gave no row"),
+    "excluded": Code("it overlaps an --exclude set"),
+    "in_validation": Code("it is in the --validation-by group of a row of the validation set"),
+    "identical_sides": Code("its chosen and rejected answers are the same"),
+    "labelled_bad": Code("its answer is labelled bad, and --chosen-only is on"),
+}
+
+UNTRAINED_ANSWERS = {
+    "flagged": Code("the data marks it as not to be trained"),
+    "not_last": Code("--train-on last is on"),
+    "masked": Code("--untrained leaves none of it"),
+    "not_in_mix": Code("the mix does not use its sample", "Raise its source's share."),
+    "after_untrained": Code(
+        "it follows a bad answer, before which --train-on all ends the chat",
+        "Use --allow with that answer's code.",
+    ),
+    "empty_answer": Code("it is empty", _ALLOW),
+    "looping_answer": Code("it loops", _ALLOW),
+    "cut_off_answer": Code("it was cut off", _ALLOW),
+    "error_value": Code("it is a spreadsheet's error value", _ALLOW),
+    "refused_call": Code("the user refused its call", _ALLOW),
+    "harness_text": Code("the harness wrote it", _ALLOW),
+    "misread_answer": Code("the template would misread it", _ALLOW),
+    "missing_context": Code("it follows something that cannot be shown", _ALLOW),
+}

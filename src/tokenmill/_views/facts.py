@@ -4,7 +4,7 @@ import re
 from itertools import zip_longest
 from pathlib import PurePath
 
-from tokenmill._base.concerns import CONTENT_FAULTS, DEPARTURES
+from tokenmill._base.concerns import CONTENT_FAULTS, DEPARTURES, DROPPED_ROWS, UNTRAINED_ANSWERS
 from tokenmill._base.passage import Passage
 from tokenmill._base.report import Lengths, Report, SplitReport
 from tokenmill._base.wording import counted, growth, inside, percent
@@ -14,17 +14,7 @@ VERIFIED = (
     "library."
 )
 REASONS = {
-    "invalid": "it cannot be read, or the template cannot express it",
-    "too_long": "it is over --max-length",
-    "nothing_to_train": "none of its tokens is trained",
-    "duplicate": "it equals an earlier row, and --dedupe is on",
-    "near_duplicate": "its text is nearly that of a row that is kept, and --near-dedupe is on",
-    "prefix": "it is the opening of a longer chat, which trains its answers",
-    "filtered": "--where is false for it, or --map gave no row",
-    "excluded": "it overlaps an --exclude set",
-    "in_validation": "it is in the --validation-by group of a row of the validation set",
-    "identical_sides": "its chosen and rejected answers are the same",
-    "labelled_bad": "its answer is labelled bad, and --chosen-only is on",
+    **{reason: own.meaning for reason, own in DROPPED_ROWS.items()},
     **{fault.code: "it has this fault, which --drop names" for fault in CONTENT_FAULTS},
 }
 # The user asked for these answers to be left out, or they went with their samples.
@@ -45,17 +35,7 @@ WHY_UNTRAINED = {
     "": "it is only context in this sample",
     "other": "its own row was dropped",
     "copy": "another row holds it too, and accounts for it",
-    "flagged": "the data marks it as not to be trained",
-    "not_last": "--train-on last is on",
-    "masked": "--untrained leaves none of it",
-    "empty_answer": "it is empty",
-    "looping_answer": "it loops",
-    "cut_off_answer": "it was cut off",
-    "error_value": "it is a spreadsheet's error value",
-    "refused_call": "the user refused its call",
-    "harness_text": "the harness wrote it",
-    "misread_answer": "the template would misread it",
-    "missing_context": "it follows something that cannot be shown",
+    **{reason: own.meaning for reason, own in UNTRAINED_ANSWERS.items()},
 }
 
 

@@ -1,4 +1,4 @@
-"""Replacements for five other tools, with those tools' names and arguments. See docs/switching.md.
+"""Replacements for five other tools, with those tools' names and arguments.
 
 Nothing is imported here, so that importing one replacement does not load the others.
 """

@@ -1,4 +1,9 @@
-"""The text that a template writes from the end of an answer through the next generation prompt."""
+"""The text that a template writes from the end of an answer through the next generation prompt.
+
+The new messages are rendered after several short stand-in chats, and are refused if their text
+differs between those. A dependence that no stand-in shows is not found. Two are known: where a
+result follows an answer with no call, DeepSeek-V3.2 and Solar Open leave out part of our text.
+"""
 
 import json
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""The reference labeller: the rules of docs/labels.md, in plain Python on stock Jinja.
+"""The reference labeller: the rules of docs/concepts/labels.md, in plain Python on stock Jinja.
 
 It renders every prompt and every prefix of a chat, so its time is quadratic. The Rust core must
 give the same results, and shares no rendering or comparing code with it. Read `pages`, `answers`,

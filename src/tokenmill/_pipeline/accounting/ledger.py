@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from tokenmill._base.chat import Kind
-from tokenmill._base.concerns import HARMLESS, Concern
+from tokenmill._base.concerns import NOTES, Concern
 from tokenmill._base.json_text import compact_json
 from tokenmill._base.layout import Positions, distinct
 from tokenmill._base.report import FileDrops, FilesLeftOut
@@ -158,7 +158,7 @@ class Ledger:
         self.remedy_tokens.update(dict(block.notes.remedy_tokens))
 
     def _list_warned(self, concern: Concern, own: Numbers, lines: BlockLines) -> None:
-        if concern.message and concern.code not in HARMLESS:
+        if concern.message and concern.code not in NOTES:
             places = groupby(map(lines.place, distinct(own).tolist()), itemgetter(0))
             entries = [
                 {"code": concern.code, "file": file, "lines": [n for _, n in its]}

@@ -1,4 +1,8 @@
-"""An encoded block's name: a hash of everything that it was made from."""
+"""An encoded block's name: a hash of everything that it was made from.
+
+A task that finds a sound file under that name encodes nothing. That one rule gives resuming, safe
+retries and the cache. Settings are hashed as whole groups, so that a new one cannot be forgotten.
+"""
 
 import sys
 from dataclasses import replace

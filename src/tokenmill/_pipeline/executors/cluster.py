@@ -1,6 +1,5 @@
 """Workers on a Ray cluster. Ray places the tasks, and retries them if a node is lost."""
 
-import gc
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
@@ -8,6 +7,7 @@ from typing import Any
 
 from tokenmill._base.errors import Interrupted, TokenmillError, UsageError
 from tokenmill._pipeline.executors.executor import Executor, State
+from tokenmill._pipeline.executors.machine import collect_garbage_rarely
 
 # Keep at least this many tasks waiting, so that an empty autoscaling cluster starts to grow.
 _FEWEST_UNDER_WAY = 32
@@ -91,7 +91,6 @@ def _run(shared: list[Any], function: Callable[[Any, Any], Any], task: Any) -> A
     [reference] = shared
     if reference.hex() not in _latest:
         _latest.clear()
-        # Parsed rows hold no reference cycles, and looking for them would cost a tenth of a build.
-        gc.set_threshold(200_000, 20, 20)
+        collect_garbage_rarely()
         _latest[reference.hex()] = ray.get(reference)()
     return function(_latest[reference.hex()], task)

@@ -1,5 +1,6 @@
 """How much of this machine's memory we may use. A container may allow far less than it has."""
 
+import gc
 import os
 import sys
 from contextlib import suppress
@@ -19,6 +20,11 @@ def workers_that_fit(limit_file: Path = _CONTAINER_LIMIT) -> int:
     with suppress(OSError, ValueError):
         memory = min(memory, int(limit_file.read_text()))
     return max(1, memory // _BYTES_PER_WORKER - 1)
+
+
+def collect_garbage_rarely() -> None:
+    """Parsed rows hold no reference cycles, and looking for them would cost a tenth of a build."""
+    gc.set_threshold(200_000, 20, 20)
 
 
 def give_back_memory() -> None:

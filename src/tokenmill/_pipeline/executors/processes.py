@@ -4,7 +4,6 @@ Forking after a native thread pool has started can deadlock, and `spawn` would r
 script again. loky does neither.
 """
 
-import gc
 import os
 import pickle
 import signal
@@ -19,6 +18,7 @@ from typing import Any
 
 from tokenmill._base.errors import Interrupted
 from tokenmill._pipeline.executors.executor import Executor, State
+from tokenmill._pipeline.executors.machine import collect_garbage_rarely
 
 _ONE_THREAD = (
     "OMP_NUM_THREADS",
@@ -54,8 +54,7 @@ def in_processes(
 def _start(parent: int) -> None:
     # Ctrl-C reaches the whole process group, and only the parent should answer it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    # Parsed rows hold no reference cycles, and looking for them would cost a tenth of a build.
-    gc.set_threshold(200_000, 20, 20)
+    collect_garbage_rarely()
     Thread(target=_end_with, args=(parent,), daemon=True).start()
 
 

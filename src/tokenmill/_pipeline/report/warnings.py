@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tokenmill._base.concerns import HARMLESS, Concern
+from tokenmill._base.concerns import NOTES, WARNINGS, Concern
 from tokenmill._base.layout import positions_of
 from tokenmill._base.report import ReportWarning
 from tokenmill._base.wording import counted, growth, percent
@@ -17,32 +17,6 @@ _LOW_TRAINED_SHARE = 0.05
 # A smaller source is not judged, since the template's own tokens would decide its share.
 _FEWEST_TOKENS_JUDGED = 1000
 _MOST_REPEATS = 4
-
-# The other warnings come after these, with the commonest first.
-_WORST_FIRST = (
-    # Every sample has the wrong ids, or would be misread by the trainer.
-    *("tokenizer_unchecked", "markers_not_tokens", "model_partly_cached"),
-    *("tokenizer_assumed", "eos_assumed", "stop_token_ignored", "several_templates"),
-    # The model would learn something wrong.
-    *("transcript", "table_in_text", "template_drops_data", "history_loses_text"),
-    "history_loses_stop",
-    *("no_tool_definitions", "undeclared_tool", "missing_result", "missing_events"),
-    *("no_prompt", "rewritten_answers"),
-    *("pieces_lose_context", "answers_lost", "no_failed_calls", "missing_argument"),
-    *("foreign_markers", "no_system_prompt", "prompt_not_followed", "left_out"),
-    # Data is lost.
-    *(
-        "too_long",
-        "images_not_read",
-        "answers_invalid",
-        "answers_too_long",
-        "joined_lines",
-        "second_header",
-    ),
-    *("unused_column", "unused_key", "unused_sheet", "error_cell"),
-    # The validation loss would mislead.
-    *("validation_leak", "validation_too_small", "validation_value_missing"),
-)
 
 _SEVERAL_TEMPLATES = Concern(
     "several_templates",
@@ -95,13 +69,13 @@ def warn_of_balance(encoded: Encoded, mixed: MixFigures, ledger: Ledger) -> None
 
 def report_warnings(ledger: Ledger) -> list[ReportWarning]:
     """List what the user must act on, the worst first."""
-    warnings = _worded(ledger, lambda code: code not in HARMLESS)
-    ranks = {code: rank - len(_WORST_FIRST) for rank, code in enumerate(_WORST_FIRST)}
-    return sorted(warnings, key=lambda warning: (ranks.get(warning.code, 0), -warning.count))
+    warnings = _worded(ledger, lambda code: code not in NOTES)
+    codes = [code for group in WARNINGS.values() for code in group]
+    return sorted(warnings, key=lambda warning: (codes.index(warning.code), -warning.count))
 
 
 def report_notes(ledger: Ledger) -> list[ReportWarning]:
-    return _worded(ledger, HARMLESS.__contains__)
+    return _worded(ledger, NOTES.__contains__)
 
 
 def _worded(ledger: Ledger, is_wanted: Callable[[str], bool]) -> list[ReportWarning]:
