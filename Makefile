@@ -27,8 +27,7 @@ QUICK_TESTS := tests/base tests/config tests/cli/test_command.py \
 .PHONY: demo test test-quick test-all test-core lint docs wheel
 
 demo: $(VENV)/.demo
-	$(BIN)/tokenmill build examples/runs --model examples/model --where "reward == 1" \
-		--max-length 768 --pack -o out --overwrite
+	$(BIN)/tokenmill build examples/runs --model examples/model -o out --overwrite
 
 test: $(VENV)/.test $(VENV)/.native
 	$(PYTEST) $(PYTEST_ARGS)
@@ -57,7 +56,8 @@ endif
 
 # This writes the tables in docs/ that are made from the code.
 docs: $(VENV)/.test $(VENV)/.native
-	UPDATE_DOCS=1 $(BIN)/pytest --all tests/docs/test_options.py tests/labelling/test_conformance.py
+	UPDATE_DOCS=1 $(BIN)/pytest --all tests/docs/test_options.py tests/docs/test_codes.py \
+		tests/labelling/test_conformance.py
 
 # This makes one wheel with the core, in dist/, for this platform and every Python from 3.11.
 wheel: | $(BIN)/python

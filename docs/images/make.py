@@ -21,7 +21,7 @@ HERE = Path(__file__).resolve().parent
 MODEL = "--model examples/model"
 SESSIONS = {
     "build": [
-        f'build examples/runs {MODEL} --where "reward == 1" \\\n  --max-length 768 --pack -o out',
+        f"build examples/runs {MODEL} -o out",
         "show out --origin openai.jsonl:2",
     ],
     "check": [f"check examples/chats.jsonl {MODEL} --max-length 128"],
@@ -91,7 +91,7 @@ def draw_viewer(browser: Browser, folder: Path) -> bytes:
 
 def draw_speed(browser: Browser) -> bytes:
     """Plots the first table of benchmarks.md, so that the two cannot differ."""
-    paragraphs = (HERE.parent / "benchmarks.md").read_text().split("\n\n")
+    paragraphs = (HERE.parent / "reference" / "benchmarks.md").read_text().split("\n\n")
     table = next(text for text in paragraphs if text.startswith("| Data |"))
     header, _, *rows = (line.strip("| ").split(" | ") for line in table.splitlines())
     times = [dict(zip(header, row, strict=True)) for row in rows]

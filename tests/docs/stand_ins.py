@@ -29,6 +29,7 @@ def write_stand_ins(folder):
             shutil.copytree(TINY_MODEL, name)
         Path("base/chat_template.jinja").unlink()
         _add_telechat_tokens(Path("MODEL"))
+        _model().save_pretrained(shutil.copytree(TINY_MODEL, "HuggingFaceTB/SmolLM2-135M-Instruct"))
         _write_vision_model("HuggingFaceTB/SmolVLM-256M-Instruct")
         Path("original").mkdir()
         Path("original/tokenizer.model").symlink_to(llama3_tiktoken_file())

@@ -14,7 +14,8 @@ INTRODUCTION = """\
 
 `make docs` generates this page. `--max-length`, the recipe key `max_length` and the Python argument
 `max_length` are one setting. A switch that a recipe turns on is turned off by its opposite, such as
-`--no-pack`. A source in a [recipe](recipes.md) may have its own value of those marked "per source".
+`--no-pack`. A source in a [recipe](../concepts/mixing.md#recipes) may have its own value of those
+marked "per source".
 """
 
 
@@ -31,7 +32,7 @@ def test_the_option_reference_is_current():
             )
             lines.append(f"| `{usage}` | {meaning} | {own} |")
         lines.append("")
-    assert_current("options.md", "\n".join(lines))
+    assert_current("reference/options.md", "\n".join(lines))
 
 
 def test_every_link_between_pages_leads_somewhere():

@@ -2,6 +2,8 @@
 
 import os
 
+from docs.code_blocks import PAGES
+
 from support.generated_docs import ROOT
 
 MOST_ENTRIES = 16
@@ -35,3 +37,9 @@ def test_each_top_folder_of_tests_mirrors_a_package():
         file.parent.relative_to(ROOT / "tests").parts for file in ROOT.glob("tests/*/**/test_*.py")
     }
     assert {parts[:1] for parts in tests if parts[0] not in others} <= sources
+
+
+def test_the_manual_stays_short():
+    assert len(PAGES) > 20
+    manual = [page for page in PAGES if page.name not in ("CHANGELOG.md", "CONTRIBUTING.md")]
+    assert sum(len(page.read_text(encoding="utf-8").split()) for page in manual) <= 20_000

@@ -261,7 +261,7 @@ stock templates that TRL 1.20 ships. For each kind of chat it checks that the id
 transformers', and that every answer is trained once, from its inference prompt to a stop token. The
 labels are also compared with the `{{% generation %}}` masks of TRL's {twins} `_training` twins.
 
-| Entry | Meaning ([labels.md](labels.md) has the rules) |
+| Entry | Meaning ([the rules](../concepts/labels.md)) |
 |---|---|
 | ok | Trained exactly as at inference. |
 | split | An earlier turn would lose text or its stop token, so the chat becomes several samples. |
@@ -274,7 +274,7 @@ labels are also compared with the `{{% generation %}}` masks of TRL's {twins} `_
 | drops | The template leaves out some of the data. A warning says which. |
 | refused | The template cannot express the chat. The row is invalid, with the reason. |
 
-| Template | {kinds} |
+| Templates | {kinds} |
 |---|{rules}
 {rows}
 """
@@ -286,10 +286,11 @@ def test_the_table_in_the_docs_is_current():
         marks = [mark for code, mark in MARKS.items() if code in codes(samples, row)]
         return "refused" if row in samples.refused else ", ".join(marks) or "ok"
 
-    rows = [
-        f"| `{name}` | {' | '.join(cell(labelled(name, 'auto'), n) for n in range(len(CHATS)))} |"
-        for name in STOCK
-    ]
+    alike = {}
+    for name in STOCK:
+        cells = " | ".join(cell(labelled(name, "auto"), n) for n in range(len(CHATS)))
+        alike.setdefault(cells, []).append(f"`{name}`")
+    rows = [f"| {', '.join(names)} | {cells} |" for cells, names in alike.items()]
     page = PAGE.format(
         count=len(STOCK),
         twins=len(TWINNED),
@@ -297,4 +298,4 @@ def test_the_table_in_the_docs_is_current():
         rules="---|" * len(CHATS),
         rows="\n".join(rows),
     )
-    assert_current("conformance.md", page)
+    assert_current("reference/templates.md", page)

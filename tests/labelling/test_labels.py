@@ -1,4 +1,4 @@
-"""The rules of docs/labels.md, through the public interface."""
+"""The rules of docs/concepts/labels.md, through the public interface."""
 
 import json
 import shutil

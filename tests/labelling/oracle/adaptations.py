@@ -1,4 +1,4 @@
-"""The adaptations of docs/labels.md, written again for rows in OpenAI's form.
+"""The adaptations of docs/concepts/labels.md, written again for rows in OpenAI's form.
 
 The oracle does not know which of them tokenmill chose, so it tries each combination that applies.
 """

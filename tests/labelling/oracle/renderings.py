@@ -1,4 +1,4 @@
-"""A chat as transformers renders it, in each of the forms that docs/labels.md allows.
+"""A chat as transformers renders it, in each of the forms that docs/concepts/labels.md allows.
 
 Templates disagree on the form of a message, such as whether content is a string or a list of parts.
 The oracle does not know which form tokenmill chose, so it looks for one that gives the same text.

@@ -1,6 +1,6 @@
 """Each window is judged as a chat of its own, and together they train each answer once.
 
-A window's messages are worked out from the answers that it shows, by the rules in docs/labels.md.
+A window's messages are worked out from the answers that it shows, by the rules in docs/concepts/labels.md.
 The oracle then checks that its samples are transformers' rendering of just those messages.
 """
 

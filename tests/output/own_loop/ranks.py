@@ -1,4 +1,4 @@
-"""Runs the loop of docs/own-loop.md on two ranks, once for each launch in a JSON list.
+"""Runs the loop of docs/guides/own-loop.md on two ranks, once for each launch in a JSON list.
 
 Each rank is a fork of this program, so that torch is imported only once.
 """
@@ -16,7 +16,7 @@ import torch
 import torch.distributed as dist
 from transformers import LlamaConfig, LlamaForCausalLM
 
-PAGE = Path(__file__).parents[3] / "docs" / "own-loop.md"
+PAGE = Path(__file__).parents[3] / "docs" / "guides" / "own-loop.md"
 RANKS = 2
 
 

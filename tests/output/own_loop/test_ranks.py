@@ -1,4 +1,4 @@
-"""The loop of docs/own-loop.md on two real ranks that are killed and resumed."""
+"""The loop of docs/guides/own-loop.md on two real ranks that are killed and resumed."""
 
 import json
 import os
