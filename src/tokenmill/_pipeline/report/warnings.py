@@ -1,6 +1,7 @@
 """The warnings that need the whole build, and the final wording of every warning."""
 
 from collections.abc import Callable
+from itertools import chain
 
 import numpy as np
 
@@ -70,8 +71,8 @@ def warn_of_balance(encoded: Encoded, mixed: MixFigures, ledger: Ledger) -> None
 def report_warnings(ledger: Ledger) -> list[ReportWarning]:
     """List what the user must act on, the worst first."""
     warnings = _worded(ledger, lambda code: code not in NOTES)
-    codes = [code for group in WARNINGS.values() for code in group]
-    return sorted(warnings, key=lambda warning: (codes.index(warning.code), -warning.count))
+    ranks = {code: rank for rank, code in enumerate(chain(*WARNINGS.values()))}
+    return sorted(warnings, key=lambda own: (ranks.get(own.code, len(ranks)), -own.count))
 
 
 def report_notes(ledger: Ledger) -> list[ReportWarning]:
