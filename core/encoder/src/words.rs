@@ -22,6 +22,7 @@ const MOST_LONG_PIECES: usize = 1 << 15;
 const MOST_SPILLED_IDS: usize = 1 << 20;
 /// How many words are fetched from memory together.
 const BATCH: usize = 256;
+/// Room for the ids of a batch. Each word writes four numbers, and keeps at most three.
 const FOUND: usize = 4 * BATCH + 4;
 
 /// A key in four numbers, three ids, and the count of ids. A word with more ids than that has

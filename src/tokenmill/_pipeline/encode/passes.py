@@ -79,7 +79,8 @@ def encode_all(
             del encoded, keys
             last = Collector(files, recipe, new_ledger())
             advance = request.progress("Merging", len(first.names))
-            second = tasks.again(first.places, partial(_merging, again, first, answers, settled))
+            of_block = partial(_merging, again, first, answers, settled)
+            second = tasks.again(first.places, again, of_block)
             outcomes = chain.from_iterable(executor.map(run_task, second))
             for number, stored in enumerate(map(_unless_failed, outcomes)):
                 was_reused = stored.was_reused and first.was_reused[number]
@@ -115,10 +116,8 @@ def _merging(
     if number not in again:
         return first.names[number]
     start, stop = first.row_starts[number : number + 2]
-    rows, lines = (
-        np.flatnonzero(settled.changed[start:stop]).tolist(),
-        keys.lines[start:stop].tolist(),
-    )
+    rows = np.flatnonzero(settled.changed[start:stop]).tolist()
+    lines = keys.lines[start:stop].tolist()
     verdicts = {row: settled.verdict(start + row, name_of, place_of) for row in rows}
     on_line, merged = Counter(lines), (r for r, own in verdicts.items() if own.is_all_elsewhere)
     return Merging(verdicts, frozenset(lines[row] for row in merged if on_line[lines[row]] == 1))

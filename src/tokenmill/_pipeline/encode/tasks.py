@@ -146,18 +146,21 @@ class Tasks:
                     break
 
     def again(
-        self, places: Sequence[BlockPlace], of_block: Callable[[int], Merging | str]
+        self,
+        places: Sequence[BlockPlace],
+        changed: set[int],
+        of_block: Callable[[int], Merging | str],
     ) -> Iterator[Task]:
-        """`of_block` gives a block's verdicts, or its stored file's name if it stays as it is."""
+        """`of_block` gives a changed block's verdicts, and any other's stored name."""
         firsts = [whole.group.first for whole in self._groups]
-        in_groups = groupby(range(len(places)), lambda n: bisect_right(firsts, places[n].files[0]))
-        for after, numbers in in_groups:
-            number, again = after - 1, list(map(of_block, numbers))
-            whole, names = self._groups[number], [own for own in again if isinstance(own, str)]
-            if len(names) == len(again):
-                yield from names
+        groups = [bisect_right(firsts, place.files.start) - 1 for place in places]
+        for number, own in groupby(range(len(places)), groups.__getitem__):
+            blocks, whole = list(own), self._groups[number]
+            again = map(of_block, blocks)
+            if changed.isdisjoint(blocks):
+                yield from (name for name in again if isinstance(name, str))
             elif self._is_whole[number]:
-                yield structs.replace(whole, again=again)
+                yield structs.replace(whole, again=list(again))
             else:
                 is_spooled = number in self._spooled
                 yield from merging(self._unspooled(number) if is_spooled else whole.blocks(), again)
