@@ -278,6 +278,13 @@ def test_no_reasoning_removes_it_in_every_form(answer, built):
     assert report.reasoning_share == 0
 
 
+@pytest.mark.parametrize("said", ["One is less.", "1 < 2."])
+def test_reasoning_that_is_not_trained_is_not_in_the_share(said, built):
+    rows = [{"messages": [ASK, says("assistant", f"<think>\nHm.\n</think>\n\n{said}")]}]
+    assert built(rows)[0].reasoning_share == 1
+    assert built(rows, untrained=["reasoning"])[0].reasoning_share == 0
+
+
 def test_the_share_of_exact_prompts_counts_answers(built):
     """With thinking off, Qwen3's prompt has an empty <think> block, which only a last answer keeps."""
     rows, tokenizer = [{"messages": [ASK, DONE, ASK, DONE]}], under("trl/qwen3")

@@ -187,8 +187,9 @@ def _counts(rows: Prepared, labelled: Labelled, source: SourceJob) -> Counter[st
     in_pieces = {row for row, note in fitted.samples.notes if note.kind == "pieces_lose_context"}
     trained = [answer for own in rows.answers.values() for answer in own if answer.is_trained]
     counts["answers_labelled"] = len(trained)
+    # An answer's text is its trained part, so a <think> block that is masked is not in it.
     counts["answers_with_reasoning"] = sum(
-        bool(a.reasoning or ("<" in a.text and has_reasoning(a.message))) for a in trained
+        bool(a.reasoning or ("</think>" in a.text and has_reasoning(a.message))) for a in trained
     )
     if inexact or in_pieces:
         counts["answers_inexact"] = sum(
