@@ -31,6 +31,7 @@ class Found(NamedTuple):
     only_after: tuple[str, ...] = ()
 
 
+# The long patterns are compiled where they are used, since most small builds never need them.
 # A value that runs on in an escape is found once that escape has been undone.
 _IS_WHOLE = r"(?!\\{1,8}[/u])"
 _NAMES = (
@@ -105,8 +106,6 @@ ANCHORS = "|".join(
 )
 
 _ESCAPE = re.compile(r"""\\(?:u([0-9a-fA-F]{4})|([nrt"/\\]))""")
-# Most small builds never need the long patterns, which take 7 ms to compile.
-_compiled = cache(re.compile)
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
 
 
@@ -157,7 +156,7 @@ def _of_services(text: str) -> Iterator[Found]:
 
 def _in_context(text: str) -> Iterator[Found]:
     for kind, pattern in _IN_CONTEXT:
-        for match in _compiled(pattern).finditer(text):
+        for match in re.finditer(pattern, text):
             value = match[1].rstrip(".") if kind == "authorization" else match[1]
             if kind == "url_password":
                 if is_password(value):
@@ -168,7 +167,7 @@ def _in_context(text: str) -> Iterator[Found]:
 
 def _named(text: str) -> Iterator[Found]:
     at = 0
-    while match := _compiled(_NAMED).search(text, at):
+    while match := re.compile(_NAMED).search(text, at):
         start, gives, at = match.start(), match["gives"], match.end("gives")
         own = _NAME_BEFORE.search(text[max(start - 40, 0) : match.start("gives")])
         name = own[0] if own else ""
@@ -202,7 +201,7 @@ def _private_keys(text: str) -> Iterator[Found]:
     for header in re.finditer(_KEY_HEADER, text):
         lines: list[str] = []
         at = header.end()
-        while (line := _compiled(_KEY_LINE).match(text, at)) and (lines or line["long"]):
+        while (line := re.compile(_KEY_LINE).match(text, at)) and (lines or line["long"]):
             lines.append(line["long"] or line["last"])
             at = line.end()
         if lines:
