@@ -1,8 +1,8 @@
 //! tokenmill's hot path: a block of chats to token ids and labels.
 //!
-//! The template runs once for each chat (`tokenmill_template`), the rules of `docs/concepts/labels.md` are
-//! applied to what it wrote (`labelling`), and each sample is encoded (`tokenmill_encoder`).
-//! `_native.pyi` describes what Python sees.
+//! The template runs once for each chat (`tokenmill_template`), the rules of
+//! `docs/concepts/labels.md` are applied to what it wrote (`labelling`), and each sample is encoded
+//! (`tokenmill_encoder`). `_native.pyi` describes what Python sees.
 
 mod labelling;
 mod python;

@@ -50,7 +50,7 @@ impl PyEncoder {
     }
 }
 
-type Buffer<'py> = Bound<'py, PyByteArray>;
+pub type Buffer<'py> = Bound<'py, PyByteArray>;
 
 #[derive(Default)]
 struct Batch {

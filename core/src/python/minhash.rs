@@ -4,9 +4,8 @@ use std::collections::HashSet;
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
-use pyo3::types::PyByteArray;
 
-use super::encoder::to_buffer;
+use super::encoder::{Buffer, to_buffer};
 
 const VALUES: usize = 128;
 const GAP: [u8; 7] = [0xFF; 7];
@@ -14,7 +13,6 @@ const GAP: [u8; 7] = [0xFF; 7];
 const LONGEST_REPEATED: usize = 4096;
 
 type Values = [u32; VALUES];
-type Buffer<'py> = Bound<'py, PyByteArray>;
 
 /// `strings` has each message's role and then its text, and `counts` each text's number of
 /// messages. Returns each text's values, and its size once it is folded.
