@@ -182,7 +182,7 @@ def _taken_whole(groups: Sequence[Group], executor: Executor[Worker]) -> list[bo
         is_shared = size <= _SMALL_GROUP or size * (executor.cores - 1) <= total - done
         files = [found.file for found in group.files]
         if executor.kind == "ray":
-            can_open = all(file.is_reachable and file.size is not None for file in files)
+            can_open = all(file.size is not None for file in files)
         else:
             can_open = size <= _LARGEST_LOCAL_GROUP and all(file.is_seekable for file in files)
         chosen.append(is_shared and can_open)

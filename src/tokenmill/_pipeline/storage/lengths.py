@@ -184,7 +184,7 @@ def lengths_report(tally: LengthTally, max_length: int | None) -> Lengths:
     steps = np.arange((int(lengths[-1]).bit_length()) * _BINS_PER_DOUBLING + 1)
     usual_tops = np.rint(2 ** (steps / _BINS_PER_DOUBLING)).astype(np.int64)
     tops = distinct(np.append([0, max_length or 0], usual_tops))
-    bins = np.searchsorted(tops, np.asarray(lengths))
+    bins = np.searchsorted(tops, lengths)
     in_bin = np.bincount(bins, counts)
     return Lengths(
         samples=total,
